@@ -1,0 +1,12 @@
+"""Sizes past which work is refused before anything is allocated (see docs/limits.md)."""
+
+COEFFICIENTS = 5_000
+CLASSES = 200
+LEVELS = 2_000
+CELLS = 500_000_000
+TWIN_PARAMETERS = 2_000
+
+
+def require(size: float, limit: int, what: str, cure: str) -> None:
+    if size > limit:
+        raise ValueError(f"Too many {what}: {size:,.0f}, and the limit is {limit:,}. {cure}")

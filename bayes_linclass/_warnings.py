@@ -1,0 +1,33 @@
+"""The package's warning classes, and a way to raise them at the user's own line."""
+
+import sys
+import warnings
+from pathlib import Path
+from types import FrameType
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+class ConvergenceWarning(UserWarning):
+    """A solver or sampler stopped short of an answer that can be trusted."""
+
+
+class SeparationWarning(UserWarning):
+    """The classes are separated, so maximum-likelihood coefficients do not exist."""
+
+
+class AliasingWarning(UserWarning):
+    """Columns are linearly dependent, so their coefficients are not identified."""
+
+
+class DataWarning(UserWarning):
+    """The data can be used, but something in it looks like a mistake."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn, pointing at the first caller outside this package."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

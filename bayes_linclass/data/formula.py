@@ -1,0 +1,195 @@
+"""Reading a formula: which columns it means, its response and its terms."""
+
+import ast
+import builtins
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from formulaic import Formula as FormulaicFormula
+from formulaic.errors import FormulaicError
+
+from bayes_linclass.data.frames import unknown_column
+from bayes_linclass.data.transforms import ALIAS, FUNCTIONS
+
+_TOKEN = re.compile(
+    r"""Q\(\s*(?P<mark>['"])(?P<quoted>.*?)(?P=mark)\s*\)
+      | `(?P<ticked>[^`]*)`
+      | "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*'
+      | (?<![\w.])(?P<name>[^\W\d][\w.\u0300-\u036f]*)(?P<next>\s*(?:\(|=(?!=)))?""",
+    re.VERBOSE | re.DOTALL,
+)
+INTERCEPT = ["1"]
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """Expressions name columns by alias. A term is the list of the factors that it multiplies.
+
+    `response` is one expression for a label, or two for counts of successes and failures.
+    `context` holds the caller's own functions and constants that the terms use.
+    """
+
+    text: str
+    aliases: dict[str, str]
+    response: list[str]
+    terms: list[list[str]]
+    context: dict[str, Any] = field(default_factory=dict)
+    uses_every_column: bool = False
+
+    @property
+    def factors(self) -> list[str]:
+        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    @property
+    def feature_columns(self) -> list[str]:
+        return self.columns_in(self.factors)
+
+    def columns_in(self, expressions: Iterable[str]) -> list[str]:
+        found = (alias for expression in expressions for alias in ALIAS.findall(expression))
+        return [self.aliases[alias] for alias in dict.fromkeys(found)]
+
+    def spelled_out(self, text: str) -> str:
+        return _spell_out(text, self.aliases)
+
+
+def formula_of_columns(columns: Sequence[str], intercept: bool) -> Formula:
+    aliases = _aliases_for(columns)
+    terms = [INTERCEPT] * intercept + [[alias] for alias in aliases]
+    return Formula("", aliases, [], terms, uses_every_column=True)
+
+
+def parse_formula(
+    text: str,
+    columns: Sequence[str],
+    namespace: Mapping[str, Any],
+    reserved: Sequence[str] = (),
+    intercept: bool = True,
+) -> Formula:
+    """`reserved` columns, such as the weights, are left out of `.`."""
+    if not isinstance(text, str):
+        raise TypeError(f"A formula is text such as 'y ~ x + z', not a {type(text).__name__}.")
+    aliases = _aliases_for(columns)
+    left, tilde, right = _with_aliases(text, aliases).partition("~")
+    if not (tilde and left.strip() and right.strip()):
+        raise ValueError(f"The formula {text!r} needs a label, '~' and features: 'y ~ x + z'.")
+    try:
+        response = _response(left.strip())
+        taken = set(ALIAS.findall(left))
+        available = [a for a, name in aliases.items() if a not in taken and name not in reserved]
+        context = {"__formulaic_variables_available__": available}
+        parsed = FormulaicFormula(f"_label_ ~ {right}", _context=context).rhs
+        if isinstance(parsed, tuple):
+            raise SyntaxError("'|' has no meaning among the features")
+    except (FormulaicError, SyntaxError, AttributeError, NotImplementedError) as error:
+        cause = _spell_out(str(getattr(error, "msg", error)).split("\n")[0], aliases).rstrip(".")
+        hint = "Put a column name that has spaces or symbols in backticks: `body mass`."
+        if "|" in right:
+            hint = "For group-level terms such as (1 | g), extend the model's to_pymc()."
+        raise ValueError(f"Cannot read the formula {text!r}: {cause}. {hint}") from None
+
+    terms = [[factor.expr for factor in term.factors] for term in parsed]
+    terms = [term for term in terms if intercept or term != INTERCEPT]
+    factors = [factor for term in terms for factor in term]
+    for name in re.findall(r"-\s*([^\W\d][\w.]*)\b(?![.(])", re.sub(r"[({].*[)}]", "", right)):
+        if not ALIAS.fullmatch(name):
+            raise unknown_column(name, columns)
+    for expression in response:
+        _outside_names(expression, columns, {})
+    outside: dict[str, Any] = {}
+    for factor in factors:
+        outside |= _outside_names(factor, columns, namespace)
+    both = [aliases[alias] for alias in taken if alias in factors and alias in response]
+    if both:
+        raise ValueError(f"{both[0]!r} is the label, so it cannot be a feature too.")
+    used = set(ALIAS.findall(" ".join([*factors, *response])))
+    aliases = {alias: name for alias, name in aliases.items() if alias in used}
+    has_dot = re.search(r"(?<![\w.)])\.(?![\w.])", right) is not None
+    return Formula(text, aliases, response, terms, outside, has_dot)
+
+
+def _aliases_for(columns: Sequence[str]) -> dict[str, str]:
+    return {f"_column_{j}_": name for j, name in enumerate(dict.fromkeys(columns))}
+
+
+def _spell_out(text: str, aliases: Mapping[str, str]) -> str:
+    return ALIAS.sub(lambda match: aliases.get(match[0], match[0]), text)
+
+
+def _with_aliases(text: str, aliases: Mapping[str, str]) -> str:
+    # An accent may be one character or two, depending on the program that wrote it.
+    alias_of = {unicodedata.normalize("NFC", name): alias for alias, name in aliases.items()}
+
+    def replace(match: re.Match[str]) -> str:
+        quoted = match["quoted"] if match["ticked"] is None else match["ticked"]
+        if quoted is not None:
+            if unicodedata.normalize("NFC", quoted) not in alias_of:
+                raise unknown_column(quoted, aliases.values())
+            return alias_of[unicodedata.normalize("NFC", quoted)]
+        if match["name"] is None:
+            return match[0]
+        name = unicodedata.normalize("NFC", match["name"])
+        if match["next"] is None and name in alias_of:
+            return alias_of[name]
+        owner, dot, method = name.rpartition(".")
+        if match["next"] and owner in alias_of and owner not in ("np", "contr"):
+            return alias_of[owner] + dot + method + match["next"]
+        return match[0]
+
+    return _TOKEN.sub(replace, text)
+
+
+def _response(text: str) -> list[str]:
+    node = ast.parse(text.strip("{}"), mode="eval").body
+    if isinstance(node, ast.Call) and len(node.args) == 2:
+        name, (first, second) = ast.unparse(node.func), map(ast.unparse, node.args)
+        if name == "cbind":
+            return [first, second]
+        if name in ("p", "prop", "proportion"):
+            return [first, f"({second}) - ({first})"]
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+        trials = node.right
+        if isinstance(trials, ast.Call) and ast.unparse(trials.func) == "trials" and trials.args:
+            successes = ast.unparse(node.left)
+            return [successes, f"({ast.unparse(trials.args[0])}) - ({successes})"]
+    if isinstance(node, ast.BinOp):
+        raise SyntaxError("the label must be one column, I(...) or cbind(successes, failures)")
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "C" and node.args:
+        node = node.args[0]
+    return [ast.unparse(node)]
+
+
+def _outside_names(
+    expression: str, columns: Sequence[str], namespace: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The caller's functions and constants in an expression. Data never comes from there."""
+    try:
+        tree = ast.parse(expression, mode="eval").body
+    except SyntaxError:
+        raise unknown_column(expression, columns) from None
+    if isinstance(tree, ast.Name | ast.Attribute) and not ALIAS.match(expression):
+        raise unknown_column(expression, columns)
+    nodes = list(ast.walk(tree))
+    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+    options = {id(node.value) for node in nodes if isinstance(node, ast.keyword)}
+    found = {}
+    for node in nodes:
+        if not isinstance(node, ast.Name) or ALIAS.fullmatch(node.id):
+            continue
+        if node.id in ("lag", "hashed"):
+            raise ValueError(f"{node.id}() is not supported. Add its result to the data as a column.")
+        if node.id in FUNCTIONS or (id(node) in called and hasattr(builtins, node.id)):
+            continue
+        value = namespace.get(node.id)
+        allowed = id(node) in called | options or isinstance(value, ModuleType) or np.isscalar(value)
+        if node.id in namespace and allowed:
+            found[node.id] = value
+        elif id(node) in called:
+            raise ValueError(f"The formula calls {node.id}(), which is not defined.")
+        elif not isinstance(getattr(builtins, node.id, None), type):
+            raise unknown_column(node.id, columns)
+    return found

@@ -1,0 +1,180 @@
+"""Recognising tables and their columns, whichever library they come from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayes_linclass import _limits
+from bayes_linclass._checks import counted, listing, plain, suggestion
+from bayes_linclass._warnings import DataWarning, warn
+
+IDENTIFIER_ROWS = 20
+
+
+def library_of(data: Any) -> str:
+    return type(data).__module__.partition(".")[0]
+
+
+def is_dask(data: Any) -> bool:
+    return library_of(data) in ("dask", "dask_expr")
+
+
+def as_frame(data: Any) -> pd.DataFrame | None:
+    """The data as a pandas frame with text for column names, or None if it is no table."""
+    if library_of(data) == "polars" and hasattr(data, "collect_schema"):
+        data = data.lazy().collect().to_pandas()
+    elif isinstance(data, Mapping) and not hasattr(data, "nnz"):
+        one_row = all(np.ndim(value) == 0 for value in data.values())
+        data = pd.DataFrame([data] if one_row else dict(data))
+    elif isinstance(data, list) and data and isinstance(data[0], Mapping):
+        data = pd.DataFrame(data)
+    if not isinstance(data, pd.DataFrame):
+        return None
+    if not all(isinstance(name, str) for name in data.columns):
+        data = data.set_axis([str(name) for name in data.columns], axis=1)
+    return data
+
+
+def select(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    present = list(frame.columns)
+    absent = [name for name in columns if name not in frame.columns]
+    if absent:
+        raise unknown_column(absent[0], present)
+    if not frame.columns.is_unique:
+        repeated = [name for name in dict.fromkeys(columns) if present.count(name) > 1]
+        if repeated:
+            raise ValueError(f"More than one column is named {listing(repeated)}. Rename them.")
+    return frame.copy(deep=False) if list(columns) == present else frame[list(columns)]
+
+
+def unknown_column(name: str, known: Iterable[str]) -> ValueError:
+    known = list(known)
+    return ValueError(
+        f"The data has no column {name!r}.{suggestion(name, known)} "
+        f"Its columns are {listing(known, 12)}."
+    )
+
+
+def holds_numbers(dtype: Any) -> bool:
+    return types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype)
+
+
+def is_numeric(column: pd.Series) -> bool:
+    if column.dtype != object:
+        return holds_numbers(column.dtype)
+    kinds = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+    return types.infer_dtype(column) in kinds
+
+
+def as_numbers(column: pd.Series) -> pd.Series:
+    if not is_numeric(column) and column.notna().any():
+        values = column.astype(object)
+        words = values[pd.to_numeric(values, errors="coerce").isna() & values.notna()]
+        row, value = next(iter((words if len(words) else values.dropna()).items()))
+        raise ValueError(
+            f"Column {column.name!r} must hold numbers, but row {row!r} holds {value!r}. "
+            "Correct it, or convert the column with pandas.to_numeric."
+        )
+    numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    return pd.Series(numbers, column.index, name=column.name)
+
+
+def levels_of(column: pd.Series, keep_unused: bool = False) -> list[Any]:
+    """A categorical's levels in their declared order; otherwise the values, sorted."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        used = column if keep_unused else column.cat.remove_unused_categories()
+        levels = used.cat.categories.tolist()
+    elif column.dtype.kind in "mMc":
+        raise ValueError(
+            f"Column {column.name!r} has type {column.dtype}, which is neither numbers nor "
+            "categories. Convert it to numbers (such as days since a date), or leave it out."
+        )
+    else:
+        try:
+            levels = [plain(value) for value in column.dropna().unique().tolist()]
+        except TypeError as error:
+            raise TypeError(
+                f"In column {column.name!r} each argument must be a string or a number ({error})."
+            ) from None
+        levels.sort(key=lambda value: (isinstance(value, str), value))
+    cure = "If it identifies rows, leave it out; otherwise merge its rare levels."
+    _limits.require(len(levels), _limits.LEVELS, f"levels in column {column.name!r}", cure)
+    return levels
+
+
+def codes_of(column: pd.Series, levels: Sequence[Any]) -> np.ndarray:
+    """Each value's position among the levels, -1 if missing. An unknown value is an error."""
+    codes, seen = pd.factorize(column)
+    position = {level: index for index, level in enumerate(levels)}
+    new = [value for value in seen.tolist() if value not in position]
+    if new:
+        row = column.index[np.argmax(codes == seen.tolist().index(new[0]))]
+        raise ValueError(
+            f"Column {column.name!r} has the level {listing(new)} (first in row {plain(row)!r}), "
+            f"which the model was not fitted with. It knows {listing(levels)}. Correct or remove "
+            "those rows, or refit with the level present."
+        )
+    return np.array([*(position[value] for value in seen.tolist()), -1], dtype=np.int16)[codes]
+
+
+def missing_by_column(frame: pd.DataFrame) -> dict[str, int]:
+    return {str(name): int(n) for name, n in frame.isna().sum().items() if n}
+
+
+def missing_values_error(frame: pd.DataFrame, cure: str) -> ValueError:
+    rows = frame.index[frame.isna().any(axis=1)]
+    by_column = ", ".join(f"{n:,} in {name!r}" for name, n in missing_by_column(frame).items())
+    return ValueError(
+        f"Missing values (NaN) in {counted(len(rows), 'row')}: {by_column}; "
+        f"see row {listing(rows[:5])}. {cure}"
+    )
+
+
+def refuse_stray_words(column: pd.Series) -> None:
+    """Text that is nearly all numbers is a numeric column with a mistake, not categories."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "mMc":
+        return
+    distinct = pd.Series(column.dropna().astype(str).unique())
+    numbers = pd.to_numeric(distinct, errors="coerce").notna()
+    if numbers.sum() >= 7 and numbers.mean() > 0.7:
+        try:
+            as_numbers(column)
+        except ValueError as error:
+            raise ValueError(f"{error} If it does hold categories, use C() in a formula.") from None
+
+
+def point_out_lookalikes(values: Iterable[Any], where: str) -> None:
+    groups: dict[str, list[str]] = {}
+    for value in values:
+        if isinstance(value, str):
+            groups.setdefault(" ".join(value.casefold().split()), []).append(value)
+    for group in groups.values():
+        if len(group) > 1:
+            warn(
+                f"In {where}, {listing(group)} differ only in case or padding, and are kept "
+                "apart. If they mean the same, make them the same.",
+                DataWarning,
+            )
+
+
+def point_out_identifier(column: pd.Series) -> None:
+    """Warn of a column with a different text in every row, or one that numbers the rows."""
+    if len(column) < IDENTIFIER_ROWS:
+        return
+    if holds_numbers(column.dtype):
+        head = column.iloc[:2000].to_numpy(dtype=np.float64, na_value=np.nan)
+        if not np.isfinite(head).all() or (head % 1).any() or len(np.unique(head)) < len(head):
+            return
+        named = str(column.name).lower().replace(" ", "_").split("_")[-1] in ("id", "no", "index")
+        suspect = named or np.ptp(head) < 1.2 * len(head)
+    else:
+        suspect = column.nunique() > 0.9 * len(column)
+    if suspect:
+        warn(
+            f"Column {column.name!r} looks like an identifier: it differs in nearly every row. "
+            "It is used as a feature; leave it out unless it is meant to predict the class.",
+            DataWarning,
+        )

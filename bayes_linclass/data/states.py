@@ -1,0 +1,126 @@
+"""Discrete features as state codes, for naive Bayes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayes_linclass import _limits
+from bayes_linclass._checks import plain
+from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.data.frames import (
+    as_frame,
+    codes_of,
+    levels_of,
+    point_out_identifier,
+    point_out_lookalikes,
+    select,
+    unknown_column,
+)
+from bayes_linclass.data.matrices import as_matrix, positional_names, require_width
+from bayes_linclass.solvers.rows import Rows
+from bayes_linclass.solvers.threads import in_order
+
+MANY_STATES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class StateEncoder:
+    """Codes each cell by its place among its column's levels, and a missing one as -1."""
+
+    levels: dict[str, list[Any]]
+    named: bool
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.levels)
+
+    @property
+    def names(self) -> list[str]:
+        return self.columns
+
+    def encode(self, data: Any, owner: str) -> Rows:
+        if sparse.issparse(data) and all(levels[0] == 0 for levels in self.levels.values()):
+            return self._encode_sparse(as_matrix(data), owner)
+        frame = as_frame(data) if self.named else None
+        frame = state_frame(data) if frame is None else select(frame, self.columns)
+        require_width(frame.shape[1], len(self.levels), owner)
+        frame = frame.set_axis(self.columns, axis=1)
+        coded = in_order(
+            lambda name: codes_of(frame[name], self.levels[name]), self.columns, len(frame) > 50_000
+        )
+        return Rows(np.stack(list(coded)).T)
+
+    def _encode_sparse(self, matrix: Any, owner: str) -> Rows:
+        """Zero is every column's first state, so the codes are as sparse as the values."""
+        require_width(matrix.shape[1], len(self.levels), owner)
+        coded = sparse.csc_array(matrix, dtype=np.float64, copy=True)
+        coded.sum_duplicates()
+        for j, (name, levels) in enumerate(self.levels.items()):
+            cut = slice(coded.indptr[j], coded.indptr[j + 1])
+            coded.data[cut] = codes_of(pd.Series(coded.data[cut], coded.indices[cut], name=name), levels)
+        return Rows(coded.astype(np.int16).tocsr())
+
+
+def state_frame(data: Any) -> pd.DataFrame:
+    frame = as_frame(data)
+    if frame is not None:
+        return frame
+    if sparse.issparse(data):
+        cure = "Code the columns so that zero is each one's lowest state."
+        _limits.require(data.shape[0] * data.shape[-1], _limits.CELLS, "cells to make dense", cure)
+        data = as_matrix(data).toarray()
+    values = np.asarray(data)
+    if values.dtype.kind == "U" and not isinstance(data, np.ndarray):
+        values = np.asarray(data, dtype=object)
+    if values.dtype.kind not in "OU" or values.ndim != 2:
+        values = as_matrix(values)
+    return pd.DataFrame(values, columns=positional_names(values.shape[1]), copy=False)
+
+
+def learn_states(data: Any, named: bool, declared: Mapping[Any, Sequence[Any]] | None) -> StateEncoder:
+    if sparse.issparse(data):
+        matrix = as_matrix(data).tocsc()
+        stored = np.split(matrix.data, matrix.indptr[1:-1])
+        names = positional_names(matrix.shape[1])
+        columns = [pd.Series(np.append(v, 0), name=n) for n, v in zip(names, stored, strict=True)]
+    else:
+        frame = state_frame(data)
+        columns = [column for _, column in select(frame, list(frame.columns)).items()]
+    known = [str(column.name) for column in columns]
+    if declared is not None and not isinstance(declared, Mapping):
+        raise TypeError("categories must map a column's name or position to its list of levels.")
+    given = {}
+    for key, levels in (declared or {}).items():
+        name = known[key] if isinstance(key, int) and 0 <= key < len(known) else key
+        if name not in known:
+            raise unknown_column(name, known)
+        given[name] = list(dict.fromkeys(plain(level) for level in levels))
+    learned = in_order(
+        lambda column: given.get(column.name) or _states_of(column), columns, len(columns[0]) > 50_000
+    )
+    return StateEncoder(dict(zip(known, learned, strict=True)), named)
+
+
+def _states_of(column: pd.Series) -> list[Any]:
+    levels = levels_of(column, keep_unused=True)
+    if not levels:
+        raise ValueError(f"Column {column.name!r} is missing in every row. Leave it out.")
+    if any(isinstance(level, float) and np.isinf(level) for level in levels):
+        raise ValueError(f"Column {column.name!r} holds infinite values (inf). Correct them.")
+    if len(levels) > MANY_STATES and any(isinstance(v, float) and v % 1 for v in levels):
+        warn(
+            f"Column {column.name!r} looks continuous, and each of its {len(levels):,} values is "
+            "taken as a state. Bin it, or use GaussianClassifier(covariance='diagonal').",
+            DataWarning,
+        )
+    elif len(levels) > MANY_STATES:
+        point_out_identifier(column)
+    point_out_lookalikes(levels, f"column {column.name!r}")
+    if levels in ([0], [1]):
+        # A binary feature that happened never to vary still has two states.
+        return [False, True] if isinstance(levels[0], bool) else [0, 1]
+    return levels

@@ -1,0 +1,119 @@
+"""All that we ask of ArviZ, the same on 0.23 and on 1.x."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_linclass.solvers.rows import Array
+
+with warnings.catch_warnings():
+    # ArviZ 0.23 announces its successor on import.
+    warnings.simplefilter("ignore", FutureWarning)
+    import arviz as az
+
+NEW_GENERATION = int(az.__version__.split(".")[0]) >= 1
+
+# A variable's dimensions and its values.
+Variables = Mapping[str, tuple[Sequence[str], Array]]
+
+
+def container(
+    groups: Mapping[str, Variables],
+    coords: Mapping[str, Sequence[Any]],
+    attrs: Mapping[str, Any] | None = None,
+) -> Any:
+    """The installed ArviZ's own container: `InferenceData` or a `DataTree`."""
+    datasets = {}
+    for group, variables in groups.items():
+        dataset = xr.Dataset({name: (list(d), values) for name, (d, values) in variables.items()})
+        labels = {d: coords.get(str(d), np.arange(size)) for d, size in dataset.sizes.items()}
+        datasets[group] = dataset.assign_coords(labels).assign_attrs(attrs or {})
+    return xr.DataTree.from_dict(datasets) if NEW_GENERATION else az.InferenceData(**datasets)
+
+
+def group_of(draws: Any, name: str) -> xr.Dataset | None:
+    try:
+        group = draws[name]
+    except (KeyError, TypeError, IndexError):
+        return None
+    return group.to_dataset() if isinstance(group, xr.DataTree) else group
+
+
+def smooth_log_weights(log_ratios: Array) -> tuple[Array, float]:
+    """Pareto-smoothed log weights that sum to one, and the tail's shape k."""
+    log_ratios = log_ratios - log_ratios.max()
+    raw = log_ratios - np.log(np.exp(log_ratios).sum())
+    tail = np.sort(log_ratios)[-int(min(len(raw) / 5, 3 * np.sqrt(len(raw)))) :]
+    if tail[len(tail) // 4] > -1e-8:
+        # The largest weights are equal, so they are bounded and there is no tail to fit.
+        return raw, -np.inf
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if NEW_GENERATION:
+            from arviz_stats.base import array_stats
+
+            # This one expects log likelihoods, and negates them.
+            smoothed, shape = array_stats.psislw(-log_ratios)
+        else:
+            smoothed, shape = az.psislw(log_ratios.copy())
+    if not np.isfinite(shape) or np.isnan(smoothed).any():
+        return raw, np.inf
+    return np.asarray(smoothed), float(shape)
+
+
+def chain_diagnostics(draws: Array) -> dict[str, Array]:
+    """R-hat, effective sizes and the mean's MCSE for (chain, draw, parameter) values."""
+    # ArviZ takes values that span less than 1e-15 for constants, whatever their units.
+    sd = np.maximum(draws.std(axis=(0, 1)), np.finfo(np.float64).tiny)
+    dataset = xr.Dataset({"x": (["chain", "draw", "parameter"], draws / sd)})
+    if len(draws) == 1:
+        halves = draws[0, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
+        return chain_diagnostics(halves)
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return {
+            "r_hat": az.rhat(dataset, method="rank")["x"].to_numpy(),
+            "ess_bulk": az.ess(dataset, method="bulk")["x"].to_numpy(),
+            "ess_tail": az.ess(dataset, method="tail", prob=(0.05, 0.95))["x"].to_numpy(),
+            "mcse_mean": az.mcse(dataset, method="mean")["x"].to_numpy() * sd,
+        }
+
+
+def bfmi(energy: Array) -> Array:
+    if NEW_GENERATION:
+        from arviz_stats.base import array_stats
+
+        return np.asarray(array_stats.bfmi(energy))
+    return np.asarray(az.bfmi(energy))
+
+
+def rank_figure(draws: Array, names: Sequence[str]) -> Any:
+    """ArviZ's rank plot of (chain, draw, parameter) values, a panel for each."""
+    variables = {f"p{j}": (["chain", "draw"], draws[..., j]) for j in range(len(names))}
+    data, columns = container({"posterior": variables}, {}), min(len(names), 3)
+    rows = -(-len(names) // columns)
+    size = (3.2 * columns, 2.4 * rows)
+    if NEW_GENERATION:
+        options = {"figsize": size, "layout": "constrained"}
+        plot = az.plot_rank(data, backend="matplotlib", col_wrap=columns, figure_kwargs=options)
+    else:
+        plot = az.plot_rank(data, grid=(rows, columns), figsize=size, show=False)
+    figure = _figure(plot)
+    for axes, name in zip(figure.axes, names, strict=False):
+        axes.set_title(name, fontsize=10)
+    return figure
+
+
+def energy_figure(energy: Array) -> Any:
+    data = container({"sample_stats": {"energy": (["chain", "draw"], energy)}}, {})
+    if NEW_GENERATION:
+        options = {"figsize": (8, 3), "layout": "constrained"}
+        return _figure(az.plot_energy(data, backend="matplotlib", figure_kwargs=options))
+    return _figure(az.plot_energy(data, figsize=(8, 3), textsize=10, show=False))
+
+
+def _figure(plot: Any) -> Any:
+    return plot.viz["figure"].item() if NEW_GENERATION else np.ravel(plot)[0].figure

@@ -1,0 +1,121 @@
+"""Parallel, damped expectation propagation for two classes (Bishop 10.7)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dpotrs
+
+from bayes_linclass._progress import Progress
+from bayes_linclass.solvers.likelihoods import BinaryLikelihood, signs
+from bayes_linclass.solvers.newton import lower_cholesky
+from bayes_linclass.solvers.objective import Objective
+from bayes_linclass.solvers.posterior import Posterior, from_precision
+from bayes_linclass.solvers.rows import Array, Rows, Terms
+
+TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class EPFit:
+    """`cavity` is the mean and variance of each row's predictor with that row left out."""
+
+    posterior: Posterior
+    log_evidence: float
+    cavity: Array
+    leverage: Array
+    converged: bool
+    n_iter: int
+
+
+def fit_ep(objective: Objective, laplace: Posterior, max_iter: int) -> EPFit:
+    """Each copy of a row has the site exp(-tau a^2 / 2 + nu a), begun as Laplace's quadratic."""
+    likelihood = objective.likelihood
+    if not isinstance(likelihood, BinaryLikelihood):
+        raise ValueError(
+            "Only binary classification is supported by method='ep'. With more classes use "
+            "method='importance' or 'auto'."
+        )
+    rows = objective.rows.in_memory("Expectation propagation")
+    marginal = _marginals(rows, laplace)
+    tau = likelihood.curvature(marginal[:1], rows.target)[0, 0]
+    nu = likelihood.value_and_slope(marginal[:1], rows.target)[1][0] + tau * marginal[0]
+    sites, posterior = np.stack([tau, nu]), laplace
+    damping, previous, converged, n_iter = 0.9, np.inf, False, 0
+
+    with Progress("Expectation propagation", "sweeps") as progress:
+        while True:
+            matched = _match_moments(rows, likelihood, marginal, sites)
+            if converged or n_iter == max_iter:
+                break
+            proposed = sites + damping * (matched[:2] - sites)
+            updated = _combine(objective, rows, proposed)
+            n_iter += 1
+            if updated is None:
+                damping /= 2
+                continue
+            change = _distance(posterior, updated) / damping
+            converged = change < TOLERANCE
+            damping = max(damping * 0.6, 0.05) if change > previous else min(damping * 1.05, 0.9)
+            sites, posterior, previous = proposed, updated, change
+            marginal = _marginals(rows, posterior)
+            progress.advance()
+
+    # The integral of prior x sites is its height at the mean times the Gaussian's volume.
+    height = rows.frequencies @ (marginal[0] * (sites[1] - sites[0] * marginal[0] / 2) + matched[4])
+    height += objective.prior.log_kernel(posterior.location) + objective.prior.log_normaliser
+    volume = np.log(posterior.factor.diagonal()).sum() + len(laplace.location) / 2 * np.log(2 * np.pi)
+    leverage = np.minimum(rows.frequencies, 1.0) * sites[0] * marginal[1]
+    return EPFit(posterior, float(height + volume), matched[2:4], leverage, converged, n_iter)
+
+
+def _marginals(rows: Rows, posterior: Posterior) -> Array:
+    moments = posterior.predictor_moments()
+
+    def stacked(block: Rows) -> Array:
+        mean, covariance = moments(block)
+        return np.concatenate([mean, covariance[0]])
+
+    return rows.collect(stacked, posterior.width)
+
+
+def _match_moments(rows: Rows, likelihood: BinaryLikelihood, marginal: Array, sites: Array) -> Array:
+    """Per row: the new site (2), the cavity (2), and the log scale of the old site."""
+
+    def match(block: Rows) -> Array:
+        (mean, variance), (tau, nu) = marginal[:, block.span], sites[:, block.span]
+        # A row that weighs less than one copy cannot give up a whole copy.
+        share = np.minimum(block.frequencies, 1.0)
+        kept = np.maximum(1 - share * tau * variance, 1e-12)
+        mean, variance = (mean - share * nu * variance) / kept, variance / kept
+        sign = signs(block.target)
+        log_mass, first, second = likelihood.log_mean_cdf(sign * mean, variance)
+        shrink = np.maximum(1 + variance * second, 1e-12)
+        new_tau = np.maximum(-second / shrink, 0.0)
+        new_nu = sign * first / shrink + new_tau * mean
+        spread = 1 + tau * variance
+        log_overlap = (nu**2 * variance + 2 * nu * mean - tau * mean**2) / spread - np.log(spread)
+        return np.stack([new_tau, new_nu, mean, variance, log_mass - log_overlap / 2])
+
+    return rows.collect(match, width=64)
+
+
+def _combine(objective: Objective, rows: Rows, sites: Array) -> Posterior | None:
+    standardiser, prior = objective.standardiser, objective.prior
+
+    def terms(block: Rows) -> Terms:
+        basis, (tau, nu) = standardiser.at(block), block.weighted(sites[:, block.span])
+        if block.offset is not None:
+            nu = nu - tau * block.offset
+        return basis.gram(tau), basis.project(nu[None])[0]
+
+    precision, pull = rows.sum(terms)
+    cholesky = lower_cholesky(precision + prior.precision)
+    if cholesky is None:
+        return None
+    location = dpotrs(cholesky, pull + prior.precision @ prior.mean, lower=True)[0]
+    return from_precision(standardiser, location, cholesky)
+
+
+def _distance(old: Posterior, new: Posterior) -> float:
+    old_sd, new_sd = (np.linalg.norm(each.factor, axis=1) for each in (old, new))
+    return float(np.max((np.abs(new.location - old.location) + np.abs(new_sd - old_sd)) / new_sd))

@@ -1,0 +1,96 @@
+"""Gaussian class densities with known parameters, and their ML estimates (Bishop 4.2.1, 4.2.2)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayes_linclass.solvers.class_moments import ClassMoments
+from bayes_linclass.solvers.rank import RANK_TOLERANCE, spectrum
+from bayes_linclass.solvers.rows import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    """S sets of class densities: means (S, K, d), covariances (S, K or 1, d, d) or (S, K, d)."""
+
+    means: Array
+    covariances: Array
+
+    @property
+    def diagonal(self) -> bool:
+        return self.covariances.ndim == 3
+
+    @cached_property
+    def roots(self) -> Array:
+        """Matrices (or their diagonals) that whiten a residual."""
+        if self.diagonal:
+            return 1 / np.sqrt(self.covariances)
+        return np.linalg.inv(np.linalg.cholesky(self.covariances))
+
+    def whitened(self, x: Array) -> Array:
+        """(S, K, d, n) residuals of (n, d) rows."""
+        if self.diagonal:
+            return (x.T - self.means[..., None]) * self.roots[..., None]
+        return self.roots @ x.T - self.roots @ self.means[..., None]
+
+    @cached_property
+    def log_root_diagonals(self) -> Array:
+        return np.log(self.roots if self.diagonal else self.roots.diagonal(0, -2, -1))
+
+    def log_density(self, x: Array, student_t: float | None = None) -> Array:
+        """(K, S, n). With `student_t` the covariances are scale matrices of that many degrees."""
+        z, d = self.whitened(x), x.shape[1]
+        if student_t is not None and self.diagonal:
+            kernel = log_student_t(z * z, student_t, 1).sum(axis=2)
+        else:
+            distance = np.einsum("skdn,skdn->skn", z, z)
+            if student_t is None:
+                kernel = -(distance + d * np.log(2 * np.pi)) / 2
+            else:
+                kernel = log_student_t(distance, student_t, d)
+        return (kernel + self.log_root_diagonals.sum(axis=-1)[..., None]).swapaxes(0, 1)
+
+    def draw(self, which: Array, labels: Array, rng: np.random.Generator) -> Array:
+        """One row for each pair of a parameter set and a class."""
+        noise = rng.standard_normal((len(labels), self.means.shape[-1]))
+        if self.diagonal:
+            return self.means[which, labels] + noise * np.sqrt(self.covariances[which, labels])
+        factors = np.linalg.cholesky(self.covariances)
+        groups = labels if factors.shape[1] > 1 else np.zeros_like(labels)
+        for j in reversed(range(noise.shape[1])):
+            noise[:, j] = np.einsum("ni,ni->n", factors[which, groups, j, : j + 1], noise[:, : j + 1])
+        return self.means[which, labels] + noise
+
+
+def log_student_t(distance: Array, degrees: Array | float, dimension: int) -> Array:
+    """The log density of a standard Student-t at a squared distance."""
+    constant = gammaln((degrees + dimension) / 2) - gammaln(degrees / 2)
+    constant = constant - dimension / 2 * np.log(degrees * np.pi)
+    return constant - (degrees + dimension) / 2 * np.log1p(distance / degrees)
+
+
+def maximum_likelihood(moments: ClassMoments) -> Gaussians:
+    counts = moments.counts.sum(keepdims=True) if moments.form == "shared" else moments.counts
+    covariances = (moments.scatter.T / np.where(counts > 0, counts, 1.0)).T
+    return Gaussians(moments.means[None], covariances[None])
+
+
+def singular_group(estimate: Gaussians) -> tuple[int, Array] | None:
+    """The first class (0 if shared) whose covariance is singular, and the columns at fault."""
+    for group, covariance in enumerate(estimate.covariances[0]):
+        if estimate.diagonal:
+            columns = np.flatnonzero(covariance <= RANK_TOLERANCE)
+        else:
+            columns = spectrum(covariance, 1.0).dependent_columns
+        if len(columns):
+            return group, columns
+    return None
+
+
+def linear_weights(shared: Gaussians, log_class_prior: Array) -> Array:
+    """(K, M) weights of the linear discriminants (Bishop 4.69, 4.70)."""
+    root, means = shared.roots[0, 0], shared.means[0]
+    whitened = means @ root.T
+    return np.column_stack([log_class_prior - (whitened**2).sum(axis=1) / 2, whitened @ root])

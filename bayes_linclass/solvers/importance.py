@@ -1,0 +1,160 @@
+"""Importance sampling from an adapted Student-t, and evidence from draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import expit, gammaln
+
+from bayes_linclass.solvers.likelihoods import log_sum
+from bayes_linclass.solvers.posterior import Posterior
+from bayes_linclass.solvers.rows import Array
+from bayes_linclass.solvers.standardise import Standardiser
+
+LogJoint = Callable[[Array], Array]
+# Log ratios in; normalised, smoothed log weights and Pareto k out.
+Smoother = Callable[[Array], tuple[Array, float]]
+
+PILOT_DRAWS = 2_000
+K_LIMIT = 0.7
+ESS_FLOOR = 400
+
+
+@dataclass(frozen=True, eq=False)
+class StudentT:
+    location: Array
+    factor: Array
+    degrees: float
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draws, in adjacent mirrored pairs, and their log density."""
+        dimension, degrees = len(self.location), self.degrees
+        half = rng.standard_normal((size // 2, dimension))
+        half /= np.sqrt(rng.chisquare(degrees, (size // 2, 1)) / degrees)
+        constant = gammaln((degrees + dimension) / 2) - gammaln(degrees / 2)
+        constant -= dimension / 2 * np.log(degrees * np.pi) + np.linalg.slogdet(self.factor)[1]
+        log_density = constant - (degrees + dimension) / 2 * np.log1p((half**2).sum(1) / degrees)
+        offsets = half @ self.factor.T
+        mirrored = np.stack([offsets, -offsets], axis=1).reshape(-1, dimension)
+        return self.location + mirrored, np.repeat(log_density, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class ImportanceSample:
+    proposal: StudentT
+    draws: Array
+    log_ratios: Array
+    weights: Array
+    pareto_k: float
+
+    @property
+    def ess(self) -> float:
+        return float(1 / np.sum(self.weights**2))
+
+    @property
+    def trustworthy(self) -> bool:
+        return self.pareto_k <= K_LIMIT and self.ess >= ESS_FLOOR
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        mean = self.weights @ self.draws
+        scaled = (self.draws - mean) * np.sqrt(self.weights)[:, None]
+        return mean, scaled.T @ scaled
+
+    def log_evidence(self) -> tuple[float, float]:
+        """The estimate and its standard error; a mirrored pair counts as one observation."""
+        top = self.log_ratios.max()
+        pairs = np.exp(self.log_ratios - top).reshape(-1, 2).mean(axis=1)
+        error = pairs.std(ddof=1) / np.sqrt(len(pairs)) / pairs.mean()
+        return float(top + np.log(pairs.mean())), float(error)
+
+
+@dataclass(frozen=True, eq=False)
+class ImportanceSampler:
+    log_joint: LogJoint
+    smooth: Smoother
+    rng: np.random.Generator
+
+    def start(self, location: Array, factor: Array) -> ImportanceSample:
+        """A pilot sample, from a proposal refitted to its own weighted draws while that helps."""
+        dimension = len(location)
+        best = latest = self._fresh(StudentT(location, factor, 30.0), PILOT_DRAWS)
+        for _ in range(4):
+            if _merit(best) > 0.6:
+                break
+            mean, covariance = latest.moments
+            old = latest.proposal
+            # Few effective draws say little about many coefficients: move only part of the way.
+            to_mean = latest.ess / (latest.ess + dimension)
+            to_covariance = latest.ess / (latest.ess + dimension**2)
+            blend = to_covariance * covariance + (1 - to_covariance) * old.factor @ old.factor.T
+            proposal = StudentT(
+                old.location + to_mean * (mean - old.location),
+                np.linalg.cholesky(blend),
+                float(np.clip(dimension + 2, 5, 30)),
+            )
+            latest = self._fresh(proposal, 2 * PILOT_DRAWS)
+            best = max(best, latest, key=_merit)
+        return best
+
+    def extend(self, sample: ImportanceSample, total: int) -> ImportanceSample:
+        draws, log_density = sample.proposal.draw(total - len(sample.draws), self.rng)
+        log_ratios = np.concatenate([sample.log_ratios, self.log_joint(draws) - log_density])
+        return self._weigh(sample.proposal, np.concatenate([sample.draws, draws]), log_ratios)
+
+    def _fresh(self, proposal: StudentT, size: int) -> ImportanceSample:
+        draws, log_density = proposal.draw(size, self.rng)
+        return self._weigh(proposal, draws, self.log_joint(draws) - log_density)
+
+    def _weigh(self, proposal: StudentT, draws: Array, log_ratios: Array) -> ImportanceSample:
+        log_weights, pareto_k = self.smooth(log_ratios)
+        return ImportanceSample(proposal, draws, log_ratios, np.exp(log_weights), pareto_k)
+
+
+def _merit(sample: ImportanceSample) -> float:
+    """The effective share of the draws, marked down for a heavy tail of weights."""
+    return sample.ess / len(sample.draws) - max(min(sample.pareto_k, 2.0) - 0.4, 0.0)
+
+
+def resampled(
+    sample: ImportanceSample, standardiser: Standardiser, size: int, rng: np.random.Generator
+) -> Posterior:
+    """Equally weighted draws, nudged to have exactly the weighted mean and covariance."""
+    positions = (rng.random() + np.arange(size)) / size
+    chosen = np.searchsorted(np.cumsum(sample.weights), positions).clip(max=len(sample.draws) - 1)
+    draws = sample.draws[rng.permutation(chosen)]
+    mean, covariance = sample.moments
+    # Untrustworthy weights may rest on fewer draws than there are coefficients.
+    floor = 1e-12 * np.diag(np.sum(sample.proposal.factor**2, axis=1))
+    factor = np.linalg.cholesky(covariance + floor)
+    centred = draws - draws.mean(axis=0)
+    own = np.linalg.cholesky(centred.T @ centred / size + floor)
+    matched = mean + (factor @ solve_triangular(own, centred.T, lower=True)).T
+    return Posterior(standardiser, mean, factor, matched)
+
+
+def bridge_evidence(
+    log_joint: LogJoint, draws: Array, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Log evidence by Meng and Wong's bridge, and a standard error that ignores autocorrelation."""
+    fitting, held_out = np.array_split(draws, 2)
+    mean, factor = fitting.mean(axis=0), np.linalg.cholesky(np.atleast_2d(np.cov(fitting.T)))
+    constant = np.log(factor.diagonal()).sum() + len(mean) / 2 * np.log(2 * np.pi)
+
+    def log_ratio(points: Array) -> Array:
+        z = solve_triangular(factor, (points - mean).T, lower=True)
+        return log_joint(points) + (z**2).sum(axis=0) / 2 + constant
+
+    proposed = log_ratio(mean + rng.standard_normal(held_out.shape) @ factor.T)
+    posterior = log_ratio(held_out)
+    estimate = float(log_sum(proposed) - np.log(len(proposed)))
+    for _ in range(200):
+        above, below = expit(proposed - estimate), expit(estimate - posterior)
+        step = float(np.log(above.mean() / below.mean()))
+        estimate += step
+        if abs(step) < 1e-8:
+            break
+    variance = sum(terms.var() / terms.mean() ** 2 for terms in (above, below)) / len(held_out)
+    return estimate, float(np.sqrt(variance))

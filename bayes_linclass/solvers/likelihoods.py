@@ -1,0 +1,205 @@
+"""Each likelihood, written once as a value and derivatives in the linear predictors (Bishop 4.3)."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import erfcx, expit, log_ndtr, ndtr
+
+from bayes_linclass.solvers.logistic_normal import log_mean_sigmoid
+from bayes_linclass.solvers.rows import Array
+
+
+class Likelihood(ABC):
+    """Predictors are (C, n); the first three methods also take (C, S, n)."""
+
+    n_predictors = 1
+
+    @abstractmethod
+    def log_likelihood(self, predictor: Array, target: Array) -> Array:
+        """The log probability of each row's own class."""
+
+    @abstractmethod
+    def log_probabilities(self, predictor: Array) -> Array:
+        """The log probability of every class, classes first."""
+
+    def probabilities(self, predictor: Array) -> Array:
+        return np.exp(self.log_probabilities(predictor))
+
+    @abstractmethod
+    def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
+        """The log likelihood (n,) and its gradient (C, n)."""
+
+    @abstractmethod
+    def curvature(self, predictor: Array, target: Array) -> Array:
+        """Minus the second derivatives, (C, C, n). Off the diagonal they are never positive."""
+
+    def expected_curvature(self, predictor: Array, target: Array) -> Array:
+        """The Fisher information, which a canonical link makes equal to the curvature."""
+        return self.curvature(predictor, target)
+
+    @abstractmethod
+    def skew(self, predictor: Array, target: Array, covariance: Array) -> Array:
+        """The third derivatives contracted with a (C, C, n) covariance, (C, n)."""
+
+    @abstractmethod
+    def moderated(self, mean: Array, covariance: Array) -> Array:
+        """Log class probabilities averaged over Gaussian predictors, in closed form (4.153)."""
+
+
+class BinaryLikelihood(Likelihood):
+    """p(class 1) = F(a), for a symmetric distribution function F."""
+
+    @abstractmethod
+    def log_cdf(self, margin: Array) -> Array: ...
+
+    @abstractmethod
+    def log_mean_cdf(self, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+        """ln E[F(a)] for Gaussian a, and its first two derivatives in the mean."""
+
+    def log_likelihood(self, predictor: Array, target: Array) -> Array:
+        return self.log_cdf(predictor[0] * signs(target))
+
+    def log_probabilities(self, predictor: Array) -> Array:
+        return np.stack([self.log_cdf(-predictor[0]), self.log_cdf(predictor[0])])
+
+
+class Logit(BinaryLikelihood):
+    def log_cdf(self, margin: Array) -> Array:
+        # In place, because importance sampling spends its time here.
+        tail = np.abs(margin)
+        np.log1p(np.exp(np.negative(tail, out=tail), out=tail), out=tail)
+        return np.subtract(np.minimum(margin, 0.0), tail, out=tail)
+
+    def probabilities(self, predictor: Array) -> Array:
+        event = expit(predictor[0])
+        return np.stack([1 - event, event])
+
+    def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
+        sign = signs(target)
+        margin = predictor[0] * sign
+        value = self.log_cdf(margin)
+        return value, (sign * np.exp(value - margin))[None]
+
+    def curvature(self, predictor: Array, target: Array) -> Array:
+        odds = np.exp(-np.abs(predictor))
+        return (odds / (1 + odds) ** 2)[None]
+
+    def skew(self, predictor: Array, target: Array, covariance: Array) -> Array:
+        return self.curvature(predictor, target)[0] * np.tanh(predictor / 2) * covariance[0]
+
+    def moderated(self, mean: Array, covariance: Array) -> Array:
+        return self.log_probabilities(mean / np.sqrt(1 + np.pi / 8 * covariance[0]))
+
+    def log_mean_cdf(self, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+        return log_mean_sigmoid(mean, variance)
+
+
+class Probit(BinaryLikelihood):
+    def log_cdf(self, margin: Array) -> Array:
+        return log_ndtr(margin)
+
+    def probabilities(self, predictor: Array) -> Array:
+        event = ndtr(predictor[0])
+        return np.stack([1 - event, event])
+
+    def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
+        sign = signs(target)
+        margin = predictor[0] * sign
+        return log_ndtr(margin), (sign * _density_over_cdf(margin))[None]
+
+    def curvature(self, predictor: Array, target: Array) -> Array:
+        margin = predictor * signs(target)
+        ratio = _density_over_cdf(margin)
+        return np.maximum(ratio * (margin + ratio), 0.0)[None]
+
+    def expected_curvature(self, predictor: Array, target: Array) -> Array:
+        return (_density_over_cdf(predictor) * _density_over_cdf(-predictor))[None]
+
+    def skew(self, predictor: Array, target: Array, covariance: Array) -> Array:
+        sign = signs(target)
+        margin = predictor * sign
+        ratio = _density_over_cdf(margin)
+        return sign * ratio * ((margin + ratio) * (margin + 2 * ratio) - 1) * covariance[0]
+
+    def moderated(self, mean: Array, covariance: Array) -> Array:
+        return self.log_probabilities(mean / np.sqrt(1 + covariance[0]))
+
+    def log_mean_cdf(self, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+        spread = np.sqrt(1 + variance)
+        z = mean / spread
+        ratio = _density_over_cdf(z)
+        return log_ndtr(z), ratio / spread, -ratio * (z + ratio) / spread**2
+
+
+class Softmax(Likelihood):
+    def __init__(self, n_classes: int) -> None:
+        self.n_predictors = n_classes - 1
+
+    def log_probabilities(self, predictor: Array) -> Array:
+        return log_normalise(np.concatenate([np.zeros_like(predictor[:1]), predictor]))
+
+    def log_likelihood(self, predictor: Array, target: Array) -> Array:
+        return own_class(self.log_probabilities(predictor), target)
+
+    def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
+        log_p = self.log_probabilities(predictor)
+        observed = target == np.arange(1, len(log_p))[:, None]
+        return own_class(log_p, target), observed - np.exp(log_p[1:])
+
+    def curvature(self, predictor: Array, target: Array) -> Array:
+        log_p = self.log_probabilities(predictor)[1:]
+        p = np.exp(log_p)
+        curvature = -p[:, None] * p
+        diagonal = np.arange(len(p))
+        curvature[diagonal, diagonal] = -p * np.expm1(log_p)
+        return curvature
+
+    def skew(self, predictor: Array, target: Array, covariance: Array) -> Array:
+        p = self.probabilities(predictor)[1:]
+        spread = np.einsum("kkn->kn", covariance) - 2 * np.einsum("kjn,jn->kn", covariance, p)
+        return -p * (spread - (p * spread).sum(axis=0))
+
+    def moderated(self, mean: Array, covariance: Array) -> Array:
+        # Each pairwise difference is moderated by its own variance, so no class is special.
+        mean = np.pad(mean, ((1, 0), (0, 0)))
+        covariance = np.pad(covariance, ((1, 0), (1, 0), (0, 0)))
+        own = np.einsum("kkn->kn", covariance)
+        variance = np.maximum(own[:, None] + own - 2 * covariance, 0.0)
+        lead = (mean[:, None] - mean) / np.sqrt(1 + np.pi / 8 * variance)
+        return log_normalise(-log_sum(lead))
+
+
+def likelihood_for(link: str, n_classes: int) -> Likelihood:
+    if n_classes == 2:
+        return Logit() if link == "logit" else Probit()
+    if link != "logit":
+        raise ValueError(
+            f"Only binary classification is supported with link={link!r}, and there are "
+            f"{n_classes} classes. Use link='logit', which becomes the softmax."
+        )
+    return Softmax(n_classes)
+
+
+def signs(target: Array) -> Array:
+    return 2.0 * target - 1.0
+
+
+def own_class(values: Array, target: Array) -> Array:
+    """From (K, ..., n) values, those of each row's class."""
+    index = target.reshape((1,) * (values.ndim - 1) + (-1,))
+    return np.take_along_axis(values, index, axis=0)[0]
+
+
+def log_sum(logs: Array, axis: int = 0) -> Array:
+    """`logsumexp` without SciPy's overhead, for arrays with a finite maximum along the axis."""
+    top = logs.max(axis=axis, keepdims=True)
+    return np.log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis)
+
+
+def log_normalise(logs: Array) -> Array:
+    logs = logs - logs.max(axis=0)
+    return logs - np.log(np.exp(logs).sum(axis=0))
+
+
+def _density_over_cdf(z: Array) -> Array:
+    return np.sqrt(2 / np.pi) / erfcx(-z / np.sqrt(2))

@@ -1,0 +1,118 @@
+"""The log posterior of a linear model: the chain rule through the rows, once for every link."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_linclass._progress import Progress
+from bayes_linclass.solvers.likelihoods import Likelihood
+from bayes_linclass.solvers.prior import Prior
+from bayes_linclass.solvers.rows import Array, Rows, RowSource, Terms
+from bayes_linclass.solvers.standardise import Affine, Basis, Standardiser
+
+DRAWS_AT_ONCE = 256
+
+
+class Evaluation(NamedTuple):
+    value: float
+    gradient: Array
+    precision: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The summed log likelihood plus the prior's log kernel (Bishop 4.142)."""
+
+    rows: RowSource
+    standardiser: Standardiser
+    likelihood: Likelihood
+    prior: Prior
+
+    def __call__(self, theta: Array, with_precision: bool) -> Evaluation:
+        function, likelihood = self.standardiser.affine(theta), self.likelihood
+        standardiser = self.standardiser
+
+        def terms(block: Rows) -> Terms:
+            basis = standardiser.at(block)
+            predictor = predictors(basis, function, block)
+            value, slope = likelihood.value_and_slope(predictor, block.target)
+            first = block.weighted(value).sum(), basis.project(block.weighted(slope)).ravel()
+            if not with_precision:
+                return (*first, 0.0)
+            curvature = block.weighted(likelihood.curvature(predictor, block.target))
+            return (*first, block_gram(basis, curvature))
+
+        value, gradient, precision = self.rows.sum(terms, self._width(with_precision))
+        return Evaluation(
+            float(value + self.prior.log_kernel(theta)),
+            gradient + self.prior.gradient(theta),
+            precision + self.prior.precision if with_precision else None,
+        )
+
+    def information(self, theta: Array) -> Array:
+        """The expected precision of the likelihood alone."""
+        function, likelihood = self.standardiser.affine(theta), self.likelihood
+        standardiser = self.standardiser
+
+        def terms(block: Rows) -> Terms:
+            basis = standardiser.at(block)
+            predictor = predictors(basis, function, block)
+            curvature = likelihood.expected_curvature(predictor, block.target)
+            return (block_gram(basis, block.weighted(curvature)),)
+
+        return self.rows.sum(terms, self._width(True))[0]
+
+    def log_joint(self, draws: Array) -> Array:
+        """ln p(targets, theta) at each of (S, P) draws, in memory that is bounded in rows."""
+        likelihood, values = self.likelihood, []
+        with Progress("Weighing draws", "draws", len(draws)) as progress:
+            for first in range(0, len(draws), 8 * DRAWS_AT_ONCE):
+                batch = draws[first : first + 8 * DRAWS_AT_ONCE]
+                functions = [
+                    draw_predictors(self.standardiser, batch[start : start + DRAWS_AT_ONCE])
+                    for start in range(0, len(batch), DRAWS_AT_ONCE)
+                ]
+
+                def terms(block: Rows, functions: list = functions) -> Terms:
+                    logs = (likelihood.log_likelihood(f(block), block.target) for f in functions)
+                    return (np.concatenate([part @ block.frequencies for part in logs]),)
+
+                width = 4 * DRAWS_AT_ONCE * likelihood.n_predictors
+                values.append(self.rows.sum(terms, width)[0])
+                progress.advance(len(batch))
+        return np.concatenate(values) + self.prior.log_kernel(draws) + self.prior.log_normaliser
+
+    def _width(self, with_precision: bool) -> int:
+        n_predictors = self.likelihood.n_predictors
+        return min(n_predictors**2, 256) if with_precision and n_predictors > 8 else 0
+
+
+def predictors(basis: Basis, function: Affine, block: Rows) -> Array:
+    values = basis.apply(function)
+    return values if block.offset is None else values + block.offset
+
+
+def draw_predictors(standardiser: Standardiser, draws: Array) -> Callable[[Rows], Array]:
+    """A function from a block to its (C, S, n) predictors under (S, P) draws."""
+    by_class = draws.reshape(len(draws), -1, standardiser.size).swapaxes(0, 1)
+    function, shape = standardiser.affine(by_class), by_class.shape[:2]
+
+    def evaluate(block: Rows) -> Array:
+        return predictors(standardiser.at(block), function, block).reshape(*shape, block.n_rows)
+
+    return evaluate
+
+
+def block_gram(basis: Basis, curvature: Array) -> Array:
+    """The (P, P) matrix whose block (k, j) is Phi.T diag(curvature[k, j]) Phi (Bishop 4.110)."""
+    n_predictors, size = len(curvature), basis.standardiser.size
+    if n_predictors == 1:
+        return basis.gram(curvature[0, 0])
+    gram = np.empty((n_predictors, size, n_predictors, size))
+    for k in range(n_predictors):
+        gram[k, :, k] = basis.gram(curvature[k, k])
+        for j in range(k):
+            gram[k, :, j] = gram[j, :, k] = -basis.gram(-curvature[k, j])
+    return gram.reshape(n_predictors * size, -1)
