@@ -1,5 +1,6 @@
 """The design: encoded rows, and the schema that says what they and their classes mean."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -69,11 +70,16 @@ class Schema:
         columns = self.column_names
         return [f"{label}: {name}" for label in self.class_names[1:] for name in columns]
 
+    @property
+    def reported_classes(self) -> list[int]:
+        """The classes that a table speaks of: the event alone, if there are two."""
+        return list(range(len(self.classes))) if self.event is None else [self.event]
+
     def describe_classes(self) -> str:
         baseline, *others = self.classes[self.contrast_order].tolist()
         if self.event is not None:
             return f"The event is {self.label} = {others[0]!r}, against {baseline!r}."
-        return f"The classes of {self.label} are {listing(others)}, each against {baseline!r}."
+        return f"The classes of {self.label} are {listing([baseline, *others])}."
 
     def describe_rows(self) -> str:
         text = f"{counted(self.n_rows, 'row')} used"
@@ -83,6 +89,16 @@ class Schema:
             by_column = ", ".join(f"{name}: {n:,}" for name, n in self.missing.items())
             text += f"; {self.dropped:,} dropped for missing values ({by_column})"
         return text + "."
+
+    def after(self, earlier: "Schema") -> "Schema":
+        """With the counts of an earlier batch of rows added."""
+        return replace(
+            self,
+            n_rows=self.n_rows + earlier.n_rows,
+            total_weight=self.total_weight + earlier.total_weight,
+            dropped=self.dropped + earlier.dropped,
+            missing=dict(Counter(self.missing) + Counter(earlier.missing)),
+        )
 
     def require_saveable(self) -> None:
         formulas = [self.formula, getattr(self.encoder, "formula", None)]
@@ -116,12 +132,16 @@ class Design:
     def index(self) -> pd.Index:
         return pd.RangeIndex(self.rows.n_rows) if self.source is None else self.source.index
 
+    @property
+    def partitioned(self) -> bool:
+        return not isinstance(self.rows, Rows)
+
     def raw_rows(self, positions: np.ndarray) -> pd.DataFrame:
         """Rows as the user gave them, under the names that the encoder takes."""
         if self.source is not None:
             return self.source.iloc[positions]
         encoder = self.schema.encoder
-        values = self.rows.in_memory("This").take(positions).dense()
+        values = self.rows.in_memory("Working with the raw columns").take(positions).dense()
         frame = pd.DataFrame(values, columns=encoder.columns)
         for name, levels in encoder.levels.items():
             frame[name] = pd.Categorical.from_codes(frame[name].astype(int), levels)
@@ -129,7 +149,7 @@ class Design:
 
     def require_unchanged(self) -> None:
         """The rows are held by reference, so their owner may have altered them since the fit."""
-        if isinstance(self.rows, Rows) and len(self.mean):
+        if len(self.mean) and not self.partitioned:
             drift = np.abs(np.array(column_moments(self.rows)) - [self.mean, self.sd])
             if not (drift <= 1e-9 * (self.sd + 1e-5 * np.abs(self.mean))).all():
                 raise ValueError(

@@ -14,6 +14,7 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor, Term
 
 from bayes_linclass import _limits
+from bayes_linclass._checks import listing, plain
 from bayes_linclass.data import frames
 from bayes_linclass.data.formula import INTERCEPT, Formula
 from bayes_linclass.data.transforms import ALIAS, EXTRA_FUNCTIONS
@@ -45,7 +46,7 @@ class FormulaEncoder:
         if frame is None:
             raise TypeError(
                 f"This {owner} was fitted to a table, so it needs a data frame with the columns "
-                f"{frames.listing(self.columns)}, not a {type(data).__name__}."
+                f"{listing(self.columns)}, not a {type(data).__name__}."
             )
         frame = frames.select(frame, self.columns)
         if frame.isna().to_numpy().any():
@@ -56,7 +57,7 @@ class FormulaEncoder:
         features, offsets = _split_columns(spec)
         offset = matrix[:, offsets].sum(axis=1) if offsets else None
         if offset is not None and not np.isfinite(offset).all():
-            row = frames.plain(frame.index[np.argmin(np.isfinite(offset))])
+            row = plain(frame.index[np.argmin(np.isfinite(offset))])
             raise ValueError(f"The offset is NaN or infinite in row {row!r}. Correct that row.")
         return Rows(np.take(matrix, features, axis=1), offset=offset)
 
@@ -141,7 +142,7 @@ def learn_formula(formula: Formula, frame: pd.DataFrame, weights: np.ndarray | N
     return replace(
         blank,
         categories={
-            expression: [frames.plain(level) for level in state["categories"]]
+            expression: [plain(level) for level in state["categories"]]
             for expression, (_, state) in spec.encoder_state.items()
             if "categories" in state
         },

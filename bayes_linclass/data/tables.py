@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_linclass._checks import plain
 from bayes_linclass.data import frames
 from bayes_linclass.data.formula import Formula
 from bayes_linclass.data.labels import as_labels, as_weights
@@ -114,7 +115,7 @@ def _counts(response: list[pd.Series], name: str) -> np.ndarray:
         row = int(np.argmin(valid))
         raise ValueError(
             f"Counts of {name!r} must be whole numbers, with no more successes than trials. Row "
-            f"{frames.plain(response[0].index[row])!r} has {counts[row, 0]:g} successes and "
+            f"{plain(response[0].index[row])!r} has {counts[row, 0]:g} successes and "
             f"{counts[row, 1]:g} failures."
         )
     return counts.round()

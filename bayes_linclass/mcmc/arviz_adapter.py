@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,21 @@ import xarray as xr
 
 from bayes_linclass.solvers.rows import Array
 
-with warnings.catch_warnings():
-    # ArviZ 0.23 announces its successor on import.
-    warnings.simplefilter("ignore", FutureWarning)
-    import arviz as az
-
-NEW_GENERATION = int(az.__version__.split(".")[0]) >= 1
+NEW_GENERATION = int(version("arviz").split(".")[0]) >= 1
 
 # A variable's dimensions and its values.
 Variables = Mapping[str, tuple[Sequence[str], Array]]
+
+
+@cache
+def _arviz() -> Any:
+    """Imported on need: it takes seconds, and on 1.x the smoothing of weights does without it."""
+    with warnings.catch_warnings():
+        # ArviZ 0.23 announces its successor on import.
+        warnings.simplefilter("ignore", FutureWarning)
+        import arviz
+
+    return arviz
 
 
 def container(
@@ -31,7 +39,7 @@ def container(
         dataset = xr.Dataset({name: (list(d), values) for name, (d, values) in variables.items()})
         labels = {d: coords.get(str(d), np.arange(size)) for d, size in dataset.sizes.items()}
         datasets[group] = dataset.assign_coords(labels).assign_attrs(attrs or {})
-    return xr.DataTree.from_dict(datasets) if NEW_GENERATION else az.InferenceData(**datasets)
+    return xr.DataTree.from_dict(datasets) if NEW_GENERATION else _arviz().InferenceData(**datasets)
 
 
 def group_of(draws: Any, name: str) -> xr.Dataset | None:
@@ -58,7 +66,7 @@ def smooth_log_weights(log_ratios: Array) -> tuple[Array, float]:
             # This one expects log likelihoods, and negates them.
             smoothed, shape = array_stats.psislw(-log_ratios)
         else:
-            smoothed, shape = az.psislw(log_ratios.copy())
+            smoothed, shape = _arviz().psislw(log_ratios.copy())
     if not np.isfinite(shape) or np.isnan(smoothed).any():
         return raw, np.inf
     return np.asarray(smoothed), float(shape)
@@ -75,10 +83,10 @@ def chain_diagnostics(draws: Array) -> dict[str, Array]:
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return {
-            "r_hat": az.rhat(dataset, method="rank")["x"].to_numpy(),
-            "ess_bulk": az.ess(dataset, method="bulk")["x"].to_numpy(),
-            "ess_tail": az.ess(dataset, method="tail", prob=(0.05, 0.95))["x"].to_numpy(),
-            "mcse_mean": az.mcse(dataset, method="mean")["x"].to_numpy() * sd,
+            "r_hat": _arviz().rhat(dataset, method="rank")["x"].to_numpy(),
+            "ess_bulk": _arviz().ess(dataset, method="bulk")["x"].to_numpy(),
+            "ess_tail": _arviz().ess(dataset, method="tail", prob=(0.05, 0.95))["x"].to_numpy(),
+            "mcse_mean": _arviz().mcse(dataset, method="mean")["x"].to_numpy() * sd,
         }
 
 
@@ -87,7 +95,7 @@ def bfmi(energy: Array) -> Array:
         from arviz_stats.base import array_stats
 
         return np.asarray(array_stats.bfmi(energy))
-    return np.asarray(az.bfmi(energy))
+    return np.asarray(_arviz().bfmi(energy))
 
 
 def rank_figure(draws: Array, names: Sequence[str]) -> Any:
@@ -98,9 +106,9 @@ def rank_figure(draws: Array, names: Sequence[str]) -> Any:
     size = (3.2 * columns, 2.4 * rows)
     if NEW_GENERATION:
         options = {"figsize": size, "layout": "constrained"}
-        plot = az.plot_rank(data, backend="matplotlib", col_wrap=columns, figure_kwargs=options)
+        plot = _arviz().plot_rank(data, backend="matplotlib", col_wrap=columns, figure_kwargs=options)
     else:
-        plot = az.plot_rank(data, grid=(rows, columns), figsize=size, show=False)
+        plot = _arviz().plot_rank(data, grid=(rows, columns), figsize=size, show=False)
     figure = _figure(plot)
     for axes, name in zip(figure.axes, names, strict=False):
         axes.set_title(name, fontsize=10)
@@ -111,8 +119,8 @@ def energy_figure(energy: Array) -> Any:
     data = container({"sample_stats": {"energy": (["chain", "draw"], energy)}}, {})
     if NEW_GENERATION:
         options = {"figsize": (8, 3), "layout": "constrained"}
-        return _figure(az.plot_energy(data, backend="matplotlib", figure_kwargs=options))
-    return _figure(az.plot_energy(data, figsize=(8, 3), textsize=10, show=False))
+        return _figure(_arviz().plot_energy(data, backend="matplotlib", figure_kwargs=options))
+    return _figure(_arviz().plot_energy(data, figsize=(8, 3), textsize=10, show=False))
 
 
 def _figure(plot: Any) -> Any:

@@ -19,7 +19,6 @@ def logistic_model(
     n_classes: int,
     prior_mean: Array,
     prior_factor: Array,
-    likelihood: bool = True,
 ) -> Any:
     """`w` holds the raw coefficients; the prior's covariance is `prior_factor @ prior_factor.T`."""
     design = np.column_stack([np.ones((rows.n_rows, int(intercept))), rows.dense()])
@@ -33,8 +32,6 @@ def logistic_model(
         weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
         mean, chol = pm.Data("prior_mean", prior_mean), pm.Data("prior_cholesky", cholesky)
         w = pm.MvNormal("w", mu=mean, chol=chol, dims="coefficient")
-        if not likelihood:
-            return model
         # The shape follows X, so that pm.set_data can predict any number of rows.
         observe = {"observed": label, "shape": X.shape[0], "dims": "row"}
         if n_classes > 2:

@@ -1,5 +1,6 @@
 """NUTS on a twin, by nutpie, in coordinates whitened by a Laplace fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,17 +29,10 @@ STATISTICS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Chains:
-    """Arrays by name, each beginning (chain, draw)."""
-
-    variables: dict[str, Array]
-    statistics: dict[str, Array]
-
-
 def run_nuts(
     twin: Twin, draws: int, chains: int, tune: int, target_accept: float, seed: int
-) -> Chains:
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The twin's outputs with the chains end to end, and (chain, draw) sampler statistics."""
     if twin.whitening is None:
         layout, point = initial_layout(twin.model)
         density = compiled_density(layout, (twin.family, tuple(layout.shapes)))
@@ -55,24 +49,42 @@ def run_nuts(
         value, gradient = density(centre + z.dot(transposed))
         return value, transposed.dot(gradient)
 
-    size = len(centre)
+    size, finished = len(centre), [0]
+
+    def keep(z: Array) -> dict[str, Array]:
+        finished[0] += 1
+        return {"z": z}
+
     compiled = from_pyfunc(
         size,
         lambda: whitened,
-        lambda *seeds: lambda z: {"z": z},
+        lambda *seeds: keep,
         [np.dtype("float64")],
         [(size,)],
         ["z"],
         make_initial_point_fn=lambda s: OVERDISPERSION * np.random.default_rng(s).normal(size=size),
     )
     with borrowed_threads():
-        trace = _sample(compiled, draws, chains, tune, target_accept, seed)
+        sampler = nutpie.sample(
+            compiled,
+            draws=draws,
+            tune=tune,
+            chains=chains,
+            cores=1,
+            seed=seed,
+            target_accept=target_accept,
+            save_warmup=False,
+            progress_bar=False,
+            # Blocking, nutpie answers Ctrl-C with a shorter run that looks complete.
+            blocking=False,
+        )
+        trace = _wait_for(sampler, lambda: finished[0], chains * (tune + draws))
     flat = centre + trace["posterior"]["z"].to_numpy().reshape(-1, size) @ transposed
     free = [value.name for value in twin.model.value_vars]
     values = [flat] if list(twin.outputs) == free else layout.evaluate(twin.outputs, flat)
     statistics: Any = group_of(trace, "sample_stats")
-    return Chains(
-        {n: v.reshape(chains, draws, *v.shape[1:]) for n, v in zip(twin.outputs, values, strict=True)},
+    return (
+        dict(zip(twin.outputs, values, strict=True)),
         {ours: statistics[theirs].to_numpy() for theirs, ours in STATISTICS.items()},
     )
 
@@ -86,35 +98,17 @@ def _laplace_whitening(density: Density, start: Array) -> tuple[Array, Array]:
     return mode.point, mode.factor
 
 
-def _sample(compiled: Any, draws: int, chains: int, tune: int, target_accept: float, seed: int) -> Any:
-    finished = [0]
-
-    def note(states: Any) -> None:
-        finished[0] = sum(state.finished_draws for state in states)
-
-    sampler = nutpie.sample(
-        compiled,
-        draws=draws,
-        tune=tune,
-        chains=chains,
-        cores=1,
-        seed=seed,
-        target_accept=target_accept,
-        save_warmup=False,
-        progress_bar=False,
-        progress_callback=note,
-        # Blocking, nutpie answers Ctrl-C with a shorter run that looks complete.
-        blocking=False,
-    )
+def _wait_for(sampler: Any, finished: Callable[[], int], total: int) -> Any:
     shown = 0
     try:
-        with Progress("NUTS", "draws", chains * (tune + draws)) as progress:
+        with Progress("NUTS", "draws", total) as progress:
             while True:
                 try:
                     return sampler.wait(timeout=0.5)
                 except TimeoutError:
-                    progress.advance(finished[0] - shown)
-                    shown = finished[0]
+                    now = finished()
+                    progress.advance(now - shown)
+                    shown = now
     except KeyboardInterrupt:
         sampler.cancel()
         raise

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_linclass.solvers.rows import Array, Rows, RowSource, Terms
-from bayes_linclass.solvers.standardise import Standardiser
+from bayes_linclass.solvers.standardise import Standardiser, standardiser_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,16 @@ class ClassMoments:
         scatter = self.scatter + other.scatter + self.squares(gap, self.counts * share)
         return ClassMoments(self.form, counts, self.means + share[:, None] * gap, scatter)
 
+    def restandardised(self, old: Standardiser) -> tuple[Standardiser, "ClassMoments"]:
+        """The same rows, standardised by their own mean and sd in place of `old`."""
+        total = self.counts.sum()
+        centre = self.counts @ self.means / total
+        sd = np.sqrt(self.pooled_variance + self.counts @ (self.means - centre) ** 2 / total)
+        new = standardiser_for(old.centre + centre * old.scale, sd * old.scale, True)
+        ratio = old.scale / new.scale
+        scatter = self.scatter * (ratio**2 if self.form == "diagonal" else np.outer(ratio, ratio))
+        return new, ClassMoments(self.form, self.counts, (self.means - centre) * ratio, scatter)
+
 
 def class_moments(
     rows: RowSource, standardiser: Standardiser, n_classes: int, form: str
@@ -68,7 +78,7 @@ def class_moments(
             return (membership(block) @ np.square(residual, out=residual),)
         if block.weights is not None:
             residual *= np.sqrt(block.weights)[:, None]
-        groups = [residual] if form == "shared" else (residual[block.target == k] for k in classes)
+        groups = [residual] if form == "shared" else (residual[own] for own in block.target == classes)
         return (np.stack([group.T @ group for group in groups]),)
 
     scale = standardiser.scale

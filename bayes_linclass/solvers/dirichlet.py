@@ -3,12 +3,13 @@
 The states of all features lie side by side on one axis. A missing cell has the code -1.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import gammaln
+from scipy.special import betaincinv, gammaln
 
 from bayes_linclass.solvers.rows import Array, Rows, RowSource, Terms
 
@@ -35,9 +36,12 @@ class Dirichlets:
     def mean(self) -> Array:
         return self.counts / self.totals(self.counts)
 
-    @property
-    def variance(self) -> Array:
-        return self.mean * (1 - self.mean) / (self.totals(self.counts) + 1)
+    def marginals(self, probabilities: tuple[float, ...]) -> Array:
+        """Mean, sd and quantiles of each probability, on a first axis."""
+        totals = self.totals(self.counts)
+        sd = np.sqrt(self.mean * (1 - self.mean) / (totals + 1))
+        ends = [betaincinv(self.counts, totals - self.counts, level) for level in probabilities]
+        return np.array([self.mean, sd, *ends])
 
     def log_normaliser(self) -> float:
         sums = np.add.reduceat(self.counts, self.starts, axis=-1)
@@ -56,19 +60,23 @@ class Dirichlets:
         """Each cell's place on the axis of states; a missing cell gets one past the end."""
         return np.where(codes < 0, self.counts.shape[-1], codes + self.starts)
 
-    def sum_over_features(self, codes: Array, table: Array) -> Array:
-        """(..., n) sums of `table[..., state]` over the cells of each row that are present."""
-        n, d = codes.shape
+    def summer(self, table: Array) -> Callable[[Array], Array]:
+        """From (n, d) codes to (..., n) sums of `table[..., state]` over the cells present."""
         states = table.shape[-1]
-        indicator = sparse.csr_array(
-            (np.ones(n * d), self.positions(codes).ravel(), np.arange(n + 1) * d), (n, states + 1)
-        )
         padded = np.vstack([table.reshape(-1, states).T, np.zeros(table.size // states)])
-        return (indicator @ padded).T.reshape(*table.shape[:-1], n)
+        padded = np.ascontiguousarray(padded)
+
+        def sums(codes: Array) -> Array:
+            n, d = codes.shape
+            entries = np.ones(n * d), self.positions(codes).ravel(), np.arange(n + 1) * d
+            indicator = sparse.csr_array(entries, (n, states + 1))
+            return np.ascontiguousarray((indicator @ padded).T).reshape(*table.shape[:-1], n)
+
+        return sums
 
     def log_predictive_without(self, codes: Array, target: Array, share: Array) -> Array:
         """(K, n) log probabilities of training rows, each with `share` of a copy left out."""
-        logs = self.sum_over_features(codes, np.log(self.mean))
+        logs = self.summer(np.log(self.mean))(codes)
         present, cell = codes >= 0, (target[:, None], np.maximum(codes, 0) + self.starts)
         removed = share[:, None] * present
         change = np.log1p(-removed / self.counts[cell])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrs
 
 from bayes_linclass._progress import Progress
-from bayes_linclass.solvers.likelihoods import BinaryLikelihood, signs
+from bayes_linclass.solvers.likelihoods import BinaryLikelihood
 from bayes_linclass.solvers.newton import lower_cholesky
 from bayes_linclass.solvers.objective import Objective
 from bayes_linclass.solvers.posterior import Posterior, from_precision
@@ -87,7 +87,7 @@ def _match_moments(rows: Rows, likelihood: BinaryLikelihood, marginal: Array, si
         share = np.minimum(block.frequencies, 1.0)
         kept = np.maximum(1 - share * tau * variance, 1e-12)
         mean, variance = (mean - share * nu * variance) / kept, variance / kept
-        sign = signs(block.target)
+        sign = likelihood.signs(block.target)
         log_mass, first, second = likelihood.log_mean_cdf(sign * mean, variance)
         shrink = np.maximum(1 + variance * second, 1e-12)
         new_tau = np.maximum(-second / shrink, 0.0)

@@ -52,16 +52,16 @@ class Gaussians:
                 kernel = log_student_t(distance, student_t, d)
         return (kernel + self.log_root_diagonals.sum(axis=-1)[..., None]).swapaxes(0, 1)
 
-    def draw(self, which: Array, labels: Array, rng: np.random.Generator) -> Array:
-        """One row for each pair of a parameter set and a class."""
+    def draw(self, labels: Array, rng: np.random.Generator) -> Array:
+        """A row of each given class, under the first set of densities."""
         noise = rng.standard_normal((len(labels), self.means.shape[-1]))
         if self.diagonal:
-            return self.means[which, labels] + noise * np.sqrt(self.covariances[which, labels])
-        factors = np.linalg.cholesky(self.covariances)
-        groups = labels if factors.shape[1] > 1 else np.zeros_like(labels)
-        for j in reversed(range(noise.shape[1])):
-            noise[:, j] = np.einsum("ni,ni->n", factors[which, groups, j, : j + 1], noise[:, : j + 1])
-        return self.means[which, labels] + noise
+            return self.means[0, labels] + noise * np.sqrt(self.covariances[0, labels])
+        factors = np.linalg.cholesky(self.covariances[0])
+        for group, factor in enumerate(factors):
+            own = labels == group if len(factors) > 1 else slice(None)
+            noise[own] = noise[own] @ factor.T
+        return self.means[0, labels] + noise
 
 
 def log_student_t(distance: Array, degrees: Array | float, dimension: int) -> Array:

@@ -18,6 +18,8 @@ LogJoint = Callable[[Array], Array]
 Smoother = Callable[[Array], tuple[Array, float]]
 
 PILOT_DRAWS = 2_000
+MOST_DRAWS = 300_000
+DRAW_CELLS = 20_000_000
 K_LIMIT = 0.7
 ESS_FLOOR = 400
 
@@ -80,7 +82,7 @@ class ImportanceSampler:
     def start(self, location: Array, factor: Array) -> ImportanceSample:
         """A pilot sample, from a proposal refitted to its own weighted draws while that helps."""
         dimension = len(location)
-        best = latest = self._fresh(StudentT(location, factor, 30.0), PILOT_DRAWS)
+        best = latest = self.fresh(StudentT(location, factor, 30.0), PILOT_DRAWS)
         for _ in range(4):
             if _merit(best) > 0.6:
                 break
@@ -95,7 +97,7 @@ class ImportanceSampler:
                 np.linalg.cholesky(blend),
                 float(np.clip(dimension + 2, 5, 30)),
             )
-            latest = self._fresh(proposal, 2 * PILOT_DRAWS)
+            latest = self.fresh(proposal, 2 * PILOT_DRAWS)
             best = max(best, latest, key=_merit)
         return best
 
@@ -104,7 +106,14 @@ class ImportanceSampler:
         log_ratios = np.concatenate([sample.log_ratios, self.log_joint(draws) - log_density])
         return self._weigh(sample.proposal, np.concatenate([sample.draws, draws]), log_ratios)
 
-    def _fresh(self, proposal: StudentT, size: int) -> ImportanceSample:
+    def grow(self, sample: ImportanceSample, ess: float) -> ImportanceSample:
+        """Draw more until the effective size is near `ess`, or the draws would fill memory."""
+        most = min(MOST_DRAWS, max(DRAW_CELLS // sample.draws.shape[1], int(ess))) // 2 * 2
+        while sample.ess < 0.9 * ess and len(sample.draws) < most:
+            sample = self.extend(sample, min(2 * int(len(sample.draws) * ess / sample.ess / 2), most))
+        return sample
+
+    def fresh(self, proposal: StudentT, size: int) -> ImportanceSample:
         draws, log_density = proposal.draw(size, self.rng)
         return self._weigh(proposal, draws, self.log_joint(draws) - log_density)
 

@@ -1,16 +1,13 @@
 """The Laplace posterior of a linear model (Bishop 4.5.1), its evidence and its own error."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from bayes_linclass.solvers.newton import Ascent, find_mode
 from bayes_linclass.solvers.objective import Objective, block_gram
 from bayes_linclass.solvers.posterior import Posterior, from_precision
 from bayes_linclass.solvers.rows import Array, Rows, Terms
-
-SCALE_RANGE = (1e-3, 1e3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +63,3 @@ def laplace_error(objective: Objective, laplace: Posterior) -> LaplaceError:
     variance_change = np.sum(response @ precision_change * response, axis=1)
     sd = laplace.sd
     return LaplaceError(shift, np.abs(standardiser.to_raw(shift)) / sd, variance_change / sd**2 / 2)
-
-
-def scale_by_evidence(objective: Objective, max_iter: int) -> float:
-    """The multiple of the prior's sd that maximises the Laplace evidence (Bishop 4.4.1)."""
-
-    def loss(log_scale: float) -> float:
-        prior = objective.prior.widened(np.exp(log_scale))
-        return -fit_laplace(replace(objective, prior=prior), max_iter).log_evidence
-
-    best = minimize_scalar(loss, bounds=np.log(SCALE_RANGE), options={"xatol": 1e-3})
-    return float(np.exp(best.x))

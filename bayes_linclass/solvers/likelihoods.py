@@ -47,7 +47,16 @@ class Likelihood(ABC):
 
 
 class BinaryLikelihood(Likelihood):
-    """p(class 1) = F(a), for a symmetric distribution function F."""
+    """p(event) = F(a), for a symmetric distribution function F. `event` is a class code."""
+
+    def __init__(self, event: int = 1) -> None:
+        self.event = event
+
+    def signs(self, target: Array) -> Array:
+        return 2.0 * (target == self.event) - 1.0
+
+    def by_class(self, other: Array, event: Array) -> Array:
+        return np.stack([other, event] if self.event else [event, other])
 
     @abstractmethod
     def log_cdf(self, margin: Array) -> Array: ...
@@ -57,10 +66,10 @@ class BinaryLikelihood(Likelihood):
         """ln E[F(a)] for Gaussian a, and its first two derivatives in the mean."""
 
     def log_likelihood(self, predictor: Array, target: Array) -> Array:
-        return self.log_cdf(predictor[0] * signs(target))
+        return self.log_cdf(predictor[0] * self.signs(target))
 
     def log_probabilities(self, predictor: Array) -> Array:
-        return np.stack([self.log_cdf(-predictor[0]), self.log_cdf(predictor[0])])
+        return self.by_class(self.log_cdf(-predictor[0]), self.log_cdf(predictor[0]))
 
 
 class Logit(BinaryLikelihood):
@@ -72,10 +81,10 @@ class Logit(BinaryLikelihood):
 
     def probabilities(self, predictor: Array) -> Array:
         event = expit(predictor[0])
-        return np.stack([1 - event, event])
+        return self.by_class(1 - event, event)
 
     def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
-        sign = signs(target)
+        sign = self.signs(target)
         margin = predictor[0] * sign
         value = self.log_cdf(margin)
         return value, (sign * np.exp(value - margin))[None]
@@ -100,15 +109,15 @@ class Probit(BinaryLikelihood):
 
     def probabilities(self, predictor: Array) -> Array:
         event = ndtr(predictor[0])
-        return np.stack([1 - event, event])
+        return self.by_class(1 - event, event)
 
     def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
-        sign = signs(target)
+        sign = self.signs(target)
         margin = predictor[0] * sign
         return log_ndtr(margin), (sign * _density_over_cdf(margin))[None]
 
     def curvature(self, predictor: Array, target: Array) -> Array:
-        margin = predictor * signs(target)
+        margin = predictor * self.signs(target)
         ratio = _density_over_cdf(margin)
         return np.maximum(ratio * (margin + ratio), 0.0)[None]
 
@@ -116,7 +125,7 @@ class Probit(BinaryLikelihood):
         return (_density_over_cdf(predictor) * _density_over_cdf(-predictor))[None]
 
     def skew(self, predictor: Array, target: Array, covariance: Array) -> Array:
-        sign = signs(target)
+        sign = self.signs(target)
         margin = predictor * sign
         ratio = _density_over_cdf(margin)
         return sign * ratio * ((margin + ratio) * (margin + 2 * ratio) - 1) * covariance[0]
@@ -169,19 +178,15 @@ class Softmax(Likelihood):
         return log_normalise(-log_sum(lead))
 
 
-def likelihood_for(link: str, n_classes: int) -> Likelihood:
-    if n_classes == 2:
-        return Logit() if link == "logit" else Probit()
+def likelihood_for(link: str, n_classes: int, event: int | None) -> Likelihood:
+    if event is not None:
+        return Logit(event) if link == "logit" else Probit(event)
     if link != "logit":
         raise ValueError(
             f"Only binary classification is supported with link={link!r}, and there are "
             f"{n_classes} classes. Use link='logit', which becomes the softmax."
         )
     return Softmax(n_classes)
-
-
-def signs(target: Array) -> Array:
-    return 2.0 * target - 1.0
 
 
 def own_class(values: Array, target: Array) -> Array:

@@ -13,6 +13,7 @@ from bayes_linclass.solvers.rows import Array, Rows, RowSource
 
 METHODS = ("probit", "quadrature", "monte_carlo", "plugin")
 GAUSSIAN_DRAWS = 8_000
+INTERVAL_DRAWS = 4_000
 LATTICE_POINTS = 2_048
 
 
@@ -44,7 +45,7 @@ def integrate(likelihood: Likelihood, mean: Array, covariance: Array) -> Array:
     if isinstance(likelihood, BinaryLikelihood):
         rare = likelihood.log_mean_cdf(-np.abs(mean[0]), covariance[0, 0])[0]
         common = np.log1p(-np.exp(rare))
-        return np.where(mean[0] > 0, [rare, common], [common, rare])
+        return likelihood.by_class(*np.where(mean[0] > 0, [rare, common], [common, rare]))
     variances, axes = np.linalg.eigh(covariance.transpose(2, 0, 1))
     # The symmetric root, unlike the eigenvectors, has no arbitrary signs.
     roots = (axes * np.sqrt(np.maximum(variances, 0.0))[:, None, :]) @ axes.swapaxes(1, 2)
@@ -52,7 +53,23 @@ def integrate(likelihood: Likelihood, mean: Array, covariance: Array) -> Array:
     return _log_average(likelihood, np.ascontiguousarray(mean[:, None] + offsets))
 
 
-def gaussian_intervals(
+def intervals(
+    rows: RowSource,
+    posterior: Posterior,
+    likelihood: Likelihood,
+    tails: tuple[float, float],
+    seed: int,
+) -> Array:
+    """(2, K, n) ends of the intervals of the class probabilities."""
+    if posterior.draws is None and isinstance(likelihood, BinaryLikelihood):
+        return _gaussian_intervals(rows, posterior, likelihood, tails)
+    draws = posterior.representatives(INTERVAL_DRAWS, seed)
+    at_draws = draw_predictors(posterior.standardiser, draws)
+    width = len(draws) * likelihood.n_predictors
+    return draw_intervals(rows, lambda b: likelihood.probabilities(at_draws(b)), tails, width)
+
+
+def _gaussian_intervals(
     rows: RowSource, posterior: Posterior, likelihood: Likelihood, tails: tuple[float, float]
 ) -> Array:
     """(2, 2, n) exact interval ends for two classes: the link is monotone in the predictor."""

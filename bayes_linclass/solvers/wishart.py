@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import multigammaln
+from scipy.special import chdtri, multigammaln, poch, stdtrit
 
 from bayes_linclass.solvers.class_moments import ClassMoments
 from bayes_linclass.solvers.gaussian import Gaussians, log_student_t
@@ -48,14 +48,18 @@ class NormalInverseWishart:
         covariances = (self.scale.T / (self.degrees - self.dimension - 1)).T
         return Gaussians(self.location[None], covariances[None])
 
-    def variances(self) -> tuple[Array, Array]:
-        """Of each mean and each covariance entry; infinite for a class of one row."""
-        free = (self.degrees - self.dimension).reshape((-1,) + (1,) * (self.scale.ndim - 1))
+    def marginals(self, probabilities: tuple[float, ...]) -> tuple[Array, Array]:
+        """Mean, sd and quantiles, on a first axis, of each class mean and of each column's sd."""
         own = self.scale if self.diagonal else self.scale.diagonal(0, 1, 2)
-        products = own**2 if self.diagonal else own[:, :, None] * own[:, None, :]
-        spread = ((free + 1) * self.scale**2 + (free - 1) * products) / (free * (free - 1) ** 2)
-        entries = np.divide(spread, free - 3, out=np.full_like(spread, np.inf), where=free > 3)
-        return own / (free.reshape(-1, 1) - 1) / self.strength[:, None], entries
+        free = (self.degrees - self.dimension + 1)[:, None]
+        levels = np.reshape(probabilities, (-1, 1, 1))
+        spread = np.sqrt(own / free / self.strength[:, None])
+        means = [self.location, spread * np.sqrt(free / (free - 2))]
+        means += list(self.location + spread * stdtrit(free, levels))
+        root = np.sqrt(own / 2) / poch((free - 1) / 2, 0.5)
+        sds = [root, np.sqrt(np.maximum(own / (free - 2) - root**2, 0.0))]
+        sds += list(np.sqrt(own / chdtri(free, levels)))
+        return np.array(means), np.array(sds)
 
     def updated(self, moments: ClassMoments) -> "NormalInverseWishart":
         strength = self.strength + moments.counts
@@ -110,6 +114,14 @@ class NormalInverseWishart:
         factor = np.linalg.cholesky(self.scale) @ np.linalg.inv(bartlett).swapaxes(-1, -2)
         means = self.location + (factor @ noise[..., None])[..., 0]
         return Gaussians(means, factor @ factor.swapaxes(-1, -2))
+
+    def draw_rows(self, labels: Array, rng: np.random.Generator) -> Array:
+        """A row of each given class, from its Student-t predictive."""
+        free = np.broadcast_to(self.degrees - self.dimension + 1, self.strength.shape)[labels, None]
+        residual = self._shape.draw(labels, rng) - self.location[labels]
+        mixing = rng.chisquare(free, residual.shape if self.diagonal else free.shape)
+        spread = (1 + 1 / self.strength[labels, None]) / mixing
+        return self.location[labels] + residual * np.sqrt(spread)
 
     def _grouped(self, z: Array) -> Array:
         """(K, d, n) as (K, groups, p, n), where columns are dependent only within a group."""

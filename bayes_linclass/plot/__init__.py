@@ -1,0 +1,25 @@
+"""Figures. Each draws on `ax`, or on new axes, and returns them.
+
+Series differ in marker or dash as well as in colour, so they read in greyscale too.
+"""
+
+from bayes_linclass.plot._checks import calibration, comparison, marginals, pairs, probabilities
+from bayes_linclass.plot._densities import class_densities, fisher_projection, laplace
+from bayes_linclass.plot._estimates import coefficients, convergence, probability_curve
+from bayes_linclass.plot._plane import decision_regions, discriminant_geometry
+
+__all__ = [
+    "calibration",
+    "class_densities",
+    "coefficients",
+    "comparison",
+    "convergence",
+    "decision_regions",
+    "discriminant_geometry",
+    "fisher_projection",
+    "laplace",
+    "marginals",
+    "pairs",
+    "probabilities",
+    "probability_curve",
+]

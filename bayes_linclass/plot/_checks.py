@@ -1,0 +1,162 @@
+"""The results of `validate()`, `calibration()` and `compare()`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy.ndimage import gaussian_filter
+
+from bayes_linclass._checks import listing
+from bayes_linclass.plot import _style
+from bayes_linclass.plot._densities import mass_contours, mass_levels
+from bayes_linclass.plot._style import GREY, INK, PALE, axes_for, by_name, dashed, legend, literal
+from bayes_linclass.solvers.rows import Array
+
+
+def marginals(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Any = None) -> Any:
+    """Fitted densities over the reference draws, for one `Validation` or `{name: validation}`.
+
+    The draws are the first one's. By default the coefficients are those furthest off, as many as
+    there are axes in `ax` (12 without it). Returns an array of axes.
+    """
+    named = by_name(checks)
+    first, samples = next(iter(named.values())), [check._samples() for check in named.values()]
+    chosen = _positions(first.table, coefficients, 12 if ax is None else np.size(ax))
+    if ax is None:
+        from matplotlib import pyplot
+
+        shape = -(-len(chosen) // 4), min(len(chosen), 4)
+        size = (max(2.5 * shape[1], 5), 2.1 * shape[0] + 0.5)
+        ax = pyplot.subplots(*shape, figsize=size, layout="constrained", squeeze=False)[1]
+    panels = np.ravel(ax)
+    if len(panels) < len(chosen):
+        raise ValueError(f"There are {len(chosen)} coefficients to draw and {len(panels)} axes.")
+    for panel, j in zip(map(axes_for, panels), chosen, strict=False):
+        row, draws = first.table.iloc[j], samples[0]["reference"][:, j]
+        ends = [*np.quantile(draws, [0.001, 0.999]), *(row["mean"] + row["sd"] * np.array([-2, 2]))]
+        x = np.linspace(*_style.padded(np.array(ends)), 201)
+        height = np.histogram(draws, x[::5])[0] / len(draws) / (x[5] - x[0])
+        panel.stairs(height, x[::5], fill=True, color=PALE, label=samples[0]["reference_label"])
+        for k, ((name, check), sample) in enumerate(zip(named.items(), samples, strict=True)):
+            if sample["draws"] is None:
+                curve = _style.normal_density(x, *check.table[["mean", "sd"]].iloc[j])
+            else:
+                curve = _smoothed(sample["draws"][:, [j]], [x])
+            panel.plot(x, curve, label=literal(name or sample["label"]), **dashed(k))
+        panel.set_title(literal(row.name, 32), fontsize=10)
+        panel.set(yticks=[], ylim=(0, None))
+        panel.spines["left"].set_visible(False)
+        panel.locator_params("x", nbins=4)
+    for panel in panels[len(chosen) :]:
+        panel.set_axis_off()
+    figure = panels[0].figure
+    if len(panels) > 1 and len(figure.axes) == len(panels):
+        entries = panels[0].get_legend_handles_labels()
+        figure.legend(*entries, loc="outside upper center", ncols=len(named) + 1, frameon=False)
+    else:
+        legend(panels[0])
+    return panels
+
+
+def pairs(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
+    """Two coefficients together: 50% and 95% contours over those of the reference draws."""
+    named = by_name(checks)
+    first = next(iter(named.values()))
+    chosen = _positions(first.table, coefficients, 2)
+    if len(chosen) != 2:
+        raise ValueError(f"This figure needs two coefficients, not {len(chosen)}.")
+    ax, reference = axes_for(ax), first._samples()
+    draws = reference["reference"][:, chosen]
+    axes = [np.linspace(*_style.padded(np.quantile(v, [0.001, 0.999]), 0.2), 101) for v in draws.T]
+    mesh = np.meshgrid(*axes, indexing="ij")
+    mass_contours(ax, mesh, _smoothed(draws, axes), reference["reference_label"])
+    for k, (name, check) in enumerate(named.items()):
+        sample, table = check._samples(), check.table.iloc[chosen]
+        label = literal(name or sample["label"])
+        if sample["draws"] is None:
+            sd = table["sd"].to_numpy()
+            covariance = sample["correlation"]()[np.ix_(chosen, chosen)] * np.outer(sd, sd)
+            _style.ellipses(ax, table["mean"].to_numpy(), covariance, k, label)
+        else:
+            height, style = _smoothed(sample["draws"][:, chosen], axes), dashed(k)
+            lines = {"colors": style["color"], "linestyles": [style["linestyle"]]}
+            ax.contour(*mesh, height, mass_levels(height), **lines)
+            ax.plot([], [], label=label, **style)
+    ax.set(xlabel=literal(table.index[0]), ylabel=literal(table.index[1]))
+    legend(ax)
+    return ax
+
+
+def probabilities(check: Any, *, errors: bool = True, ax: Axes | None = None) -> Axes:
+    """Fitted against reference probabilities: their difference, or without `errors` themselves."""
+    ax, table, names = axes_for(ax), check.probabilities, check._samples()
+    if errors:
+        good, fair = check.tolerances.probability
+        ax.axhspan(-good, good, color=PALE, alpha=0.5, linewidth=0, label="good")
+        if table["error"].abs().max() > good:
+            ax.hlines([-fair, fair], 0, 1, color=GREY, linestyle=":", label="limit of fair")
+        ax.margins(y=0.25)
+    ax.plot([0, 1], [0, 0 if errors else 1], color=GREY, linewidth=0.8)
+    for k, (label, rows) in enumerate(table.groupby("class", sort=False)):
+        options = {"s": 12, "alpha": 0.7, "linewidth": 0, "rasterized": len(table) > 1_000}
+        height = rows["error" if errors else "probability"]
+        text = f"P({literal(label, 24)})"
+        ax.scatter(rows["reference"], height, label=text, zorder=3, **_style.marked(k), **options)
+    own, other = names["label"], names["reference_label"]
+    ax.set(xlabel=f"probability from {other}", ylabel=f"error of {own}" if errors else own)
+    legend(ax, ncols=3 if errors else 1)
+    return ax
+
+
+def calibration(results: Any, *, ax: Axes | None = None) -> Axes:
+    """The reliability curve of one `calibration()` or of `{name: calibration}`.
+
+    Each bar is the range in which a calibrated model would put its point.
+    """
+    ax, k = axes_for(ax), 0
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+    for name, result in by_name(results).items():
+        curve = result if isinstance(result, pd.DataFrame) else result.curve
+        for label, bins in curve.groupby("class", sort=False):
+            text = literal(label if name is None else f"{name}: {label}")
+            bar = {"color": _style.colour(k), "alpha": 0.25, "linewidth": 6}
+            ax.vlines(bins["predicted"], bins["lower"], bins["upper"], **bar)
+            style = dashed(k) | _style.marked(k) | {"linewidth": 1.0}
+            ax.plot(bins["predicted"], bins["observed"], label=text, **style)
+            k += 1
+    ax.set(xlabel="left-out probability", ylabel="observed share")
+    legend(ax)
+    return ax
+
+
+def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """The table of `blc.compare`: each model's elpd below the best, ± one and two errors."""
+    ax = axes_for(ax, (6.0, 1.2 + 0.4 * len(table)))
+    place, gap, error = np.arange(len(table)), table["elpd_diff"], table["se_diff"]
+    for multiple, width in ((2, 1.0), (1, 3.0)):
+        ends = gap - multiple * error, gap + multiple * error
+        ax.hlines(place, *ends, color=_style.colour(0), linewidth=width)
+    ax.plot(gap, place, "o", color=INK)
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.set_yticks(place, [literal(name, 44) for name in table.index])
+    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel="elpd against the best (± 1 and 2 standard errors)")
+    return ax
+
+
+def _positions(table: pd.DataFrame, names: Sequence[str] | None, most: int) -> Array:
+    if names is None:
+        return np.sort(np.argsort(-table["mean_error"].abs().to_numpy())[:most])
+    positions = table.index.get_indexer([names] if isinstance(names, str) else names)
+    if (positions < 0).any() or not len(positions):
+        raise ValueError(f"Choose among the coefficients {listing(table.index)}, not {names!r}.")
+    return positions
+
+
+def _smoothed(draws: Array, axes: list[Array]) -> Array:
+    """A kernel density estimate on a regular grid, by blurring a histogram."""
+    steps = np.array([axis[1] - axis[0] for axis in axes])
+    edges = [np.append(a - step / 2, a[-1] + step / 2) for a, step in zip(axes, steps, strict=True)]
+    height = np.histogramdd(draws, edges)[0] / len(draws) / steps.prod()
+    return gaussian_filter(height, 0.7 * draws.std(axis=0) * len(draws) ** -0.2 / steps)

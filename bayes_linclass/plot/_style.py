@@ -1,0 +1,80 @@
+"""Colours, markers and labels that every figure shares."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayes_linclass.solvers.rows import Array
+
+# Okabe and Ito's colours, in an order that alternates dark and light.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")
+_MARKERS = ("o", "^", "s", "D", "v", "P", "X", "*")
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+INK, GREY, PALE = "#1c1c1c", "#777777", "#d4d4d4"
+
+
+def colour(k: int) -> str:
+    return _COLOURS[k % len(_COLOURS)]
+
+
+def marked(k: int) -> dict[str, Any]:
+    return {"color": colour(k), "marker": _MARKERS[k % len(_MARKERS)]}
+
+
+def dashed(k: int) -> dict[str, Any]:
+    return {"color": colour(k), "linestyle": _DASHES[k % len(_DASHES)], "linewidth": 1.8}
+
+
+def literal(value: Any, most: int = 60) -> str:
+    """Text that matplotlib shows as it is: no mathematics, and no label hidden by an underscore."""
+    text = re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", " ", str(value))
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+    return re.sub("^_", " _", text.replace("$", r"\$"))
+
+
+def axes_for(ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="small", framealpha=0.9, edgecolor="none", **options)
+
+
+def by_name(items: Any) -> dict[Any, Any]:
+    """One object or a mapping of them, as a mapping. A lone one has the name None."""
+    named = dict(items) if isinstance(items, Mapping) else {None: items}
+    if not named:
+        raise ValueError("There is nothing to plot: the mapping is empty.")
+    return named
+
+
+def label_of(name: Any) -> str | None:
+    return None if name is None else literal(name)
+
+
+def padded(values: Array, margin: float = 0.08) -> tuple[float, float]:
+    low, high = float(np.min(values)), float(np.max(values))
+    room = margin * (high - low) or 1.0
+    return low - room, high + room
+
+
+def normal_density(x: Array, mean: float, sd: float) -> Array:
+    return np.exp(-(((x - mean) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
+
+
+def ellipses(ax: Axes, mean: Array, covariance: Array, k: int, label: str | None) -> None:
+    """The contours that hold half and 95% of a Gaussian."""
+    angle = np.linspace(0, 2 * np.pi, 200)
+    circle = np.linalg.cholesky(covariance) @ np.stack([np.cos(angle), np.sin(angle)])
+    for mass, text in ((0.5, label), (0.95, None)):
+        ax.plot(*(mean[:, None] + np.sqrt(-2 * np.log(1 - mass)) * circle), label=text, **dashed(k))

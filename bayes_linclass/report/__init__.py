@@ -1,0 +1,1 @@
+"""Results as text, as notebook output and as a page."""

@@ -1,0 +1,78 @@
+"""The report: one HTML file with its figures inside it."""
+
+import base64
+import io
+import warnings
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayes_linclass import plot
+from bayes_linclass.mcmc import arviz_adapter
+from bayes_linclass.plot._style import literal
+from bayes_linclass.report.templating import template
+
+PANELS = 12
+RANK_PANELS = 6
+MOST_ROWS = 300
+# Text stays text, in the reader's fonts, and a seed gives the same bytes.
+SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "report", "text.usetex": False, "font.size": 10}
+
+
+def render(check: Any, record: dict[str, Any]) -> str:
+    with mpl.rc_context(SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "(Glyph|Matplotlib currently does not support)")
+        figures = {name: _embedded(figure) for name, figure in _figures(check, record).items()}
+    limits = {"panels": PANELS, "rank_panels": RANK_PANELS, "most": MOST_ROWS}
+    return template("report.html").render(record, figures=figures, **limits)
+
+
+def _figures(check: Any, record: dict[str, Any]) -> dict[str, Figure]:
+    figures = {}
+    size = min(len(check.table), PANELS)
+    columns = 4 if size in (4, 7, 8) or size > 9 else min(size, 3)
+    rows = -(-size // columns)
+    figures["marginals"] = _figure(min(3.2 * columns, 9.6), 2.2 * rows + 0.4)
+    plot.marginals(check, ax=figures["marginals"].subplots(rows, columns))
+
+    if len(check.probabilities):
+        figures["probabilities"] = _figure(9.6, 3.6)
+        left, right = figures["probabilities"].subplots(1, 2)
+        plot.probabilities(check, errors=False, ax=left)
+        plot.probabilities(check, ax=right)
+    if record["calibration"] is not None:
+        figures["calibration"] = _figure(6.4, 4.0)
+        curve = pd.DataFrame(record["calibration"]["curve"])
+        plot.calibration(curve, ax=figures["calibration"].subplots())
+    return figures | _sampler_figures(check)
+
+
+def _sampler_figures(check: Any) -> dict[str, Figure]:
+    run = check._samples()["run"]
+    if run is None or not run.values.std(axis=0).all():
+        return {}
+    from matplotlib import pyplot
+
+    worst = np.sort(np.argsort(-run.by_parameter["r_hat"])[:RANK_PANELS])
+    names = [literal(name, 34) for name in check.table.index[worst]]
+    with pyplot.ioff():
+        figures = {"ranks": arviz_adapter.rank_figure(run.chains[..., worst], names)}
+        if "energy" in run.statistics:
+            figures["energy"] = arviz_adapter.energy_figure(run.statistics["energy"])
+    for figure in figures.values():
+        pyplot.close(figure)
+    return figures
+
+
+def _figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def _embedded(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    figure.savefig(buffer, format="svg", dpi=150, metadata=blank, bbox_inches="tight")
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

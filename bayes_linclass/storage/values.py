@@ -1,0 +1,105 @@
+"""Python values as JSON and a list of arrays, and back. Only listed kinds can come back."""
+
+import datetime
+import decimal
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass.solvers.rows import Array
+
+# Kinds of category level that are stored as their text.
+_TEXTUAL: dict[str, tuple[type, Any]] = {
+    "timestamp": (datetime.datetime, pd.Timestamp),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "decimal": (decimal.Decimal, decimal.Decimal),
+}
+
+
+class Packer:
+    """`records` gives each dataclass that may be stored the name it has in the file."""
+
+    def __init__(self, records: Mapping[str, type]) -> None:
+        self._names = {kind: name for name, kind in records.items()}
+        self._places: dict[int, int] = {}
+        self.arrays: list[Array] = []
+
+    def pack(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": repr(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list | range | pd.Index):
+            return [self.pack(item) for item in value]
+        if isinstance(value, tuple):
+            return {"tuple": self.pack(list(value))}
+        if isinstance(value, Mapping | pd.Series):
+            return {"mapping": [[self.pack(key), self.pack(item)] for key, item in value.items()]}
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        if isinstance(value, pd.DataFrame):
+            return {"frame": self._frame(value)}
+        if isinstance(value, pd.Interval):
+            return {"interval": self.pack([value.left, value.right, value.closed])}
+        if type(value) in self._names:
+            content = {each.name: self.pack(getattr(value, each.name)) for each in fields(value)}
+            return {"record": [self._names[type(value)], content]}
+        for tag, (kind, _) in _TEXTUAL.items():
+            if isinstance(value, kind):
+                return {tag: str(value)}
+        raise ValueError(
+            f"A saved model cannot hold {value!r}, a {type(value).__name__}. Convert such values "
+            "to text or numbers and refit."
+        )
+
+    def _array(self, value: Array) -> Any:
+        if value.dtype.kind not in "biufU":
+            return {"objects": self.pack(value.astype(object).tolist())}
+        if id(value) not in self._places:
+            self._places[id(value)] = len(self.arrays)
+            self.arrays.append(value)
+        return {"array": self._places[id(value)]}
+
+    def _frame(self, frame: pd.DataFrame) -> Any:
+        def cells(column: Any) -> Any:
+            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+                return self.pack(column.to_numpy())
+            return self.pack(np.where(pd.isna(column), None, column.astype(object)))
+
+        columns = [[self.pack(name), cells(column)] for name, column in frame.items()]
+        return [cells(frame.index.to_flat_index()), columns]
+
+
+def unpack(value: Any, arrays: Sequence[Array], records: Mapping[str, type]) -> Any:
+    def inner(value: Any) -> Any:
+        if isinstance(value, list):
+            return [inner(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((tag, content),) = value.items()
+        match tag:
+            case "float":
+                return float(content)
+            case "tuple":
+                return tuple(inner(content))
+            case "mapping":
+                return {inner(key): inner(item) for key, item in content}
+            case "array":
+                return arrays[content]
+            case "objects":
+                return np.fromiter(inner(content), dtype=object)
+            case "frame":
+                return pd.DataFrame(dict(inner(content[1])), index=inner(content[0]))
+            case "interval":
+                return pd.Interval(*inner(content))
+            case "record":
+                return records[content[0]](**{name: inner(v) for name, v in content[1].items()})
+        return _TEXTUAL[tag][1](content)
+
+    return inner(value)

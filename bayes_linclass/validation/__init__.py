@@ -1,0 +1,1 @@
+"""Whether to trust a posterior, and what it says: checks, leave-one-out, effects and decisions."""

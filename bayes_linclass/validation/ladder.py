@@ -1,0 +1,109 @@
+"""From the cheapest posterior to the dearest: method="auto", and the cure that a verdict names."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_linclass.data.design import Design
+from bayes_linclass.inference import methods
+from bayes_linclass.inference.logistic import SMALL_MEAN_ERROR, SMALL_SD_ERROR, LogisticInference
+from bayes_linclass.solvers.rows import Rows
+from bayes_linclass.validation.agreement import Agreement, first_settled
+from bayes_linclass.validation.reference import importance_references
+from bayes_linclass.validation.tolerances import GOOD, Tolerances
+
+UNCERTAIN_ROWS = 64
+# Stricter than the limit for a reference: one Pareto k is noisy, and NUTS is there to fall back on.
+SAFE_K = 0.6
+SAFE_ESS = 2_000
+
+
+def automatic(laplace: LogisticInference, design: Design) -> LogisticInference:
+    laplace = laplace.with_error(design)
+    error = laplace.laplace_error(design)
+    finding = (
+        f"its means are off by an estimated {error.mean_error.max():.2f} sd and its sds by at most "
+        f"about {error.sd_error.max():.0%} (limits {SMALL_MEAN_ERROR} and {SMALL_SD_ERROR:.0%})"
+    )
+    if laplace.laplace_will_do(design):
+        return replace(laplace, trail=[f"laplace: kept; {finding}."])
+    trail, start = [f"laplace: passed over; {finding}."], laplace
+
+    if laplace.allows_ep(design):
+        ep = methods.by_ep(laplace, design)
+        good, finding = _check_ep(ep, design)
+        trail.append(f"ep: {'kept' if good else 'passed over'}; {finding}.")
+        if good:
+            return replace(ep, trail=trail)
+        start = ep if ep.diagnostics["converged"] else laplace
+
+    weighted = methods.by_importance(start, design)
+    shape, ess = weighted.diagnostics["pareto_k"], weighted.diagnostics["ess"]
+    good = shape <= SAFE_K and ess >= SAFE_ESS
+    finding = f"Pareto k is {shape:.2f} and the ESS {ess:,.0f} (limits {SAFE_K} and {SAFE_ESS:,})"
+    trail.append(f"importance: {'kept' if good else 'passed over'}; {finding}.")
+    if good:
+        return replace(weighted, trail=trail)
+
+    sampled = methods.by_nuts(laplace, design)
+    found = sampled.diagnostics
+    finding = (
+        f"R-hat is {found['r_hat']:.3f}, the bulk ESS {found['ess_bulk']:,.0f}, and "
+        f"{found['divergences']} transitions diverged"
+    )
+    return replace(sampled, trail=[*trail, f"nuts: kept; {finding}."])
+
+
+def _check_ep(ep: LogisticInference, design: Design) -> tuple[bool, str]:
+    if not ep.diagnostics["converged"]:
+        return False, "it did not converge"
+    references = importance_references(ep, design, None, ep.seed)
+    agreement = first_settled(ep, references, _most_uncertain(ep, design), Tolerances())
+    if agreement.reference.problems:
+        return False, f"importance sampling could not check it: {agreement.reference.problems[0]}"
+    mean, sd, probability = (
+        np.abs(errors.value).max()
+        for errors in (agreement.means, agreement.sds, agreement.probabilities)
+    )
+    return agreement.band.worst == GOOD, (
+        f"against importance sampling its means are within {mean:.2f} sd, its sds within {sd:.0%} "
+        f"and its probabilities within {probability:.3f}"
+    )
+
+
+def _most_uncertain(inference: LogisticInference, design: Design) -> Rows:
+    """The rows whose probability the posterior leaves most open: its errors show there."""
+    rows = design.rows.subsample(20_000)
+    low, high = inference.intervals(rows, (0.025, 0.975))[:, 1]
+    return rows.take(np.argsort(low - high)[:UNCERTAIN_ROWS])
+
+
+def cure(agreement: Agreement, design: Design | None) -> str:
+    """What to do about a fair or poor verdict. A method is named only after it has been tried."""
+    inference = agreement.inference
+    if not isinstance(inference, LogisticInference):
+        return (
+            "This posterior is exact, so the draws are of another model or of other data. "
+            "Check where they came from."
+        )
+    if design is None:
+        return "Refit with method='auto', which checks its own result."
+    if inference.method == "laplace" and agreement.coefficient_band.best == GOOD:
+        integrated = np.exp(inference.log_predictive(agreement.rows, "quadrature"))
+        if agreement.errors_of(integrated).within(agreement.tolerances.probability).best == GOOD:
+            return (
+                "The posterior will do; the probit formula does not. Use "
+                "predict_proba(X, method='quadrature'), which is good against the same draws."
+            )
+    candidates = []
+    if inference.method == "laplace" and inference.allows_ep(design):
+        candidates.append(methods.by_ep)
+    if inference.method in ("laplace", "ep"):
+        candidates.append(methods.by_importance)
+    for method in candidates:
+        better = method(inference, design)
+        if better.diagnostics["converged"] and agreement.of_another(better).band.best == GOOD:
+            return f"Refit with method={better.method!r}: against the same draws it is good."
+    if inference.method == "nuts":
+        return "Use a longer run from sample(draws=...) in place of the stored draws."
+    return "Refit with method='nuts': no cheaper method is good against these draws."
