@@ -181,11 +181,15 @@ def _outside_names(
         if not isinstance(node, ast.Name) or ALIAS.fullmatch(node.id):
             continue
         if node.id in ("lag", "hashed"):
-            raise ValueError(f"{node.id}() is not supported. Add its result to the data as a column.")
+            raise ValueError(
+                f"{node.id}() is not supported. Add its result to the data as a column."
+            )
         if node.id in FUNCTIONS or (id(node) in called and hasattr(builtins, node.id)):
             continue
         value = namespace.get(node.id)
-        allowed = id(node) in called | options or isinstance(value, ModuleType) or np.isscalar(value)
+        allowed = (
+            id(node) in called | options or isinstance(value, ModuleType) or np.isscalar(value)
+        )
         if node.id in namespace and allowed:
             found[node.id] = value
         elif id(node) in called:

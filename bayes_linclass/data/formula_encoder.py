@@ -114,7 +114,9 @@ class FormulaEncoder:
         )
 
 
-def learn_formula(formula: Formula, frame: pd.DataFrame, weights: np.ndarray | None) -> FormulaEncoder:
+def learn_formula(
+    formula: Formula, frame: pd.DataFrame, weights: np.ndarray | None
+) -> FormulaEncoder:
     frame = frames.select(frame, formula.feature_columns)
     matches = map(_AS_CATEGORY.fullmatch, formula.factors)
     declared = {formula.aliases[match[1]] for match in matches if match}
@@ -138,7 +140,9 @@ def learn_formula(formula: Formula, frame: pd.DataFrame, weights: np.ndarray | N
     whole = weights is not None and not (weights % 1).any() and weights.sum() <= _REPEATED_ROWS
     if spec.transform_state and whole and weights is not None:
         # Knots and scales must be those of the rows that the weights stand for.
-        spec = blank._materialise(frame.iloc[np.repeat(np.arange(len(frame)), weights.astype(int))])[1]
+        spec = blank._materialise(
+            frame.iloc[np.repeat(np.arange(len(frame)), weights.astype(int))]
+        )[1]
     return replace(
         blank,
         categories={

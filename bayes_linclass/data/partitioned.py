@@ -103,7 +103,9 @@ def _aligned(column: Any, like: Any, name: str) -> list[Any]:
         return [None] * count
     if not frames.is_dask(column) or len(_pieces(column)) != count or hasattr(column, "chunks"):
         known = hasattr(like, "chunks") and not np.isnan(like.shape[0])
-        lengths = like.chunks[0] if known else _compute([dask.delayed(len)(p) for p in _pieces(like)])
+        lengths = (
+            like.chunks[0] if known else _compute([dask.delayed(len)(p) for p in _pieces(like)])
+        )
         if frames.is_dask(column):
             if hasattr(column, "chunks"):
                 column = column[:].compute_chunk_sizes() if np.isnan(column.shape[0]) else column
@@ -124,7 +126,9 @@ def rows_to_predict(data: Any, encode: Callable[[Any], Rows]) -> PartitionedRows
 
 def design_from_arrays(X: Any, y: Any, weights: Any, needs: Needs) -> Design:
     partitions = zip(_pieces(X), _aligned(y, X, "y"), _aligned(weights, X, "weights"), strict=True)
-    return _design(list(partitions), partial(table_from_arrays, discrete=needs.discrete), needs, None)
+    return _design(
+        list(partitions), partial(table_from_arrays, discrete=needs.discrete), needs, None
+    )
 
 
 def design_from_formula(

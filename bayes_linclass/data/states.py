@@ -61,7 +61,9 @@ class StateEncoder:
         coded.sum_duplicates()
         for j, (name, levels) in enumerate(self.levels.items()):
             cut = slice(coded.indptr[j], coded.indptr[j + 1])
-            coded.data[cut] = codes_of(pd.Series(coded.data[cut], coded.indices[cut], name=name), levels)
+            coded.data[cut] = codes_of(
+                pd.Series(coded.data[cut], coded.indices[cut], name=name), levels
+            )
         return Rows(coded.astype(np.int16).tocsr())
 
 
@@ -81,7 +83,9 @@ def state_frame(data: Any) -> pd.DataFrame:
     return pd.DataFrame(values, columns=positional_names(values.shape[1]), copy=False)
 
 
-def learn_states(data: Any, named: bool, declared: Mapping[Any, Sequence[Any]] | None) -> StateEncoder:
+def learn_states(
+    data: Any, named: bool, declared: Mapping[Any, Sequence[Any]] | None
+) -> StateEncoder:
     if sparse.issparse(data):
         matrix = as_matrix(data).tocsc()
         stored = np.split(matrix.data, matrix.indptr[1:-1])
@@ -100,7 +104,9 @@ def learn_states(data: Any, named: bool, declared: Mapping[Any, Sequence[Any]] |
             raise unknown_column(name, known)
         given[name] = list(dict.fromkeys(plain(level) for level in levels))
     learned = in_order(
-        lambda column: given.get(column.name) or _states_of(column), columns, len(columns[0]) > 50_000
+        lambda column: given.get(column.name) or _states_of(column),
+        columns,
+        len(columns[0]) > 50_000,
     )
     return StateEncoder(dict(zip(known, learned, strict=True)), named)
 

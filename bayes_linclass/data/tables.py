@@ -39,7 +39,9 @@ class Table:
             return self
         kept = np.flatnonzero(self.weights)
         source = self.features.iloc if isinstance(self.features, pd.DataFrame) else self.features
-        return replace(self, features=source[kept], labels=self.labels[kept], weights=self.weights[kept])
+        return replace(
+            self, features=source[kept], labels=self.labels[kept], weights=self.weights[kept]
+        )
 
 
 def table_from_arrays(X: Any, y: Any, weights: Any, discrete: bool) -> Table:

@@ -135,6 +135,9 @@ class GaussianInference(GenerativeInference):
     def density_draw(self, size: int, rng: np.random.Generator, prior: bool) -> Draws:
         return self.in_raw_units((self.prior if prior else self.posterior).draw(size, rng))
 
+    def density_estimate(self) -> Draws:
+        return self.in_raw_units(self.estimate)
+
     def in_raw_units(self, densities: Gaussians) -> Draws:
         means = self.standardiser.centre + densities.means * self.standardiser.scale
         spreads = densities.covariances * self._squared_units
@@ -187,7 +190,9 @@ class GaussianInference(GenerativeInference):
         )
         options = (self.moments.form, self.student_t, self.class_prior is None)
         family = ("gaussian", *options, rows.weights is None)
-        return Twin(model, family, tuple(self.dims), start={"standard_mean": self.posterior.location})
+        return Twin(
+            model, family, tuple(self.dims), start={"standard_mean": self.posterior.location}
+        )
 
     @property
     def _squared_units(self) -> Array:

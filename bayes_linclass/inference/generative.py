@@ -66,6 +66,10 @@ class GenerativeInference(Inference):
     def density_held_out(self, block: Rows) -> Array: ...
 
     @abstractmethod
+    def density_estimate(self) -> Draws:
+        """The point estimate as a single draw; a ValueError if there is none."""
+
+    @abstractmethod
     def widened(self, factor: float) -> Any:
         """The same data under a prior whose sd is multiplied by about this factor."""
 
@@ -113,6 +117,9 @@ class GenerativeInference(Inference):
         if self.class_prior is None:
             draws[CHANCE] = self._chances(prior).draw(size, rng)
         return draws
+
+    def point_estimates(self) -> Array:
+        return self.flatten(self.density_estimate() | {CHANCE: self.class_probabilities[None]})[0]
 
     def chances_in(self, draws: Draws) -> Array:
         """(S, K) class probabilities."""

@@ -22,7 +22,7 @@ from bayes_linclass.solvers.likelihoods import Likelihood, likelihood_for
 from bayes_linclass.solvers.objective import Objective, draw_predictors
 from bayes_linclass.solvers.posterior import Posterior
 from bayes_linclass.solvers.prior import Prior
-from bayes_linclass.solvers.rows import Array, Rows, RowSource
+from bayes_linclass.solvers.rows import Array, RowSource
 
 if TYPE_CHECKING:
     from bayes_linclass.mcmc.twin import Twin

@@ -92,6 +92,9 @@ class NaiveBayesInference(GenerativeInference):
     def density_draw(self, size: int, rng: np.random.Generator, prior: bool) -> Draws:
         return {TABLE: (self.prior if prior else self.posterior).draw(size, rng)}
 
+    def density_estimate(self) -> Draws:
+        return {TABLE: self.table[None]}
+
     def density_at(self, draws: Draws) -> AtDraws:
         logs = np.log(np.maximum(draws[TABLE], np.finfo(np.float64).tiny)).swapaxes(0, 1)
         sums = self.states.summer(logs)

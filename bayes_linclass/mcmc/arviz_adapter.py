@@ -106,7 +106,9 @@ def rank_figure(draws: Array, names: Sequence[str]) -> Any:
     size = (3.2 * columns, 2.4 * rows)
     if NEW_GENERATION:
         options = {"figsize": size, "layout": "constrained"}
-        plot = _arviz().plot_rank(data, backend="matplotlib", col_wrap=columns, figure_kwargs=options)
+        plot = _arviz().plot_rank(
+            data, backend="matplotlib", col_wrap=columns, figure_kwargs=options
+        )
     else:
         plot = _arviz().plot_rank(data, grid=(rows, columns), figsize=size, show=False)
     figure = _figure(plot)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
@@ -41,9 +42,13 @@ class Layout:
 
     def names(self) -> list[str]:
         names = []
-        for rv, value, shape in zip(self.model.free_RVs, self.model.value_vars, self.shapes, strict=True):
+        for rv, value, shape in zip(
+            self.model.free_RVs, self.model.value_vars, self.shapes, strict=True
+        ):
             dims = self.model.named_vars_to_dims.get(rv.name) or (None,) * len(shape)
-            labels = [self.model.coords.get(dim) or range(n) for dim, n in zip(dims, shape, strict=False)]
+            labels = [
+                self.model.coords.get(dim) or range(n) for dim, n in zip(dims, shape, strict=False)
+            ]
             for index in np.ndindex(shape):
                 where = ", ".join(str(labels[axis][i]) for axis, i in enumerate(index))
                 names.append(f"{value.name}[{where}]" if shape else value.name)
@@ -58,11 +63,14 @@ class Layout:
         return function(*self.split(flat))
 
 
-def initial_layout(model: Any) -> tuple[Layout, dict[str, Array]]:
+def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Array]]:
     if model.discrete_value_vars or not model.free_RVs:
         raise ValueError("The model must have free variables, all of them continuous.")
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        point = model.initial_point(random_seed=0)
+        for name in start or {}:
+            if name not in model.named_vars:
+                raise ValueError(f"The start names {name!r}, which is no variable of the model.")
+        point = make_initial_point_fn(model=model, overrides=start, return_transformed=True)(0)
     return Layout(model, [point[value.name].shape for value in model.value_vars]), point
 
 
@@ -113,7 +121,11 @@ def _graph(layout: Layout) -> tuple[Any, list[Any]]:
         parts = [flat]
     else:
         ends = np.cumsum([0, *(int(np.prod(shape)) for shape in layout.shapes)])
-        parts = [flat[ends[i] : ends[i + 1]].reshape(shape) for i, shape in enumerate(layout.shapes)]
-    swaps = {v: v.type.filter_variable(p.astype(v.dtype)) for v, p in zip(values, parts, strict=True)}
+        parts = [
+            flat[ends[i] : ends[i + 1]].reshape(shape) for i, shape in enumerate(layout.shapes)
+        ]
+    swaps = {
+        v: v.type.filter_variable(p.astype(v.dtype)) for v, p in zip(values, parts, strict=True)
+    }
     log_density = rewrite_pregrad(graph_replace(model.logp(), swaps, strict=False))
     return flat, [log_density, pt.grad(log_density, flat)]

@@ -37,7 +37,12 @@ def gaussian_model(
 
 
 def _independent_features(
-    X: Any, label: Any, centre: Any, scale: Any, prior: NormalInverseWishart, student_t: float | None
+    X: Any,
+    label: Any,
+    centre: Any,
+    scale: Any,
+    prior: NormalInverseWishart,
+    student_t: float | None,
 ) -> Any:
     dims = ("class", "feature")
     half_scale = pm.Data("prior_scale", prior.scale) / 2
@@ -47,11 +52,18 @@ def _independent_features(
     pm.Deterministic("variance", scale**2 * variance, dims=dims)
     sigma = (scale * pt.sqrt(variance))[label]
     options = {"mu": mean[label], "sigma": sigma, "observed": X, "dims": ("row", "feature")}
-    return pm.Normal("x", **options) if student_t is None else pm.StudentT("x", student_t, **options)
+    return (
+        pm.Normal("x", **options) if student_t is None else pm.StudentT("x", student_t, **options)
+    )
 
 
 def _correlated_features(
-    X: Any, label: Any, centre: Any, scale: Any, prior: NormalInverseWishart, student_t: float | None
+    X: Any,
+    label: Any,
+    centre: Any,
+    scale: Any,
+    prior: NormalInverseWishart,
+    student_t: float | None,
 ) -> Any:
     """Bartlett's construction: the precision is root @ root.T, with a lower triangular root."""
     groups, d = prior.scale.shape[:2]

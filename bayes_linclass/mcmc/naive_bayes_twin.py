@@ -37,7 +37,9 @@ def naive_bayes_model(
             row = pm.Data(f"row_{size}", present[0], dims=dims)
             feature = pm.Data(f"feature_{size}", present[1], dims=dims)
             state = pm.Data(f"state_{size}", codes[:, features][present], dims=dims)
-            x = pm.Categorical(f"x_{size}", p=chances[label[row], feature], observed=state, dims=dims)
+            x = pm.Categorical(
+                f"x_{size}", p=chances[label[row], feature], observed=state, dims=dims
+            )
             if weights is not None:
                 add_repeats(f"x_{size}", x, state, weights[row])
         pm.Deterministic("state_probability", table, dims=("class", "state"))

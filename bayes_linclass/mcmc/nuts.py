@@ -1,7 +1,6 @@
 """NUTS on a twin, by nutpie, in coordinates whitened by a Laplace fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np

@@ -60,7 +60,9 @@ def marginals(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Any
     return panels
 
 
-def pairs(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
+def pairs(
+    checks: Any, coefficients: Sequence[str] | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Two coefficients together: 50% and 95% contours over those of the reference draws."""
     named = by_name(checks)
     first = next(iter(named.values()))
@@ -141,7 +143,9 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.plot(gap, place, "o", color=INK)
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.set_yticks(place, [literal(name, 44) for name in table.index])
-    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel="elpd against the best (± 1 and 2 standard errors)")
+    ax.set(
+        ylim=(len(table) - 0.5, -0.5), xlabel="elpd against the best (± 1 and 2 standard errors)"
+    )
     return ax
 
 

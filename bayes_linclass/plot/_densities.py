@@ -59,7 +59,9 @@ def laplace(approximation: Any, *, width: float = 4.0, ax: Axes | None = None) -
     ax, steps = axes_for(ax), np.linspace(-1, 1, 401 if len(mean) == 1 else 81)
     mesh = np.meshgrid(*(mean[:, None] + width * sd[:, None] * steps))
     with np.errstate(all="ignore"):
-        logs = np.array([approximation._log_density(p) for p in np.reshape(mesh, (len(mean), -1)).T])
+        logs = np.array(
+            [approximation._log_density(p) for p in np.reshape(mesh, (len(mean), -1)).T]
+        )
     height = np.nan_to_num(np.exp(logs - np.nanmax(logs))).reshape(mesh[0].shape)
     if len(mean) == 1:
         x = mesh[0]

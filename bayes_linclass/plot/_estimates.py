@@ -21,7 +21,10 @@ def coefficients(
     names = list(dict.fromkeys(name for table in tables.values() for name in table.index))
     ax = axes_for(ax, (6.0, 1.2 + len(names) * (0.16 + 0.12 * len(tables))))
     for k, (name, table) in enumerate(tables.items()):
-        place = [names.index(row) + (k - (len(tables) - 1) / 2) * 0.7 / len(tables) for row in table.index]
+        place = [
+            names.index(row) + (k - (len(tables) - 1) / 2) * 0.7 / len(tables)
+            for row in table.index
+        ]
         ax.hlines(place, table["lower"], table["upper"], color=_style.colour(k))
         centre = table["mean" if "mean" in table else "estimate"]
         ax.plot(centre, place, linestyle="", label=_style.label_of(name), **marked(k))
@@ -35,7 +38,13 @@ def coefficients(
 
 
 def probability_curve(
-    model: Any, X: Any, column: str | int, y: Any = None, *, level: float = 0.95, ax: Axes | None = None
+    model: Any,
+    X: Any,
+    column: str | int,
+    y: Any = None,
+    *,
+    level: float = 0.95,
+    ax: Axes | None = None,
 ) -> Axes:
     """The probability along one column, with its band. Other columns are at their median or mode."""
     inputs = inputs_of(model, X, y)
@@ -65,7 +74,9 @@ def probability_curve(
     return ax
 
 
-def convergence(models: Any, *, plane: tuple[int, int] | None = None, ax: Axes | None = None) -> Axes:
+def convergence(
+    models: Any, *, plane: tuple[int, int] | None = None, ax: Axes | None = None
+) -> Axes:
     """How one model or `{name: model}` converged: the loss by step, or a perceptron's mistakes.
 
     With `plane`, the path of those two coefficients (the intercept is 0). Needs `keep_path=True`.

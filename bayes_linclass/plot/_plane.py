@@ -15,7 +15,13 @@ GRID = 160
 
 
 def decision_regions(
-    model: Any, X: Any, y: Any = None, *, draws: int = 0, contours: bool = True, ax: Axes | None = None
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    draws: int = 0,
+    contours: bool = True,
+    ax: Axes | None = None,
 ) -> Axes:
     """The regions of any classifier or pipeline on two features, with the data on top.
 

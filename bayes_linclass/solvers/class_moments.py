@@ -78,7 +78,9 @@ def class_moments(
             return (membership(block) @ np.square(residual, out=residual),)
         if block.weights is not None:
             residual *= np.sqrt(block.weights)[:, None]
-        groups = [residual] if form == "shared" else (residual[own] for own in block.target == classes)
+        groups = (
+            [residual] if form == "shared" else (residual[own] for own in block.target == classes)
+        )
         return (np.stack([group.T @ group for group in groups]),)
 
     scale = standardiser.scale

@@ -44,7 +44,9 @@ def find_maximum(
 
     with np.errstate(all="ignore"):
         if not np.isfinite(value(start)):
-            raise ValueError("The log density is not finite at the start. Start inside its support.")
+            raise ValueError(
+                "The log density is not finite at the start. Start inside its support."
+            )
         point = start
         for _ in range(2):
             point = _climb(value, gradient, point, _natural_scales(value, point))
@@ -116,7 +118,9 @@ def _polish(
             if np.abs(fine[1] - coarse[1]).max() > 0.1:
                 break
             return Mode(point, value(point), factor)
-    raise NoMaximumError("the density has no quadratic peak (it is flat-topped, kinked or unbounded)")
+    raise NoMaximumError(
+        "the density has no quadratic peak (it is flat-topped, kinked or unbounded)"
+    )
 
 
 def _no_worse(value: LogDensity, point: Array, step: Array) -> bool:

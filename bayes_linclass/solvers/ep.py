@@ -63,7 +63,9 @@ def fit_ep(objective: Objective, laplace: Posterior, max_iter: int) -> EPFit:
     # The integral of prior x sites is its height at the mean times the Gaussian's volume.
     height = rows.frequencies @ (marginal[0] * (sites[1] - sites[0] * marginal[0] / 2) + matched[4])
     height += objective.prior.log_kernel(posterior.location) + objective.prior.log_normaliser
-    volume = np.log(posterior.factor.diagonal()).sum() + len(laplace.location) / 2 * np.log(2 * np.pi)
+    volume = np.log(posterior.factor.diagonal()).sum() + len(laplace.location) / 2 * np.log(
+        2 * np.pi
+    )
     leverage = np.minimum(rows.frequencies, 1.0) * sites[0] * marginal[1]
     return EPFit(posterior, float(height + volume), matched[2:4], leverage, converged, n_iter)
 
@@ -78,7 +80,9 @@ def _marginals(rows: Rows, posterior: Posterior) -> Array:
     return rows.collect(stacked, posterior.width)
 
 
-def _match_moments(rows: Rows, likelihood: BinaryLikelihood, marginal: Array, sites: Array) -> Array:
+def _match_moments(
+    rows: Rows, likelihood: BinaryLikelihood, marginal: Array, sites: Array
+) -> Array:
     """Per row: the new site (2), the cavity (2), and the log scale of the old site."""
 
     def match(block: Rows) -> Array:

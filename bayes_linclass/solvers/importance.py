@@ -110,7 +110,9 @@ class ImportanceSampler:
         """Draw more until the effective size is near `ess`, or the draws would fill memory."""
         most = min(MOST_DRAWS, max(DRAW_CELLS // sample.draws.shape[1], int(ess))) // 2 * 2
         while sample.ess < 0.9 * ess and len(sample.draws) < most:
-            sample = self.extend(sample, min(2 * int(len(sample.draws) * ess / sample.ess / 2), most))
+            sample = self.extend(
+                sample, min(2 * int(len(sample.draws) * ess / sample.ess / 2), most)
+            )
         return sample
 
     def fresh(self, proposal: StudentT, size: int) -> ImportanceSample:

@@ -34,7 +34,9 @@ def fit_laplace(objective: Objective, max_iter: int) -> LaplaceFit:
             "columns this dependent, or does not suit their units. Use the default prior or a "
             "narrower one, or centre and scale the columns."
         )
-    log_volume = len(ascent.point) / 2 * np.log(2 * np.pi) - np.log(ascent.cholesky.diagonal()).sum()
+    log_volume = (
+        len(ascent.point) / 2 * np.log(2 * np.pi) - np.log(ascent.cholesky.diagonal()).sum()
+    )
     return LaplaceFit(
         from_precision(objective.standardiser, ascent.point, ascent.cholesky),
         float(ascent.value + objective.prior.log_normaliser + log_volume),

@@ -65,28 +65,35 @@ class Objective:
         return self.rows.sum(terms, self._width(True))[0]
 
     def log_joint(self, draws: Array) -> Array:
-        """ln p(targets, theta) at each of (S, P) draws, in memory that is bounded in rows."""
-        likelihood, values = self.likelihood, []
-        with Progress("Weighing draws", "draws", len(draws)) as progress:
-            for first in range(0, len(draws), 8 * DRAWS_AT_ONCE):
-                batch = draws[first : first + 8 * DRAWS_AT_ONCE]
-                functions = [
-                    draw_predictors(self.standardiser, batch[start : start + DRAWS_AT_ONCE])
-                    for start in range(0, len(batch), DRAWS_AT_ONCE)
-                ]
-
-                def terms(block: Rows, functions: list = functions) -> Terms:
-                    logs = (likelihood.log_likelihood(f(block), block.target) for f in functions)
-                    return (np.concatenate([part @ block.frequencies for part in logs]),)
-
-                width = 4 * DRAWS_AT_ONCE * likelihood.n_predictors
-                values.append(self.rows.sum(terms, width)[0])
-                progress.advance(len(batch))
-        return np.concatenate(values) + self.prior.log_kernel(draws) + self.prior.log_normaliser
+        """ln p(targets, theta) at each of (S, P) draws."""
+        values = log_likelihood_along(self.rows, self.standardiser, self.likelihood, draws)
+        return values + self.prior.log_kernel(draws) + self.prior.log_normaliser
 
     def _width(self, with_precision: bool) -> int:
         n_predictors = self.likelihood.n_predictors
         return min(n_predictors**2, 256) if with_precision and n_predictors > 8 else 0
+
+
+def log_likelihood_along(
+    rows: RowSource, standardiser: Standardiser, likelihood: Likelihood, points: Array
+) -> Array:
+    """The summed log likelihood at each of (S, P) points, in memory that is bounded in rows."""
+    values = []
+    with Progress("Weighing draws", "draws", len(points)) as progress:
+        for first in range(0, len(points), 8 * DRAWS_AT_ONCE):
+            batch = points[first : first + 8 * DRAWS_AT_ONCE]
+            functions = [
+                draw_predictors(standardiser, batch[start : start + DRAWS_AT_ONCE])
+                for start in range(0, len(batch), DRAWS_AT_ONCE)
+            ]
+
+            def terms(block: Rows, functions: list = functions) -> Terms:
+                logs = (likelihood.log_likelihood(f(block), block.target) for f in functions)
+                return (np.concatenate([part @ block.frequencies for part in logs]),)
+
+            values.append(rows.sum(terms, 4 * DRAWS_AT_ONCE * likelihood.n_predictors)[0])
+            progress.advance(len(batch))
+    return np.concatenate(values)
 
 
 def predictors(basis: Basis, function: Affine, block: Rows) -> Array:

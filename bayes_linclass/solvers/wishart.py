@@ -133,7 +133,9 @@ class NormalInverseWishart:
         p = self.dimension
         free = degrees - p + 1
         spread = (strength + 1) / (strength * free)
-        density = log_student_t(distance / spread, free, p) - p / 2 * np.log(spread) - log_shrink / 2
+        density = (
+            log_student_t(distance / spread, free, p) - p / 2 * np.log(spread) - log_shrink / 2
+        )
         return density.sum(axis=1) + self._shape.log_root_diagonals[0].sum(axis=-1)[:, None]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayes_linclass.solvers.rows import Array
 
@@ -39,6 +40,8 @@ class Packer:
             return [self.pack(item) for item in value]
         if isinstance(value, tuple):
             return {"tuple": self.pack(list(value))}
+        if sparse.issparse(value):
+            return {"csr": self.pack([value.data, value.indices, value.indptr, value.shape])}
         if isinstance(value, Mapping | pd.Series):
             return {"mapping": [[self.pack(key), self.pack(item)] for key, item in value.items()]}
         if isinstance(value, np.ndarray):
@@ -96,6 +99,11 @@ def unpack(value: Any, arrays: Sequence[Array], records: Mapping[str, type]) -> 
                 return np.fromiter(inner(content), dtype=object)
             case "frame":
                 return pd.DataFrame(dict(inner(content[1])), index=inner(content[0]))
+            case "csr":
+                *entries, shape = inner(content)
+                matrix = sparse.csr_array(tuple(entries), shape)
+                matrix.check_format(full_check=True)
+                return matrix
             case "interval":
                 return pd.Interval(*inner(content))
             case "record":

@@ -83,7 +83,10 @@ def first_settled(
 ) -> Agreement:
     predicted = np.exp(inference.log_predictive(rows))
     for reference in references:
-        errors, expected = _moment_errors(inference, reference), reference.predictive(inference, rows)
+        errors, expected = (
+            _moment_errors(inference, reference),
+            reference.predictive(inference, rows),
+        )
         agreement = Agreement(inference, reference, rows, tolerances, *errors, predicted, *expected)
         if agreement.settled:
             break
@@ -96,4 +99,6 @@ def _moment_errors(inference: Inference, reference: Reference) -> tuple[Errors, 
     # Chains that never moved have no spread; their diagnostics say so.
     with np.errstate(all="ignore"):
         error, ratio, noise = (own_mean - mean) / sd, own_sd / sd, sd_mcse / sd
-        return Errors(error, np.hypot(mean_mcse / sd, error * noise)), Errors(ratio - 1, ratio * noise)
+        return Errors(error, np.hypot(mean_mcse / sd, error * noise)), Errors(
+            ratio - 1, ratio * noise
+        )

@@ -10,7 +10,11 @@ from bayes_linclass.solvers.rows import Array
 
 
 def decisions(
-    probabilities: Array, classes: Array, loss: Any, reject_cost: float | None, index: pd.Index | None
+    probabilities: Array,
+    classes: Array,
+    loss: Any,
+    reject_cost: float | None,
+    index: pd.Index | None,
 ) -> pd.DataFrame:
     expected = probabilities @ _loss_matrix(loss, classes)
     codes, least = expected.argmin(axis=1), expected.min(axis=1)

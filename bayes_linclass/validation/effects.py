@@ -131,7 +131,9 @@ def _is_smooth(average: Averager, column: str, values: Array, step: float) -> bo
     if average.inference.schema.formula is None:
         return True
     here, near, far = (
-        np.column_stack([rows.features, np.zeros(rows.n_rows) if rows.offset is None else rows.offset])
+        np.column_stack(
+            [rows.features, np.zeros(rows.n_rows) if rows.offset is None else rows.offset]
+        )
         for rows in (average.encoded({column: values + k * step}) for k in (0, 1, 16))
     )
     short, long = np.abs(near - here).sum(axis=0), np.abs(far - here).sum(axis=0)

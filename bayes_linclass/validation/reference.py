@@ -59,7 +59,9 @@ class Reference:
         mass = np.cumsum(self.weights[order], axis=0)
 
         def at(levels: Array | float) -> Array:
-            return ordered[(mass < levels).sum(axis=0).clip(max=len(mass) - 1), range(mass.shape[1])]
+            return ordered[
+                (mass < levels).sum(axis=0).clip(max=len(mass) - 1), range(mass.shape[1])
+            ]
 
         error = self.average((self.values <= at(level)).astype(np.float64))[1]
         return at(level), (at(level + error) - at(level - error)) / 2
@@ -78,7 +80,10 @@ class Reference:
     def predictive(self, inference: Inference, rows: Rows) -> tuple[Array, Array, Array]:
         """(K, n) probabilities, their errors, and which rows the draws can speak for."""
         logs = np.array(
-            [inference.log_average(rows, taken(self.draws, b), self.weights[b]) for b in self.batches]
+            [
+                inference.log_average(rows, taken(self.draws, b), self.weights[b])
+                for b in self.batches
+            ]
         )
         shares = np.exp(logs - log_sum(log_sum(logs)))
         probabilities, totals = shares.sum(axis=0), shares.sum(axis=1, keepdims=True)
@@ -150,4 +155,6 @@ def _from_sample(inference: LogisticInference, sample: ImportanceSample) -> Refe
         problems.append(f"the ESS is {sample.ess:.0f} (at least {ESS_FLOOR} is needed)")
     draws = inference.named(sample.draws)
     diagnostics = {"draws": len(sample.draws), "ess": sample.ess, "pareto_k": sample.pareto_k}
-    return Reference("importance sampling", draws, draws["w"], sample.weights, diagnostics, problems)
+    return Reference(
+        "importance sampling", draws, draws["w"], sample.weights, diagnostics, problems
+    )

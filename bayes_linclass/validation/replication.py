@@ -43,9 +43,24 @@ def predictive_check(
     for name, seen, simulated in zip(names, observed, replicated, strict=True):
         for k in schema.reported_classes:
             tail = min(np.mean(sign * (simulated[:, k] - seen[k]) >= -1e-9) for sign in (1, -1))
-            figures = seen.sum(), seen[k], simulated[:, k].mean(), *np.quantile(simulated[:, k], tails)
+            figures = (
+                seen.sum(),
+                seen[k],
+                simulated[:, k].mean(),
+                *np.quantile(simulated[:, k], tails),
+            )
             records.append((*name, _checks.plain(schema.classes[k]), *figures, min(2 * tail, 1.0)))
-    header = ["column", "group", "class", "rows", "observed", "expected", "lower", "upper", "p_value"]
+    header = [
+        "column",
+        "group",
+        "class",
+        "rows",
+        "observed",
+        "expected",
+        "lower",
+        "upper",
+        "p_value",
+    ]
     return pd.DataFrame(records, columns=header).set_index("column")
 
 

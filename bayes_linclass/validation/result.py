@@ -1,6 +1,7 @@
 """`validate()` and the `Validation` that it returns."""
 
 import os
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.inference.base import METHOD_NAMES, Inference, taken
 from bayes_linclass.inference.sampling import given_run
 from bayes_linclass.report.cards import Card, Displayed
-from bayes_linclass.solvers.rows import RowSource, spread_positions
+from bayes_linclass.solvers.rows import Rows, RowSource, spread_positions
 from bayes_linclass.validation import ladder, reference, sentences, tables
 from bayes_linclass.validation.agreement import Agreement, first_settled
 from bayes_linclass.validation.record import record_of
@@ -78,6 +79,12 @@ class Validation(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure of the report, as plain values that `json.dumps` accepts."""
+        return deepcopy(self._record)
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        if self._design is not None:
+            self._design.require_unchanged()
         return record_of(self, self._agreement, self._design, self._level, self._seed)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
@@ -85,9 +92,9 @@ class Validation(Displayed):
         from bayes_linclass.report.page import render
 
         if path is None:
-            return render(self, self.to_dict())
+            return render(self, self._record)
         require_writable(path)
-        page = render(self, self.to_dict())
+        page = render(self, self._record)
         with atomic_write(path) as stream:
             stream.write(page.encode("utf-8", "replace"))
         return None
@@ -113,7 +120,9 @@ class Validation(Displayed):
             for name, value in self.diagnostics.items()
         )
         notes.append(f"Reference: {figures}.")
-        return Card(f"Verdict: {self.verdict}", self.reasons, self.table[SHOWN], notes, self.verdict)
+        return Card(
+            f"Verdict: {self.verdict}", self.reasons, self.table[SHOWN], notes, self.verdict
+        )
 
 
 def validate(
@@ -140,7 +149,10 @@ def validate(
         assert design is not None
         references = reference.importance_references(inference, design, draws, seed)
     chosen = rows.subsample(MOST_ROWS)
-    positions = spread_positions(rows.n_rows, chosen.n_rows)
-    index = pd.Index(positions) if index is None else index[positions]
+    if isinstance(rows, Rows) or chosen.n_rows == rows.n_rows:
+        positions = spread_positions(rows.n_rows, chosen.n_rows)
+        index = pd.Index(positions) if index is None else index[positions]
+    else:
+        index = pd.Index([f"{place} of a sample" for place in range(chosen.n_rows)])
     agreement = first_settled(inference, references, chosen, tolerances)
     return Validation(agreement, design, index, level, seed)

@@ -57,7 +57,10 @@ def probability_table(agreement: Agreement, index: pd.Index) -> pd.DataFrame:
     values["mcse"] = agreement.expected_mcse
     if isinstance(inference, LogisticInference) and inference.method == "laplace":
         integrated = np.exp(inference.log_predictive(agreement.rows, "quadrature"))
-        values |= {"formula_error": predicted - integrated, "posterior_error": integrated - expected}
+        values |= {
+            "formula_error": predicted - integrated,
+            "posterior_error": integrated - expected,
+        }
     usable, schema = agreement.usable, inference.schema
     return pd.concat(
         pd.DataFrame(

@@ -36,7 +36,9 @@ class Tolerances:
         for name in ("mean", "probability"):
             limits = getattr(self, name)
             if np.shape(limits) != (2,) or not 0 < limits[0] <= limits[1]:
-                raise ValueError(f"{name} must be (good, fair), with 0 < good <= fair: not {limits}.")
+                raise ValueError(
+                    f"{name} must be (good, fair), with 0 < good <= fair: not {limits}."
+                )
         if np.shape(self.sd) != (2, 2) or not (
             self.sd[1][0] <= self.sd[0][0] < 1 < self.sd[0][1] <= self.sd[1][1]
         ):

@@ -47,11 +47,14 @@ def convert(
     cells: pd.Series,
     decimal: str | None,
     markers: Sequence[str] | None,
-    as_text: bool,
+    levels: Collection[object] | None,
     notes: list[str],
 ) -> pd.Series:
-    """One column, by line. `markers` replaces the usual spellings of missing."""
-    lowered = cells.str.lower()
+    """One column, by line. `markers` replaces the usual spellings of missing.
+
+    With `levels`, even none, it is text whatever it looks like.
+    """
+    lowered, as_text = cells.str.lower(), levels is not None
 
     def marked(usual: Collection[str]) -> pd.Series:
         return (cells == "") | (lowered.isin(usual) if markers is None else cells.isin(markers))
@@ -59,7 +62,7 @@ def convert(
     absent = marked([*MISSING, *MISSING_NUMBER])
     values = None if as_text else _numbers(cells[~absent], decimal)
     if values is None:
-        absent = marked(MISSING)
+        absent = marked(MISSING) & ~cells.isin([str(level) for level in levels or ()])
         values = cells[~absent].astype(object)
         if not as_text and len(values) and lowered[~absent].isin(["true", "false"]).all():
             values = (lowered[~absent] == "true").astype(bool)

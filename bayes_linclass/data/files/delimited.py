@@ -96,6 +96,8 @@ def _regularity(head: str, separator: str) -> tuple[bool, bool, int]:
     width, count = Counter(map(len, rows[::-1])).most_common(1)[0]
     splits = width > 1 and count >= len(rows) / 2
     # Decimal commas split rows regularly too, but never the header.
-    first = next(cells for cells in rows if len(cells) in (width, width - 1) and len(cells) >= min(width, 2))
+    first = next(
+        cells for cells in rows if len(cells) in (width, width - 1) and len(cells) >= min(width, 2)
+    )
     header = all(not cell.strip()[:1].isdigit() for cell in first[1:])
     return splits, splits and header, count * splits

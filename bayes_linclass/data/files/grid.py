@@ -12,7 +12,9 @@ from bayes_linclass.data.files.delimited import NumberedRow
 CHUNK_CELLS = 1_000_000
 
 
-def read_grid(rows: Iterator[NumberedRow], header_line: int | None, notes: list[str]) -> pd.DataFrame:
+def read_grid(
+    rows: Iterator[NumberedRow], header_line: int | None, notes: list[str]
+) -> pd.DataFrame:
     """A frame of stripped text, indexed by line."""
     head = list(islice(rows, 200 + (header_line or 0)))
     if not head:
@@ -62,7 +64,9 @@ def _find_header(head: list[NumberedRow], header_line: int | None) -> int:
             position = later
     line, cells = head[position]
     numbers = [cell for cell in cells if looks_numeric(cell)]
-    below = [cell for _, row in head[position + 1 : position + 2] for cell in row if looks_numeric(cell)]
+    below = [
+        cell for _, row in head[position + 1 : position + 2] for cell in row if looks_numeric(cell)
+    ]
     if numbers and len(numbers) >= len(below) and not all(n.strip().isdigit() for n in numbers):
         raise ValueError(
             f"Line {line} holds numbers, not column names. Add a header, or if this is it, say so "

@@ -2,7 +2,7 @@
 
 import gzip
 import io
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,13 +45,18 @@ class DataFile:
     def columns(self) -> list[str]:
         return list(self.cells.columns)
 
-    def table(self, columns: Sequence[str], as_text: Collection[str] = ()) -> pd.DataFrame:
-        """The named columns, indexed by their line in the file (by row, for Parquet)."""
+    def table(self, columns: Sequence[str], as_text: Mapping[str, Collection[Any]]) -> pd.DataFrame:
+        """The named columns, indexed by their line in the file (by row, for Parquet).
+
+        Those in `as_text` are categories, and the levels given there are never read as missing.
+        """
         chosen = select(self.cells, list(dict.fromkeys(columns)))
         converted = {}
         for name, cells in chosen.items():
             if not self.typed:
-                cells = convert(cells, self.decimal, self.na_values, name in as_text, self.notes)
+                cells = convert(cells, self.decimal, self.na_values, as_text.get(name), self.notes)
+            elif name in as_text:
+                cells = cells.astype(object).map(_cell_text, na_action="ignore")
             converted[name] = cells
         return pd.DataFrame(converted, index=chosen.index)
 
@@ -70,7 +75,9 @@ def open_data(path: str | Path, options: ReadOptions) -> DataFile:
         if content.startswith(_WORKBOOKS):
             rows, separator = _sheet_rows(content, options.sheet, notes), ","
         else:
-            rows, separator = split_rows(decode(content, options.encoding, notes), options.separator)
+            rows, separator = split_rows(
+                decode(content, options.encoding, notes), options.separator
+            )
         grid = read_grid(rows, options.header_line, notes)
     except ValueError as error:
         raise ValueError(f"Cannot read {path}. {error}") from None
@@ -97,7 +104,9 @@ def _sheet_rows(content: bytes, sheet: str | None, notes: list[str]) -> Iterator
         rows = _foreign(lambda n=name: book.get_sheet_by_name(n).to_python(False), "Excel")
         if rows:
             if sheet is None and len(book.sheet_names) > 1:
-                notes.append(f"Sheet {name!r} of {listing(book.sheet_names)} was read; see --sheet.")
+                notes.append(
+                    f"Sheet {name!r} of {listing(book.sheet_names)} was read; see --sheet."
+                )
             texts = enumerate(([_cell_text(cell) for cell in row] for row in rows), start=1)
             return ((line, cells) for line, cells in texts if any(map(str.strip, cells)))
     return iter(())

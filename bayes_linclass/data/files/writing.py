@@ -18,7 +18,9 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
             table.to_parquet(stream, index=False)
             return
         safe = table.apply(lambda c: c if c.dtype.kind in "biuf" else c.astype(object).map(_inert))
-        safe.rename(columns=_inert).to_csv(stream, index=False, sep="\t" if suffix == ".tsv" else ",")
+        safe.rename(columns=_inert).to_csv(
+            stream, index=False, sep="\t" if suffix == ".tsv" else ","
+        )
 
 
 def _inert(value: Any) -> Any:

@@ -1,0 +1,59 @@
+"""The command line: one clear message and exit status 2 for bad input."""
+
+import os
+import re
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from bayes_linclass.cli import commands
+from bayes_linclass.cli.arguments import parser
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(argv)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    notes: list[str] = []
+
+    def note(message: Any, *details: Any, **more: Any) -> None:
+        text = commands.in_flags(str(message))
+        if text not in notes:
+            notes.append(text)
+            print(f"note: {text}", file=sys.stderr)
+
+    # A polite kill then unwinds like Ctrl-C, and leaves no temporary file.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = note
+            warnings.filterwarnings(
+                "always", module="bayes_linclass|__main__", category=UserWarning
+            )
+            getattr(commands, options.command)(options, notes)
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        print(f"error: {_explained(error)}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("Interrupted. No partial file was left.", file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'A file'}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer rows or columns."
+    text = commands.in_flags(str(error))
+    return f"{text} Rows are numbered as in the file." if re.search(r"\b[Rr]ow \d", text) else text

@@ -1,0 +1,110 @@
+"""The commands' arguments and their help."""
+
+import argparse
+from typing import Any
+
+from bayes_linclass._version import __version__
+from bayes_linclass.cli.commands import MODELS
+from bayes_linclass.inference.gaussian import FORMS
+from bayes_linclass.models.bayesian_logistic import METHODS
+from bayes_linclass.models.logistic import LINKS
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="bayes-linclass",
+        description="Bayesian linear classification, with a check of whether to trust it.",
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    report = command("report", "Fit a model, check its posterior, and write an HTML report.")
+    _add_fitting(report, "the HTML file to write")
+    report.add_argument("--json", metavar="FILE", help="write the report's figures here too")
+    report.add_argument(
+        "--against",
+        choices=("nuts", "importance"),
+        help="the reference (default: nuts; importance for a large logistic model)",
+    )
+    _add_fitting(command("fit", "Fit a model and save it."), "the model file to write")
+
+    predict = command("predict", "Write a saved model's prediction for each row of a file.")
+    predict.add_argument("model", metavar="MODEL", help="a file written by fit")
+    _add_files(predict, "the .csv, .tsv or .parquet file to write")
+    predict.add_argument(
+        "--missing",
+        choices=("raise", "blank"),
+        default="raise",
+        help="blank: give a row with a missing value an empty prediction",
+    )
+    predict.add_argument(
+        "--keep",
+        metavar="COLUMN",
+        action="append",
+        default=[],
+        help="copy this column to the output",
+    )
+    return top
+
+
+def _add_fitting(command: argparse.ArgumentParser, output: str) -> None:
+    reading = _add_files(command, output)
+    reading.add_argument(
+        "--categorical",
+        metavar="COLUMN",
+        action="append",
+        default=[],
+        help="read this column as text",
+    )
+    what = command.add_mutually_exclusive_group(required=True)
+    what.add_argument(
+        "--target", metavar="COLUMN", help="the label; all other columns are features"
+    )
+    what.add_argument("--formula", help="such as 'y ~ x + z'")
+    add = command.add_argument
+    add(
+        "--missing",
+        choices=("raise", "drop"),
+        default="raise",
+        help="drop: leave out and count incomplete rows",
+    )
+    add("--weights", metavar="COLUMN", help="how many times each row counts")
+    add(
+        "--event",
+        metavar="CLASS",
+        help="the class that coefficients speak of (default: the second)",
+    )
+    add("--model", choices=list(MODELS), default="logistic", help="default: logistic")
+    add(
+        "--method",
+        choices=[*METHODS, "bayes", "ml"],
+        help="default: laplace, or bayes for a generative model",
+    )
+    add("--link", choices=LINKS, help="of a logistic model (default: logit)")
+    add("--covariance", choices=list(FORMS), help="of a gaussian model (default: shared)")
+    add("--seed", type=int, default=0, help="fixes all random numbers (default: 0)")
+
+
+def _add_files(command: argparse.ArgumentParser, output: str) -> Any:
+    command.add_argument("data", metavar="DATA", help="a CSV, TSV, Parquet or Excel file")
+    command.add_argument("-o", "--output", metavar="FILE", required=True, help=output)
+    group = command.add_argument_group(
+        "reading DATA (each is worked out from the file if not given)"
+    )
+    group.add_argument("--separator", metavar="CHARACTER", help="between cells; 'tab' for a tab")
+    group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="a point or a comma")
+    group.add_argument("--encoding", help="such as utf-8 or cp1252")
+    group.add_argument(
+        "--header-line", type=int, metavar="N", help="the line with the column names"
+    )
+    group.add_argument("--sheet", metavar="NAME", help="of an Excel file")
+    group.add_argument(
+        "--na-values",
+        metavar="LIST",
+        help="the spellings of missing, with commas between; '' for empty cells alone",
+    )
+    return group

@@ -1,0 +1,162 @@
+"""What each command does. `notes` collects the remarks that have been shown so far."""
+
+import json
+import re
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayes_linclass import _checks
+from bayes_linclass._atomic import atomic_write, require_writable
+from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.data import frames
+from bayes_linclass.data.design import unique_names
+from bayes_linclass.data.files.reading import DataFile, ReadOptions, open_data
+from bayes_linclass.data.files.writing import write_table
+from bayes_linclass.data.formula import parse_formula
+from bayes_linclass.data.tables import DROP_THEM
+from bayes_linclass.models.bayesian_logistic import BayesianLogisticRegression
+from bayes_linclass.models.fisher import FisherDiscriminant
+from bayes_linclass.models.functions import fit_formula, load
+from bayes_linclass.models.gaussian import GaussianClassifier
+from bayes_linclass.models.least_squares import LeastSquaresClassifier
+from bayes_linclass.models.logistic import LogisticRegression
+from bayes_linclass.models.naive_bayes import NaiveBayes
+from bayes_linclass.models.perceptron import Perceptron
+
+MODELS = {
+    "logistic": BayesianLogisticRegression,
+    "gaussian": GaussianClassifier,
+    "naive-bayes": NaiveBayes,
+    "least-squares": LeastSquaresClassifier,
+    "fisher": FisherDiscriminant,
+    "perceptron": Perceptron,
+}
+# Past this many rows times coefficients NUTS takes minutes, and importance sampling is at its best.
+LARGE = 1_000_000
+
+
+def report(options: Namespace, notes: list[str]) -> None:
+    _require_outputs([options.data], [options.output, options.json])
+    estimator = _estimator(options)
+    if not hasattr(estimator, "validate") or options.method == "ml":
+        raise ValueError(
+            "A report checks a posterior, and this model has none. Use --model logistic, gaussian "
+            "or naive-bayes without --method ml, or use the fit command."
+        )
+    model = _fitted(estimator, options)
+    inference = model._inference
+    large = not inference.generative and inference.schema.n_rows * len(inference.names) > LARGE
+    check = model.validate(options.against or ("importance" if large else "nuts"))
+    check.reasons, check._notes = [in_flags(reason) for reason in check.reasons], list(notes)
+    check.to_html(options.output)
+    if options.json is not None:
+        with atomic_write(options.json) as stream:
+            stream.write(json.dumps(check.to_dict(), indent=1, allow_nan=False).encode())
+    print(f"{check}\nWrote {options.output}")
+
+
+def fit(options: Namespace, notes: list[str]) -> None:
+    _require_outputs([options.data], [options.output])
+    model = _fitted(_estimator(options), options)
+    model.save(options.output)
+    print(f"{in_flags(model.describe())}\nWrote {options.output}")
+
+
+def predict(options: Namespace, notes: list[str]) -> None:
+    _require_outputs([options.data, options.model], [options.output])
+    model, file = load(options.model), _opened(options)
+    schema, encoder = model._schema, model._schema.encoder
+    if not encoder.named:
+        raise ValueError(
+            "This model was fitted to columns without names. Refit it to a data frame."
+        )
+    textual = [name for name, levels in encoder.levels.items() if str in map(type, levels)]
+    known = {name: encoder.levels[name] for name in textual}
+    table, kept = _read(file, encoder.columns, known), frames.select(file.cells, options.keep)
+    complete = table if isinstance(model, NaiveBayes) else table.dropna()
+    if len(complete) < len(table) and options.missing == "raise":
+        raise frames.missing_values_error(table, "Fill them in, or pass --missing blank.")
+    if hasattr(model, "predict_table"):
+        result = model.predict_table(complete)
+    else:
+        result = pd.DataFrame({"class": model.predict(complete)}, index=complete.index)
+    result["class"] = result["class"].convert_dtypes()
+    result = pd.concat([result.reindex(table.index), kept], axis=1)
+    names = unique_names(list(result.columns))
+    first = len(names) - len(options.keep)
+    write_table(result.set_axis(names, axis=1)[names[first:] + names[:first]], options.output)
+    blank = len(table) - len(complete)
+    remark = f", {blank:,} of them blank for missing values" if blank else ""
+    print(schema.describe_classes())
+    print(f"Wrote {_checks.counted(len(table), 'row')} to {options.output}{remark}")
+
+
+def in_flags(text: str) -> str:
+    """Advice that names an argument of the Python interface, as it is given on the command line."""
+    text = text.replace(DROP_THEM, "Pass --missing drop to leave those rows out, or fill them in.")
+    return re.sub(r"(?<!, )\b(method|against|covariance|link)='(\w+)'", r"--\1 \2", text)
+
+
+def _estimator(options: Namespace) -> Any:
+    maximum_likelihood = options.model == "logistic" and options.method == "ml"
+    estimator = LogisticRegression() if maximum_likelihood else MODELS[options.model]()
+    given = {name: getattr(options, name) for name in ("event", "method", "link", "covariance")}
+    params = {name: value for name, value in given.items() if value is not None}
+    if maximum_likelihood:
+        del params["method"]
+    for name in params.keys() - estimator.get_params().keys():
+        raise ValueError(f"--{name} does not apply to --model {options.model}. Leave it out.")
+    if "random_state" in estimator.get_params():
+        params["random_state"] = _checks.count("--seed", options.seed, least=0)
+    estimator.set_params(**params)._check_parameters()
+    return estimator
+
+
+def _fitted(estimator: Any, options: Namespace) -> Any:
+    file, text = _opened(options), options.formula
+    if text is None:
+        text = f"{_quoted(options.target)} ~ ."
+    reserved = [] if options.weights is None else [options.weights]
+    used = [*parse_formula(text, file.columns, {}, reserved).aliases.values(), *reserved]
+    frames.select(file.cells, options.categorical)
+    table = _read(file, used, dict.fromkeys(options.categorical, ()))
+    # Columns that the formula only subtracts must still be there.
+    table = pd.concat([table, file.cells.drop(columns=table.columns)], axis=1)
+    return fit_formula(text, table, estimator, options.weights, options.missing, {}, {})
+
+
+def _quoted(name: str) -> str:
+    if name.isidentifier():
+        return name
+    return f'Q("{name}")' if "`" in name else f"`{name}`"
+
+
+def _opened(options: Namespace) -> DataFile:
+    separator = "\t" if options.separator in ("tab", r"\t") else options.separator
+    markers = (
+        None if options.na_values is None else [v.strip() for v in options.na_values.split(",")]
+    )
+    settings = options.decimal, options.encoding, options.header_line, options.sheet, markers
+    return open_data(options.data, ReadOptions(separator, *settings))
+
+
+def _read(file: DataFile, columns: list[str], as_text: dict[str, Any]) -> pd.DataFrame:
+    table = file.table(columns, as_text)
+    for note in file.notes:
+        warn(note, DataWarning)
+    return table
+
+
+def _require_outputs(inputs: list[str], outputs: list[str | None]) -> None:
+    taken = [Path(path).resolve() for path in inputs]
+    for path in outputs:
+        if path is not None:
+            require_writable(path)
+            if Path(path).resolve() in taken:
+                raise ValueError(
+                    f"{path} is named twice, and would be overwritten. Choose another name."
+                )
+            taken.append(Path(path).resolve())

@@ -1,0 +1,1 @@
+"""The estimators: each checks its arguments, calls a solver and holds the frozen result."""

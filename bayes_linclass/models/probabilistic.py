@@ -1,0 +1,58 @@
+"""Estimators that give probabilities."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass import _checks
+from bayes_linclass.data.new_rows import index_of
+from bayes_linclass.models.base import Classifier
+from bayes_linclass.solvers.rows import Array, RowSource
+from bayes_linclass.validation.decisions import decisions
+
+
+class ProbabilisticClassifier(Classifier):
+    def predict_proba(self, X: Any) -> Array:
+        """(n, K) probabilities, in the order of `classes_`."""
+        return as_probabilities(self._log_probabilities(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Their logarithms, exact even where a probability is too small for a float."""
+        return self._log_probabilities(X).T
+
+    def predict_table(self, X: Any, *, level: float = 0.95) -> pd.DataFrame:
+        """A frame with X's index: `class`, then `p_`, `lower_` and `upper_` for each class.
+
+        The intervals are left out where a maximum-likelihood model has none.
+        """
+        tails, logs = _checks.tails(level), self._log_probabilities(X)
+        ends = self._intervals(self._rows(X), tails)
+        columns = {"class": self.classes_[logs.argmax(axis=0)]}
+        for k, name in enumerate(self._schema.class_names):
+            columns[f"p_{name}"] = np.exp(logs[k])
+            if ends is not None:
+                columns[f"lower_{name}"], columns[f"upper_{name}"] = ends[:, k]
+        return pd.DataFrame(columns, index=index_of(X))
+
+    def decide(self, X: Any, loss: Any = None, *, reject_cost: float | None = None) -> pd.DataFrame:
+        """The `decision` of least `expected_loss` for each row (Bishop 1.5).
+
+        `loss[k][j]` is the cost of deciding class j when the truth is k; by default 1 for any
+        mistake. A row whose best decision costs more than `reject_cost` is `rejected`.
+        """
+        return decisions(self.predict_proba(X), self.classes_, loss, reject_cost, index_of(X))
+
+    @abstractmethod
+    def _log_probabilities(self, X: Any) -> Array: ...
+
+    @abstractmethod
+    def _intervals(self, rows: RowSource, tails: tuple[float, float]) -> Array | None: ...
+
+    def _scores(self, X: Any) -> Array:
+        return self._log_probabilities(X)
+
+
+def as_probabilities(logs: Array) -> Array:
+    return np.exp(logs, out=logs).T
