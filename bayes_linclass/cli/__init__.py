@@ -8,10 +8,18 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from bayes_linclass._warnings import (
+    AliasingWarning,
+    ConvergenceWarning,
+    DataWarning,
+    SeparationWarning,
+)
 from bayes_linclass.cli import commands
 from bayes_linclass.cli.arguments import parser
 
 BAD_INPUT, INTERRUPTED = 2, 130
+# Other libraries' warnings speak to programmers.
+REMARKS = (AliasingWarning, ConvergenceWarning, DataWarning, SeparationWarning)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,9 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     notes: list[str] = []
 
-    def note(message: Any, *details: Any, **more: Any) -> None:
+    def note(message: Any, category: Any, *details: Any, **more: Any) -> None:
         text = commands.in_flags(str(message))
-        if text not in notes:
+        if category in REMARKS and text not in notes:
             notes.append(text)
             print(f"note: {text}", file=sys.stderr)
 
@@ -32,9 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = note
-            warnings.filterwarnings(
-                "always", module="bayes_linclass|__main__", category=UserWarning
-            )
+            for category in REMARKS:
+                warnings.simplefilter("always", category)
             getattr(commands, options.command)(options, notes)
             sys.stdout.flush()
     except BrokenPipeError:

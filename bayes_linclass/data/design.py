@@ -103,6 +103,13 @@ class Schema:
     def require_saveable(self) -> None:
         formulas = [self.formula, getattr(self.encoder, "formula", None)]
         for formula in filter(None, formulas):
+            if formula.context or not all(map(ALIAS.fullmatch, formula.aliases)):
+                raise ValueError(
+                    "A saved formula may use only the listed transforms (docs/saving.md), not "
+                    f"{listing(formula.context or formula.aliases)}. Write a constant out; add a "
+                    "function's result to the data as a column; or use pickle for a file that "
+                    "only you will open."
+                )
             for expression in [*formula.factors, *formula.response]:
                 part = unlisted_part(expression)
                 if part is not None:

@@ -9,11 +9,13 @@ import pandas as pd
 from scipy import sparse
 
 from bayes_linclass import _limits
-from bayes_linclass._checks import plain
+from bayes_linclass._checks import counted, plain
 from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.frames import (
     as_frame,
+    as_numbers,
     codes_of,
+    is_numeric,
     levels_of,
     point_out_identifier,
     point_out_lookalikes,
@@ -50,7 +52,9 @@ class StateEncoder:
         require_width(frame.shape[1], len(self.levels), owner)
         frame = frame.set_axis(self.columns, axis=1)
         coded = in_order(
-            lambda name: codes_of(frame[name], self.levels[name]), self.columns, len(frame) > 50_000
+            lambda name: _states_in(frame[name], self.levels[name]),
+            self.columns,
+            len(frame) > 50_000,
         )
         return Rows(np.stack(list(coded)).T)
 
@@ -61,10 +65,31 @@ class StateEncoder:
         coded.sum_duplicates()
         for j, (name, levels) in enumerate(self.levels.items()):
             cut = slice(coded.indptr[j], coded.indptr[j + 1])
-            coded.data[cut] = codes_of(
+            coded.data[cut] = _states_in(
                 pd.Series(coded.data[cut], coded.indices[cut], name=name), levels
             )
         return Rows(coded.astype(np.int16).tocsr())
+
+
+def _fractional(levels: list[Any]) -> bool:
+    return any(isinstance(level, float) and level % 1 for level in levels)
+
+
+def _states_in(column: pd.Series, levels: list[Any]) -> np.ndarray:
+    """A new level is an error, except among measurements, where it takes the nearest state."""
+    if _fractional(levels) and is_numeric(column) and str not in map(type, levels):
+        values, ordered = as_numbers(column), np.sort(levels)
+        new = np.isfinite(values) & ~values.isin(ordered)
+        if new.any():
+            warn(
+                f"Column {column.name!r} has {counted(new.sum(), 'value')} not seen in training, "
+                "each taken as the nearest that was. Bin the column, or use "
+                "GaussianClassifier(covariance='diagonal').",
+                DataWarning,
+            )
+            nearest = ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values.fillna(0))]
+            column = values.mask(new, nearest)
+    return codes_of(column, levels)
 
 
 def state_frame(data: Any) -> pd.DataFrame:
@@ -117,7 +142,7 @@ def _states_of(column: pd.Series) -> list[Any]:
         raise ValueError(f"Column {column.name!r} is missing in every row. Leave it out.")
     if any(isinstance(level, float) and np.isinf(level) for level in levels):
         raise ValueError(f"Column {column.name!r} holds infinite values (inf). Correct them.")
-    if len(levels) > MANY_STATES and any(isinstance(v, float) and v % 1 for v in levels):
+    if len(levels) > MANY_STATES and _fractional(levels):
         warn(
             f"Column {column.name!r} looks continuous, and each of its {len(levels):,} values is "
             "taken as a state. Bin it, or use GaussianClassifier(covariance='diagonal').",

@@ -46,7 +46,7 @@ FUNCTIONS = {**TRANSFORMS, **EXTRA_FUNCTIONS}
 
 def unlisted_part(expression: str) -> str | None:
     """The first part of an expression that is not a column, a constant or a listed call."""
-    return _unlisted(ast.parse(expression, mode="eval"))
+    return "`" if "`" in expression else _unlisted(ast.parse(expression, mode="eval"))
 
 
 def _unlisted(node: ast.AST) -> str | None:
@@ -55,6 +55,9 @@ def _unlisted(node: ast.AST) -> str | None:
         return None if name in SAVEABLE_CALLS or name == "np.pi" or ALIAS.fullmatch(name) else name
     if not isinstance(node, _SAVEABLE_SYNTAX):
         return ast.unparse(node) or type(node).__name__
+    if isinstance(node, ast.Constant) and re.search(r"""['"\\]""", str(node.value)):
+        # formulaic pastes a call's source into quotes, from which such text could break out.
+        return ast.unparse(node)
     if isinstance(node, ast.Call) and ast.unparse(node.func) not in SAVEABLE_CALLS:
         return ast.unparse(node.func)
     if isinstance(node, ast.keyword) and (node.arg or "_").startswith("_"):

@@ -23,6 +23,7 @@ from bayes_linclass.solvers.objective import Objective, draw_predictors
 from bayes_linclass.solvers.posterior import Posterior
 from bayes_linclass.solvers.prior import Prior
 from bayes_linclass.solvers.rows import Array, RowSource
+from bayes_linclass.solvers.variational import variational_gaussian
 
 if TYPE_CHECKING:
     from bayes_linclass.mcmc.twin import Twin
@@ -149,11 +150,13 @@ class LogisticInference(Inference):
         known, objective = self.with_error(design), self.objective(design)
         if self.method == "ep":
             start = self.posterior
-        elif self.allows_ep(design) and not known.laplace_will_do(design):
-            start = fit_ep(objective, self.laplace, EP_SWEEPS).posterior
-        else:
+        elif known.laplace_will_do(design):
             shifted = self.laplace.location + known.laplace_error(design).shift
             start = replace(self.laplace, location=shifted)
+        elif self.allows_ep(design):
+            start = fit_ep(objective, self.laplace, EP_SWEEPS).posterior
+        else:
+            start = variational_gaussian(objective, self.laplace)
         sampler = ImportanceSampler(objective.log_joint, smooth_log_weights, rng)
         return sampler, sampler.start(start.location, start.factor)
 

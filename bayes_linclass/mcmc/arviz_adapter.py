@@ -12,6 +12,7 @@ import xarray as xr
 from bayes_linclass.solvers.rows import Array
 
 NEW_GENERATION = int(version("arviz").split(".")[0]) >= 1
+RANK_DRAWS = 1_000
 
 # A variable's dimensions and its values.
 Variables = Mapping[str, tuple[Sequence[str], Array]]
@@ -100,6 +101,8 @@ def bfmi(energy: Array) -> Array:
 
 def rank_figure(draws: Array, names: Sequence[str]) -> Any:
     """ArviZ's rank plot of (chain, draw, parameter) values, a panel for each."""
+    # On 1.x its envelope takes seconds for each thousand draws.
+    draws = draws[:, :: -(-draws.shape[1] // RANK_DRAWS)]
     variables = {f"p{j}": (["chain", "draw"], draws[..., j]) for j in range(len(names))}
     data, columns = container({"posterior": variables}, {}), min(len(names), 3)
     rows = -(-len(names) // columns)

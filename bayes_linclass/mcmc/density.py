@@ -99,18 +99,24 @@ def compiled_density(layout: Layout, family: Hashable) -> Density:
         arguments = [variable.type(name=variable.name) for variable in shared]
         outputs = graph_replace(outputs, dict(zip(shared, arguments, strict=True)))
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*(BLAS|Numba|Cannot cache).*")
+            warnings.filterwarnings("ignore", ".*(BLAS|Numba|Cannot cache|is faster on).*")
             function = compile_graph([flat, *arguments], outputs, mode="NUMBA")
+            # Numba compiles at the first call, which should not be on the sampler's thread.
+            function.vm.jit_fn(np.zeros(layout.size), *map(_value_of, shared))
         _compiled[family] = function.vm.jit_fn, [variable.name for variable in shared]
     kernel, names = _compiled[family]
     sources = {**model.dim_lengths, **model.named_vars}
-    data = [np.array(sources[name].get_value(borrow=True), order="C") for name in names]
+    data = [_value_of(sources[name]) for name in names]
 
     def density(point: Array) -> tuple[float, Array]:
         value, gradient = kernel(point, *data)
         return float(value), gradient
 
     return density
+
+
+def _value_of(variable: Any) -> Array:
+    return np.array(variable.get_value(borrow=True), order="C")
 
 
 def _graph(layout: Layout) -> tuple[Any, list[Any]]:

@@ -24,6 +24,7 @@ SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "report", "text.usetex": Fal
 
 def render(check: Any, record: dict[str, Any]) -> str:
     with mpl.rc_context(SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
         warnings.filterwarnings("ignore", "(Glyph|Matplotlib currently does not support)")
         figures = {name: _embedded(figure) for name, figure in _figures(check, record).items()}
     limits = {"panels": PANELS, "rank_panels": RANK_PANELS, "most": MOST_ROWS}

@@ -43,6 +43,11 @@ def fisher_projection(moments: ClassMoments) -> Projection:
     shares, vectors = np.linalg.eigh(whitener.T @ between @ whitener)
     leading = np.argsort(shares)[::-1][: len(moments.counts) - 1]
     directions = (whitener @ vectors[:, leading]).T
+    # Perfect directions tie. A vanishing ridge would put those of the widest margin first.
+    perfect = shares[leading] > 1 - 1e-9
+    directions[perfect] = (
+        np.linalg.eigh(directions[perfect] @ directions[perfect].T)[1].T @ directions[perfect]
+    )
     lower = directions @ (moments.means[-1] - moments.means[0]) < 0
     return Projection(np.where(lower[:, None], -directions, directions), shares[leading])
 

@@ -36,7 +36,9 @@ def find_mode(objective: Objective, max_iter: int) -> Ascent:
     """The mode, with the exact precision there. Many rows are first approached by a subsample."""
     with Progress("Finding the mode", "passes") as progress:
         start = _warm_start(objective, progress)
-        return newton(objective, start, max_iter, progress=progress)
+        # With few rows one more step is free, and makes the covariance exact to rounding too.
+        tolerance = STEP_TOLERANCE / (100 if objective.rows.n_rows < WARM_START_ROWS else 1)
+        return newton(objective, start, max_iter, tolerance, progress)
 
 
 def newton(

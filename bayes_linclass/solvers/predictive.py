@@ -46,11 +46,16 @@ def integrate(likelihood: Likelihood, mean: Array, covariance: Array) -> Array:
         rare = likelihood.log_mean_cdf(-np.abs(mean[0]), covariance[0, 0])[0]
         common = np.log1p(-np.exp(rare))
         return likelihood.by_class(*np.where(mean[0] > 0, [rare, common], [common, rare]))
+    return _log_average(likelihood, lattice_predictors(mean, covariance, LATTICE_POINTS))
+
+
+def lattice_predictors(mean: Array, covariance: Array, points: int) -> Array:
+    """(C, points, n) predictors that cover each row's Gaussian evenly."""
     variances, axes = np.linalg.eigh(covariance.transpose(2, 0, 1))
     # The symmetric root, unlike the eigenvectors, has no arbitrary signs.
     roots = (axes * np.sqrt(np.maximum(variances, 0.0))[:, None, :]) @ axes.swapaxes(1, 2)
-    offsets = (roots @ _normal_lattice(len(mean))).transpose(1, 2, 0)
-    return _log_average(likelihood, np.ascontiguousarray(mean[:, None] + offsets))
+    offsets = (roots @ _normal_lattice(len(mean), points)).transpose(1, 2, 0)
+    return np.ascontiguousarray(mean[:, None] + offsets)
 
 
 def intervals(
@@ -104,8 +109,8 @@ def _log_average(likelihood: Likelihood, predictor: Array) -> Array:
 
 
 @cache
-def _normal_lattice(dimension: int) -> Array:
+def _normal_lattice(dimension: int, size: int) -> Array:
     from scipy.stats import qmc
 
-    points = ndtri(qmc.Sobol(dimension, rng=0).random(LATTICE_POINTS // 2)).T
+    points = ndtri(qmc.Sobol(dimension, rng=0).random(size // 2)).T
     return np.concatenate([points, -points], axis=1)

@@ -1,5 +1,6 @@
 """From the cheapest posterior to the dearest: method="auto", and the cure that a verdict names."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +32,7 @@ def automatic(laplace: LogisticInference, design: Design) -> LogisticInference:
 
     if laplace.allows_ep(design):
         ep = methods.by_ep(laplace, design)
-        good, finding = _check_ep(ep, design)
+        good, finding = _check_ep(ep, design, Tolerances())
         trail.append(f"ep: {'kept' if good else 'passed over'}; {finding}.")
         if good:
             return replace(ep, trail=trail)
@@ -39,7 +40,7 @@ def automatic(laplace: LogisticInference, design: Design) -> LogisticInference:
 
     weighted = methods.by_importance(start, design)
     shape, ess = weighted.diagnostics["pareto_k"], weighted.diagnostics["ess"]
-    good = shape <= SAFE_K and ess >= SAFE_ESS
+    good = _weights_are_safe(weighted)
     finding = f"Pareto k is {shape:.2f} and the ESS {ess:,.0f} (limits {SAFE_K} and {SAFE_ESS:,})"
     trail.append(f"importance: {'kept' if good else 'passed over'}; {finding}.")
     if good:
@@ -54,11 +55,15 @@ def automatic(laplace: LogisticInference, design: Design) -> LogisticInference:
     return replace(sampled, trail=[*trail, f"nuts: kept; {finding}."])
 
 
-def _check_ep(ep: LogisticInference, design: Design) -> tuple[bool, str]:
+def _weights_are_safe(weighted: LogisticInference) -> bool:
+    return weighted.diagnostics["pareto_k"] <= SAFE_K and weighted.diagnostics["ess"] >= SAFE_ESS
+
+
+def _check_ep(ep: LogisticInference, design: Design, tolerances: Tolerances) -> tuple[bool, str]:
     if not ep.diagnostics["converged"]:
         return False, "it did not converge"
     references = importance_references(ep, design, None, ep.seed)
-    agreement = first_settled(ep, references, _most_uncertain(ep, design), Tolerances())
+    agreement = first_settled(ep, references, _most_uncertain(ep, design), tolerances)
     if agreement.reference.problems:
         return False, f"importance sampling could not check it: {agreement.reference.problems[0]}"
     mean, sd, probability = (
@@ -78,6 +83,20 @@ def _most_uncertain(inference: LogisticInference, design: Design) -> Rows:
     return rows.take(np.argsort(low - high)[:UNCERTAIN_ROWS])
 
 
+def _sound_alternatives(
+    inference: LogisticInference, design: Design, tolerances: Tolerances
+) -> Iterator[LogisticInference]:
+    """Each must pass its own check too: draws enough to condemn one fit may not clear another."""
+    if inference.method == "laplace" and inference.allows_ep(design):
+        ep = methods.by_ep(inference, design)
+        if _check_ep(ep, design, tolerances)[0]:
+            yield ep
+    if inference.method in ("laplace", "ep"):
+        weighted = methods.by_importance(inference, design)
+        if _weights_are_safe(weighted):
+            yield weighted
+
+
 def cure(agreement: Agreement, design: Design | None) -> str:
     """What to do about a fair or poor verdict. A method is named only after it has been tried."""
     inference = agreement.inference
@@ -95,14 +114,8 @@ def cure(agreement: Agreement, design: Design | None) -> str:
                 "The posterior will do; the probit formula does not. Use "
                 "predict_proba(X, method='quadrature'), which is good against the same draws."
             )
-    candidates = []
-    if inference.method == "laplace" and inference.allows_ep(design):
-        candidates.append(methods.by_ep)
-    if inference.method in ("laplace", "ep"):
-        candidates.append(methods.by_importance)
-    for method in candidates:
-        better = method(inference, design)
-        if better.diagnostics["converged"] and agreement.of_another(better).band.best == GOOD:
+    for better in _sound_alternatives(inference, design, agreement.tolerances):
+        if agreement.of_another(better).band.best == GOOD:
             return f"Refit with method={better.method!r}: against the same draws it is good."
     if inference.method == "nuts":
         return "Use a longer run from sample(draws=...) in place of the stored draws."

@@ -14,6 +14,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.inference.base import METHOD_NAMES, Inference, taken
 from bayes_linclass.inference.sampling import given_run
 from bayes_linclass.report.cards import Card, Displayed
+from bayes_linclass.report.templating import figure_text
 from bayes_linclass.solvers.rows import Rows, RowSource, spread_positions
 from bayes_linclass.validation import ladder, reference, sentences, tables
 from bayes_linclass.validation.agreement import Agreement, first_settled
@@ -115,13 +116,14 @@ class Validation(Displayed):
     def _card(self) -> Card:
         inference = self._agreement.inference
         notes = [inference.schema.describe_classes(), inference.schema.describe_rows()]
-        figures = ", ".join(
-            f"{name} {value:,}" if isinstance(value, int) else f"{name} {value:.4g}"
-            for name, value in self.diagnostics.items()
-        )
-        notes.append(f"Reference: {figures}.")
+        figures = (f"{name} {figure_text(value)}" for name, value in self.diagnostics.items())
+        notes.append(f"Reference: {', '.join(figures)}.")
         return Card(
-            f"Verdict: {self.verdict}", self.reasons, self.table[SHOWN], notes, self.verdict
+            f"Verdict: {self.verdict}",
+            self.reasons,
+            self.table[SHOWN].round(dict.fromkeys(SHOWN[2:], 3)),
+            notes,
+            self.verdict,
         )
 
 

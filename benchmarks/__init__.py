@@ -1,0 +1,1 @@
+"""This package and its peers, side by side in one run. See docs/benchmarks.md."""

@@ -1,0 +1,26 @@
+"""python -m benchmarks [PART ...]: print a table of ratios to peers, for all parts or those named."""
+
+import importlib
+import os
+import platform
+import sys
+from importlib.metadata import version
+
+PARTS = ("large", "small", "other_models", "sampling", "growth", "cluster")
+PEERS = ("scikit-learn", "glum", "statsmodels", "pymc", "nutpie", "bambi", "pymc-extras", "numpy")
+
+
+def main() -> None:
+    parts = sys.argv[1:] or PARTS
+    if not set(parts) <= set(PARTS):
+        sys.exit(f"Choose among: {' '.join(PARTS)}")
+    versions = ", ".join(f"{name} {version(name)}" for name in PEERS)
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {versions}\n")
+    print("| work | ours | against | result | target | met |\n|---|---|---|---|---|---|")
+    for part in parts:
+        for line in importlib.import_module(f"benchmarks.{part}").run():
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

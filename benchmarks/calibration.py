@@ -1,0 +1,100 @@
+"""python -m benchmarks.calibration [RUNS]: simulation-based calibration (Talts et al., 2018).
+
+Parameters are drawn from the prior and data from them. If a posterior is right, the true value's
+rank among its draws is uniform. Drawing is done with SciPy, apart from the package.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import stats
+
+import bayes_linclass as blc
+from bayes_linclass.solvers.class_moments import class_moments
+from bayes_linclass.solvers.rows import Rows
+from bayes_linclass.solvers.standardise import Standardiser
+from bayes_linclass.solvers.wishart import default_prior
+
+DRAWS, BINS = 99, 10
+LEVEL = 0.01
+
+# From a generator to the true values (P,) and the posterior's draws (DRAWS, P).
+Study = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
+
+
+def logistic(method: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """15 rows and 4 coefficients. The length of the vector shows what single ranks can miss."""
+    while True:
+        X, truth = rng.standard_normal((15, 3)), rng.normal(0, 2.5, 4)
+        y = truth[0] + X @ truth[1:] + rng.logistic(size=len(X)) > 0
+        # Discarding by the data alone leaves each posterior as it was.
+        if 0 < y.sum() < len(y):
+            break
+    prior = blc.GaussianPrior(cov=2.5**2)
+    model = blc.BayesianLogisticRegression(prior, method=method, random_state=rng).fit(X, y)
+    draws = model.to_arviz(DRAWS, 1)["posterior"]["w"].to_numpy()[0]
+    values = np.vstack([truth, draws])
+    values = np.column_stack([values, np.linalg.norm(values, axis=1)])
+    return values[0], values[1:]
+
+
+def gaussian(form: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """12 rows. The estimator scales its prior to the data, so this takes its solver under a fixed one."""
+    prior, labels = default_prior(form, 2, np.ones(2), 1.0), np.arange(12) % 2
+    if form == "diagonal":
+        spread = stats.invgamma(prior.degrees[0] / 2, scale=prior.scale / 2).rvs(random_state=rng)
+        covariances = spread[:, :, None] * np.eye(2)
+    else:
+        wishart = stats.invwishart(prior.degrees[0], prior.scale[0])
+        spread = np.array([wishart.rvs(random_state=rng) for _ in prior.scale])
+        covariances = np.broadcast_to(spread, (2, 2, 2))
+    means = np.array([rng.multivariate_normal([0, 0], c / prior.strength[0]) for c in covariances])
+    X = np.array([rng.multivariate_normal(means[k], covariances[k]) for k in labels])
+    units = Standardiser(np.zeros(2), np.ones(2), True)
+    moments = class_moments(replace(Rows(X), target=labels), units, 2, form)
+    drawn = prior.updated(moments).draw(DRAWS, rng)
+    draws = np.hstack([drawn.means.reshape(DRAWS, -1), drawn.covariances.reshape(DRAWS, -1)])
+    return np.append(means, spread), draws
+
+
+def naive_bayes(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """12 rows and two features of three states."""
+    table, labels = rng.dirichlet(np.ones(3), (2, 2)), np.arange(12) % 2
+    X = [[rng.choice(3, p=chances) for chances in table[k]] for k in labels]
+    model = blc.NaiveBayes(categories={0: range(3), 1: range(3)}, random_state=rng).fit(X, labels)
+    draws = model.to_arviz(DRAWS, 1)["posterior"]["state_probability"].to_numpy()
+    return table.ravel(), draws.reshape(DRAWS, -1)
+
+
+def uniformity(study: Study, runs: int, seed: int = 0) -> float:
+    """The smallest chi-squared p-value over the quantities, times their number."""
+    rng = np.random.default_rng(seed)
+    ranks = np.array(
+        [(draws < truth).sum(axis=0) for truth, draws in (study(rng) for _ in range(runs))]
+    )
+    counts = [np.bincount(column * BINS // (DRAWS + 1), minlength=BINS) for column in ranks.T]
+    return float(min(stats.chisquare(counts, axis=1).pvalue.min() * len(counts), 1.0))
+
+
+STUDIES: dict[str, Study] = {
+    **{f'logistic, "{method}"': partial(logistic, method) for method in ("auto", "laplace")},
+    **{
+        f"Gaussian, {form}": partial(gaussian, form) for form in ("shared", "per_class", "diagonal")
+    },
+    "naive Bayes": naive_bayes,
+}
+
+
+def main() -> None:
+    runs = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000
+    print("| posterior | p-value | ranks |\n|---|---|---|")
+    for name, study in STUDIES.items():
+        p = uniformity(study, runs)
+        print(f"| {name} | {p:.2g} | {'uniform' if p > LEVEL else '**not uniform**'} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
