@@ -1,6 +1,8 @@
 """Laplace fits of real, small tables, on the second call."""
 
+import io
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 
 import numpy as np
 import pymc_extras
@@ -23,7 +25,8 @@ def one(name: str) -> Iterator[str]:
     }
     times = {}
     for peer, fit in contenders.items():
-        times[peer], draws = timed(fit, 2)
+        with redirect_stdout(io.StringIO()):
+            times[peer], draws = timed(fit, 1)
         slopes = peers.slopes_in(draws, X)
         # They return a few hundred draws of the Gaussian, not its mean.
         require_agreement(f"{peer} on {name}", (slopes.mean(axis=(0, 1)) - mean) / sd, 0.25)

@@ -104,8 +104,24 @@ def state_frame(data: Any) -> pd.DataFrame:
     if values.dtype.kind == "U" and not isinstance(data, np.ndarray):
         values = np.asarray(data, dtype=object)
     if values.dtype.kind not in "OU" or values.ndim != 2:
-        values = as_matrix(values)
+        values = _compact(as_matrix(values))
     return pd.DataFrame(values, columns=positional_names(values.shape[1]), copy=False)
+
+
+def _compact(values: np.ndarray) -> np.ndarray:
+    """Small whole numbers as bytes, column by column, where they are many times faster to code."""
+
+    def narrowed(block: Rows) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            small = block.features.astype(np.uint8)
+        if not np.array_equal(small, block.features):
+            raise OverflowError
+        return np.ascontiguousarray(small.T)
+
+    try:
+        return values if values.dtype == bool else Rows(values).collect(narrowed).T
+    except OverflowError:
+        return values
 
 
 def learn_states(

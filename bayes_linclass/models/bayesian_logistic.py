@@ -1,6 +1,6 @@
 """Bayesian logistic regression (Bishop 4.5)."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,8 @@ from bayes_linclass.report.cards import Card
 from bayes_linclass.solvers import predictive
 from bayes_linclass.solvers.laplace import fit_laplace
 from bayes_linclass.solvers.likelihoods import likelihood_for
+from bayes_linclass.solvers.newton import WARM_START_ROWS
+from bayes_linclass.solvers.threads import borrowed_threads
 from bayes_linclass.solvers.objective import Objective
 from bayes_linclass.solvers.posterior import Posterior
 from bayes_linclass.solvers.prior import Prior
@@ -157,6 +159,12 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
             )
 
     def _solve(self, design: Design) -> LogisticInference:
+        # BLAS's own threads spin on after each small product, and would starve those over blocks.
+        with borrowed_threads() if design.schema.n_rows >= WARM_START_ROWS else nullcontext():
+            start = self._under_the_prior(design)
+            return self._improved(start if self.keep_data else start.with_error(design), design)
+
+    def _under_the_prior(self, design: Design) -> LogisticInference:
         standardiser, seed = design.standardiser, _checks.seed_from(self.random_state)
         prior, text = priors.resolve_prior(self.prior, design.schema, standardiser)
         if isinstance(self.prior_scale, str):
@@ -168,8 +176,7 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
             scale = float(self.prior_scale)
             text += "" if scale == 1 else f"; its sd is multiplied by {scale:.3g}"
         start = self._laplace(design, standardiser, prior.widened(scale), seed)
-        start = replace(start, prior_text=f"Prior: {text}.", prior_scale=scale)
-        return self._improved(start if self.keep_data else start.with_error(design), design)
+        return replace(start, prior_text=f"Prior: {text}.", prior_scale=scale)
 
     def _first_batch(self, design: Design) -> LogisticInference:
         return self._solve(design).with_error(design)

@@ -32,7 +32,8 @@ class Gaussians:
     def whitened(self, x: Array) -> Array:
         """(S, K, d, n) residuals of (n, d) rows."""
         if self.diagonal:
-            return (x.T - self.means[..., None]) * self.roots[..., None]
+            residuals = np.ascontiguousarray(x.T) - self.means[..., None]
+            return np.multiply(residuals, self.roots[..., None], out=residuals)
         return self.roots @ x.T - self.roots @ self.means[..., None]
 
     @cached_property

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import erfcx, expit, log_ndtr, ndtr
+from scipy.special import erfcx, log_ndtr, ndtr
 
 from bayes_linclass.solvers.logistic_normal import log_mean_sigmoid
-from bayes_linclass.solvers.rows import Array
+from bayes_linclass.solvers.rows import Array, Rows
 
 
 class Likelihood(ABC):
@@ -29,9 +29,21 @@ class Likelihood(ABC):
     def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
         """The log likelihood (n,) and its gradient (C, n)."""
 
+    def slope(self, predictor: Array, target: Array) -> Array:
+        """The gradient alone, which can be much cheaper, and is exact only to absolute rounding."""
+        return self.value_and_slope(predictor, target)[1]
+
     @abstractmethod
     def curvature(self, predictor: Array, target: Array) -> Array:
         """Minus the second derivatives, (C, C, n). Off the diagonal they are never positive."""
+
+    def derivatives(self, predictor: Array, target: Array) -> tuple[Array, Array, Array]:
+        """Value, slope and curvature together, for a link whose three share their work."""
+        return *self.value_and_slope(predictor, target), self.curvature(predictor, target)
+
+    def summed(self, predictor: Array, block: Rows) -> Array:
+        """The log likelihood of a block under each draw. May overwrite the (C, S, n) predictor."""
+        return self.log_likelihood(predictor, block.target).dot(block.frequencies)
 
     def expected_curvature(self, predictor: Array, target: Array) -> Array:
         """The Fisher information, which a canonical link makes equal to the curvature."""
@@ -74,20 +86,41 @@ class BinaryLikelihood(Likelihood):
 
 class Logit(BinaryLikelihood):
     def log_cdf(self, margin: Array) -> Array:
-        # In place, because importance sampling spends its time here.
         tail = np.abs(margin)
         np.log1p(np.exp(np.negative(tail, out=tail), out=tail), out=tail)
         return np.subtract(np.minimum(margin, 0.0), tail, out=tail)
 
     def probabilities(self, predictor: Array) -> Array:
-        event = expit(predictor[0])
+        event = _sigmoid(predictor[0])
         return self.by_class(1 - event, event)
 
     def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
+        return self.derivatives(predictor, target)[:2]
+
+    def derivatives(self, predictor: Array, target: Array) -> tuple[Array, Array, Array]:
         sign = self.signs(target)
         margin = predictor[0] * sign
-        value = self.log_cdf(margin)
-        return value, (sign * np.exp(value - margin))[None]
+        odds = np.exp(-np.abs(margin))
+        likelier = 1 / (1 + odds)
+        rarer = odds * likelier
+        value = np.minimum(margin, 0.0) + np.log(likelier)
+        slope = sign * np.where(margin > 0, rarer, likelier)
+        return value, slope[None], (rarer * likelier)[None, None]
+
+    def summed(self, predictor: Array, block: Rows) -> Array:
+        if block.weights is not None or block.n_rows > 1_000:
+            return super().summed(predictor, block)
+        # Importance sampling spends its time here. Up to 1,000 factors of at most 2 cannot
+        # overflow, so one logarithm serves the block.
+        margins = predictor[0].dot(self.signs(block.target))
+        size = np.abs(predictor[0], out=predictor[0])
+        shortfall = (margins - size.dot(block.frequencies)) / 2
+        factors = np.exp(np.negative(size, out=size), out=size)
+        factors += 1
+        return shortfall - np.log(factors.prod(axis=1))
+
+    def slope(self, predictor: Array, target: Array) -> Array:
+        return (target == self.event) - _sigmoid(predictor)
 
     def curvature(self, predictor: Array, target: Array) -> Array:
         odds = np.exp(-np.abs(predictor))
@@ -147,6 +180,17 @@ class Softmax(Likelihood):
     def log_probabilities(self, predictor: Array) -> Array:
         return log_normalise(np.concatenate([np.zeros_like(predictor[:1]), predictor]))
 
+    def probabilities(self, predictor: Array) -> Array:
+        odds = np.concatenate([np.zeros_like(predictor[:1]), predictor])
+        odds -= odds.max(axis=0)
+        np.exp(odds, out=odds)
+        odds /= odds.sum(axis=0)
+        return odds
+
+    def slope(self, predictor: Array, target: Array) -> Array:
+        observed = target == np.arange(1, len(predictor) + 1, dtype=target.dtype)[:, None]
+        return observed - self.probabilities(predictor)[1:]
+
     def log_likelihood(self, predictor: Array, target: Array) -> Array:
         return own_class(self.log_probabilities(predictor), target)
 
@@ -156,11 +200,13 @@ class Softmax(Likelihood):
         return own_class(log_p, target), observed - np.exp(log_p[1:])
 
     def curvature(self, predictor: Array, target: Array) -> Array:
-        log_p = self.log_probabilities(predictor)[1:]
-        p = np.exp(log_p)
+        every = self.probabilities(predictor)
+        p = every[1:]
         curvature = -p[:, None] * p
         diagonal = np.arange(len(p))
-        curvature[diagonal, diagonal] = -p * np.expm1(log_p)
+        # p (1 - p) as a sum over the rivals, which stays exact when p is all but one.
+        curvature[diagonal, diagonal] = 0.0
+        curvature[diagonal, diagonal] = p * every[0] - curvature.sum(axis=1)
         return curvature
 
     def skew(self, predictor: Array, target: Array, covariance: Array) -> Array:
@@ -204,6 +250,14 @@ def log_sum(logs: Array, axis: int = 0) -> Array:
 def log_normalise(logs: Array) -> Array:
     logs = logs - logs.max(axis=0)
     return logs - np.log(np.exp(logs).sum(axis=0))
+
+
+def _sigmoid(predictor: Array) -> Array:
+    """SciPy's `expit`, in half the time. An overflow gives the right limit."""
+    with np.errstate(over="ignore"):
+        odds_against = np.exp(-predictor)
+    odds_against += 1
+    return np.reciprocal(odds_against, out=odds_against)
 
 
 def _density_over_cdf(z: Array) -> Array:

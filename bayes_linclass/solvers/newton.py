@@ -121,22 +121,23 @@ def _quasi_newton(objective: Objective, point: Array, cholesky: Array, progress:
     It gives up at the first bad step, as when the subsample missed a rare category or event.
     Newton's method follows in any case, so this changes the time and never the answer.
     """
-    here = objective(point, False)
+    gradient = objective.gradient(point)
     history: list[tuple[Array, Array]] = []
     previous = np.inf
     for _ in range(40):
-        step = _two_loop(here.gradient, history, cholesky)
+        step = _two_loop(gradient, history, cholesky)
         size = np.abs(step).max()
         rate = size / previous if history else 1.0
         if size * min(2 * rate, 1.0) <= STEP_TOLERANCE:
             return point + step
-        there = objective(point + step, False)
+        ahead = objective.gradient(point + step)
         progress.advance()
-        change = here.gradient - there.gradient
-        if not improves(there.value, here.value, step @ here.gradient) or step @ change <= 0:
+        change = gradient - ahead
+        # On a parabola a step is uphill while the slope changes by less than twice itself.
+        if not 0 < step @ change < 1.9 * (step @ gradient):
             break
         history.append((step, change))
-        point, here, previous = point + step, there, size
+        point, gradient, previous = point + step, ahead, size
     return point
 
 

@@ -37,12 +37,15 @@ class Objective:
         def terms(block: Rows) -> Terms:
             basis = standardiser.at(block)
             predictor = predictors(basis, function, block)
-            value, slope = likelihood.value_and_slope(predictor, block.target)
-            first = block.weighted(value).sum(), basis.project(block.weighted(slope)).ravel()
-            if not with_precision:
-                return (*first, 0.0)
-            curvature = block.weighted(likelihood.curvature(predictor, block.target))
-            return (*first, block_gram(basis, curvature))
+            if with_precision:
+                value, slope, curvature = likelihood.derivatives(predictor, block.target)
+            else:
+                value, slope = likelihood.value_and_slope(predictor, block.target)
+            return (
+                block.weighted(value).sum(),
+                basis.project(block.weighted(slope)).ravel(),
+                block_gram(basis, block.weighted(curvature)) if with_precision else 0.0,
+            )
 
         value, gradient, precision = self.rows.sum(terms, self._width(with_precision))
         return Evaluation(
@@ -50,6 +53,17 @@ class Objective:
             gradient + self.prior.gradient(theta),
             precision + self.prior.precision if with_precision else None,
         )
+
+    def gradient(self, theta: Array) -> Array:
+        function, likelihood = self.standardiser.affine(theta), self.likelihood
+        standardiser = self.standardiser
+
+        def terms(block: Rows) -> Terms:
+            basis = standardiser.at(block)
+            slope = likelihood.slope(predictors(basis, function, block), block.target)
+            return (basis.project(block.weighted(slope)).ravel(),)
+
+        return self.rows.sum(terms)[0] + self.prior.gradient(theta)
 
     def information(self, theta: Array) -> Array:
         """The expected precision of the likelihood alone."""
@@ -88,8 +102,7 @@ def log_likelihood_along(
             ]
 
             def terms(block: Rows, functions: list = functions) -> Terms:
-                logs = (likelihood.log_likelihood(f(block), block.target) for f in functions)
-                return (np.concatenate([part @ block.frequencies for part in logs]),)
+                return (np.concatenate([likelihood.summed(f(block), block) for f in functions]),)
 
             values.append(rows.sum(terms, 4 * DRAWS_AT_ONCE * likelihood.n_predictors)[0])
             progress.advance(len(batch))

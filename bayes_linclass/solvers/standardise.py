@@ -91,7 +91,9 @@ class Basis:
         """`values @ Phi` for (R, n) values."""
         by = self.standardiser
         totals = values.sum(axis=1, keepdims=True)
-        slopes = (values @ self.shifted - totals * by.remainder) / by.scale
+        # Unlike `@`, `dot` lets other threads run during a product with so small a result.
+        products = values @ self.shifted if sparse.issparse(self.shifted) else values.dot(self.shifted)
+        slopes = (products - totals * by.remainder) / by.scale
         return np.concatenate([totals, slopes], axis=1) if by.intercept else slopes
 
     def gram(self, weights: Array) -> Array:
@@ -102,10 +104,10 @@ class Basis:
             inner = (scaled.T @ scaled).toarray()
         else:
             scaled = self.shifted * root[:, None]
-            inner = scaled.T @ scaled
+            inner = scaled.T.dot(scaled)
         gram = np.empty((by.size, by.size))
         if by.intercept:
-            total, sums = weights.sum(), root @ scaled
+            total, sums = weights.sum(), scaled.T.dot(root)
             correction = np.outer(by.remainder, sums - 0.5 * total * by.remainder)
             inner -= correction
             inner -= correction.T
@@ -134,7 +136,7 @@ def column_moments(rows: RowSource) -> tuple[Array, Array]:
                 squares = np.einsum("ij,ij->j", values, values)
             else:
                 squares = weights @ (values * values)
-            return weights.sum(), weights @ values, squares
+            return weights.sum(), values.T.dot(weights), squares
 
     with np.errstate(all="ignore"):
         total, first, second = rows.sum(sums)

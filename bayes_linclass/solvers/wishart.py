@@ -99,7 +99,8 @@ class NormalInverseWishart:
         z = z * np.where(own, stretch, 1.0)[:, :, None, :]
         distance = (z**2).sum(axis=2) + touched * stretch * (z * residual).sum(axis=2) ** 2 / kept
         strength = self.strength[:, None, None] - share * own
-        return self._log_t(distance, strength, self.degrees[:, None, None] - touched, np.log(kept))
+        log_shrink = np.log(kept).sum(axis=1, keepdims=True)
+        return self._log_t(distance, strength, self.degrees[:, None, None] - touched, log_shrink)
 
     def draw(self, size: int, rng: np.random.Generator) -> Gaussians:
         n_classes, d = self.location.shape
@@ -130,13 +131,15 @@ class NormalInverseWishart:
     def _log_t(
         self, distance: Array, strength: Array, degrees: Array, log_shrink: Array | float
     ) -> Array:
-        p = self.dimension
+        """(K, n), from (K, groups, n) squared distances, which it overwrites."""
+        p, groups = self.dimension, distance.shape[1]
         free = degrees - p + 1
         spread = (strength + 1) / (strength * free)
-        density = (
-            log_student_t(distance / spread, free, p) - p / 2 * np.log(spread) - log_shrink / 2
-        )
-        return density.sum(axis=1) + self._shape.log_root_diagonals[0].sum(axis=-1)[:, None]
+        peak = groups * (log_student_t(np.zeros(1), free, p) - p / 2 * np.log(spread))
+        distance /= spread * free
+        falls = np.log1p(distance, out=distance).sum(axis=1, keepdims=True) * (free + p) / 2
+        density = (peak - falls - log_shrink / 2)[:, 0]
+        return density + self._shape.log_root_diagonals[0].sum(axis=-1)[:, None]
 
 
 def default_prior(form: str, n_classes: int, variance: Array, scale: float) -> NormalInverseWishart:

@@ -8,6 +8,7 @@ import numpy as np
 from bayes_linclass.data.design import Design
 from bayes_linclass.inference import methods
 from bayes_linclass.inference.logistic import SMALL_MEAN_ERROR, SMALL_SD_ERROR, LogisticInference
+from bayes_linclass.solvers.laplace import LaplaceError
 from bayes_linclass.solvers.rows import Rows
 from bayes_linclass.validation.agreement import Agreement, first_settled
 from bayes_linclass.validation.reference import importance_references
@@ -17,6 +18,8 @@ UNCERTAIN_ROWS = 64
 # Stricter than the limit for a reference: one Pareto k is noisy, and NUTS is there to fall back on.
 SAFE_K = 0.6
 SAFE_ESS = 2_000
+# Laplace errors within which the expansion about the mode can vouch for EP, and its largest gap.
+NEAR_MEAN_ERROR, NEAR_SD_ERROR, NEAR_GAP = 0.35, 0.1, 0.03
 
 
 def automatic(laplace: LogisticInference, design: Design) -> LogisticInference:
@@ -32,7 +35,7 @@ def automatic(laplace: LogisticInference, design: Design) -> LogisticInference:
 
     if laplace.allows_ep(design):
         ep = methods.by_ep(laplace, design)
-        good, finding = _check_ep(ep, design, Tolerances())
+        good, finding = _confirmed_by_expansion(ep, error) or _check_ep(ep, design, Tolerances())
         trail.append(f"ep: {'kept' if good else 'passed over'}; {finding}.")
         if good:
             return replace(ep, trail=trail)
@@ -57,6 +60,17 @@ def automatic(laplace: LogisticInference, design: Design) -> LogisticInference:
 
 def _weights_are_safe(weighted: LogisticInference) -> bool:
     return weighted.diagnostics["pareto_k"] <= SAFE_K and weighted.diagnostics["ess"] >= SAFE_ESS
+
+
+def _confirmed_by_expansion(ep: LogisticInference, error: LaplaceError) -> tuple[bool, str] | None:
+    """Near a Gaussian, the mode plus its next-order shift is a second, independent answer."""
+    laplace, posterior = ep.laplace, ep.posterior
+    corrected = laplace.standardiser.to_raw(laplace.location + error.shift)
+    gap = np.abs((posterior.mean - corrected) / posterior.sd).max()
+    near = error.mean_error.max() <= NEAR_MEAN_ERROR and error.sd_error.max() <= NEAR_SD_ERROR
+    if not (ep.diagnostics["converged"] and near and gap <= NEAR_GAP):
+        return None
+    return True, f"the corrected Laplace means, an independent answer, agree within {gap:.3f} sd"
 
 
 def _check_ep(ep: LogisticInference, design: Design, tolerances: Tolerances) -> tuple[bool, str]:
