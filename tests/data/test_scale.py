@@ -1,0 +1,85 @@
+"""Sparse and Dask data give the in-memory answer, without becoming dense or whole."""
+
+import tracemalloc
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from distributed import Client
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
+
+import bayes_linclass as blc
+from bayes_linclass import _progress
+from tests import tables
+
+ESTIMATORS = [model for model in tables.every_estimator() if not isinstance(model, blc.Perceptron)]
+
+
+def peak_of(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_fit_makes_no_copy_of_x(dtype):
+    X, y = tables.simulated(600_000, 40)
+    X = (X + 100).astype(dtype)
+    assert peak_of(lambda: blc.BayesianLogisticRegression().fit(X, y)) < X.size * 8 / 4
+
+
+@pytest.mark.parametrize("model", [blc.BayesianLogisticRegression(), blc.GaussianClassifier("diagonal"), blc.NaiveBayes()], ids=repr)
+def test_sparse_input_stays_sparse(model, rng):
+    X = sparse.random_array((120_000, 300), density=0.01, format="csr", rng=0).ceil()
+    y = rng.integers(2, size=120_000)
+    assert peak_of(lambda: model.fit(X, y).predict_proba(X)) < 120_000 * 300 * 8 / 4
+
+
+@pytest.mark.parametrize("model", ESTIMATORS, ids=repr)
+def test_dask_arrays(model, rng):
+    (X, y), weights = tables.simulated(900, classes=3), rng.integers(0, 3, 900)
+    X = np.digitize(X, [0, 1]) if isinstance(model, blc.NaiveBayes) else X
+    lazy = da.from_array(X, chunks=(200, 2))
+    found = clone(model).fit(lazy, da.from_array(y, chunks=333), weights)
+    assert_allclose(tables.scores(found, lazy), tables.scores(model.fit(X, y, weights), X), atol=1e-8)
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+def test_dask_frames_with_a_formula(scheduler):
+    data = tables.table("penguins")
+    formula, lazy = "sex ~ species + np.log(body_mass_g) + C(year)", dd.from_pandas(data, npartitions=7)
+    with dask.config.set(scheduler=scheduler):
+        found, expected = (blc.fit(formula, each, missing="drop") for each in (lazy, data))
+        assert_allclose(found.posterior_.cov, expected.posterior_.cov, rtol=1e-8)
+        assert found.describe() == expected.describe()
+        check = found.validate("importance", draws=4000, random_state=0)
+        assert check.verdict == "fair" and "need the training rows in memory" in check.to_html()
+        with pytest.raises(ValueError, match="Dask"):
+            found.to_pymc()
+        with pytest.raises(ValueError, match="all rows at once"):
+            blc.fit("sex ~ scale(body_mass_g)", lazy, missing="drop")
+
+
+def test_a_distributed_cluster(tmp_path):
+    data = tables.mixed(30_000)
+    dd.from_pandas(data, npartitions=4).to_parquet(tmp_path)
+    with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None):
+        found = blc.fit("y ~ .", dd.read_parquet(tmp_path)).posterior_
+    expected = blc.fit("y ~ .", data).posterior_
+    assert_allclose(found.mean, expected.mean, atol=1e-8)
+    assert_allclose(found.sd, expected.sd, rtol=1e-8)
+
+
+def test_only_a_long_fit_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", np.inf)
+    tables.fitted("pima")
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    tables.fitted("pima")
+    assert "Finding the mode" in capsys.readouterr().err

@@ -1,0 +1,187 @@
+"""Each twin against its solver: the same log density, and the same posterior by NUTS."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import bayes_linclass as blc
+from bayes_linclass.mcmc.density import initial_layout, interpreted_density
+from tests import tables
+from tests.tables import UNIT, fitted, mcmc_moments, small_binary
+
+FORMS = ["shared", "per_class", "diagonal"]
+
+
+def flat_density(model):
+    layout = initial_layout(model)[0]
+    return layout, interpreted_density(layout)
+
+
+@pytest.mark.parametrize(
+    ("formula", "classes", "options"),
+    [
+        ("y ~ x + g", 2, {}),
+        ("y ~ x + offset(size)", 2, {"event": "no", "weights": "size"}),
+        ("y ~ 0 + x + size", 2, {"link": "probit", "prior": blc.GaussianPrior([1, 0], [[2, 1], [1, 3]])}),
+        ("y ~ x + g", 3, {"weights": "size"}),
+    ],
+)
+def test_a_logistic_twin_has_the_solvers_log_density(formula, classes, options, rng):
+    model = blc.fit(formula, tables.mixed(classes=classes), **options)
+    inference, density = model._inference, flat_density(model.to_pymc())[1]
+    standardiser = inference.laplace.standardiser
+    theta = rng.normal(0, 0.7, (5, len(inference.names)))
+    jacobian = np.linalg.slogdet(standardiser.to_raw(np.eye(theta.shape[1])))[1]
+    expected = inference.objective(model._design).log_joint(theta) - jacobian
+    assert_allclose([density(w)[0] for w in standardiser.to_raw(theta)], expected, rtol=1e-8)
+
+
+def test_the_probit_twin_is_finite_far_out():
+    density = flat_density(blc.fit("y ~ x", small_binary(), link="probit", prior=UNIT).to_pymc())[1]
+    signs = 2 * small_binary()["y"] - 1
+    expected = stats.norm.logcdf(signs * 3 * small_binary()["x"]).sum() + stats.norm.logpdf([0, 3]).sum()
+    assert density(np.array([0.0, 3.0]))[0] == pytest.approx(expected)
+
+
+def log_posterior(inference, draw):
+    """The exact posterior's log density in raw units, from SciPy's distributions."""
+    total = stats.dirichlet(inference.class_counts + 1).logpdf(draw["class_probability"])
+    posterior = inference.posterior
+    if "state_probability" in draw:
+        for start, size in zip(posterior.starts, posterior.sizes, strict=True):
+            cut = slice(start, start + size)
+            for counts, chances in zip(posterior.counts[:, cut], draw["state_probability"][:, cut], strict=True):
+                total += stats.dirichlet(counts).logpdf(chances)
+        return total
+    centre, scale = inference.standardiser.centre, inference.standardiser.scale
+    if posterior.diagonal:
+        total += stats.invgamma(posterior.degrees[:, None] / 2, scale=posterior.scale * scale**2 / 2).logpdf(draw["variance"]).sum()
+        covariances = draw["variance"][:, :, None] * np.eye(len(scale))
+    else:
+        covariances = draw["covariance"].reshape(posterior.scale.shape)
+        for degrees, matrix, value in zip(posterior.degrees, posterior.scale, covariances, strict=True):
+            total += stats.invwishart(degrees, matrix * np.outer(scale, scale)).logpdf(value)
+    for k, mean in enumerate(draw["mean"]):
+        covariance = covariances[k % len(covariances)] / posterior.strength[k]
+        total += stats.multivariate_normal(centre + scale * posterior.location[k], covariance).logpdf(mean)
+    return total
+
+
+def free_coordinates(inference, draws):
+    """The parameters, less the entries that the others determine."""
+    parts = [draws["class_probability"][:, 1:]]
+    if "state_probability" in draws:
+        parts.append(np.delete(draws["state_probability"], inference.states.starts, axis=-1))
+    elif "variance" in draws:
+        parts += [draws["mean"], draws["variance"]]
+    else:
+        parts += [draws["mean"], draws["covariance"][..., *np.triu_indices(draws["mean"].shape[-1])]]
+    return np.hstack([part.reshape(len(part), -1) for part in parts])
+
+
+@pytest.mark.parametrize("model", [*map(blc.GaussianClassifier, FORMS), blc.NaiveBayes(alpha=0.7)], ids=repr)
+def test_a_generative_twin_is_the_exact_posterior_times_the_evidence(model, rng):
+    data = tables.mixed(40, classes=3)
+    data.loc[3, "g"] = None
+    formula = "y ~ g + flag" if isinstance(model, blc.NaiveBayes) else "y ~ x + size"
+    model = blc.fit(formula, data, model=model, weights=rng.uniform(0.5, 2, 40))
+    inference, (layout, density) = model._inference, flat_density(model.to_pymc())
+    for point in rng.normal(0, 0.4, (3, layout.size)):
+        moves = 1e-5 * np.eye(layout.size)
+        values = layout.evaluate(list(inference.dims), np.vstack([point, point + moves, point - moves]))
+        draws = dict(zip(inference.dims, values, strict=True))
+        up, down = np.split(free_coordinates(inference, draws)[1:], 2)
+        jacobian = np.linalg.slogdet((up - down) / 2e-5)[1]
+        expected = model.log_evidence_ + log_posterior(inference, {n: v[0] for n, v in draws.items()})
+        # PyMC's simplex transform takes a Jacobian that is exact up to nothing but rounding.
+        assert density(point)[0] - jacobian == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["pima", "pima_probit", "menarche", "sonar", "womenlf_softmax"])
+def test_sample_agrees_with_stan(name):
+    draws = fitted(name).sample(1500, random_state=0)["posterior"]["w"].to_numpy()
+    mean, sd, their_error = mcmc_moments(name)
+    limit = 4 * np.hypot(their_error, 2_500**-0.5)
+    assert np.abs((draws.mean(axis=(0, 1)) - mean) / sd).max() < limit
+    assert np.abs(draws.std(axis=(0, 1)) / sd - 1).max() < limit
+
+
+@pytest.mark.parametrize("model", [*map(blc.GaussianClassifier, FORMS), blc.NaiveBayes()], ids=repr)
+def test_nuts_agrees_with_an_exact_posterior(model):
+    if isinstance(model, blc.NaiveBayes):
+        model = blc.fit("Class ~ V1 + V2 + V3", tables.table("votes"), model=model)
+    else:
+        model = blc.fit("species ~ petal_length + sepal_width", tables.table("iris"), model=model)
+    check = model.validate(random_state=0)
+    assert check.verdict == "good" and "Verdict: good" in check.to_html()
+    assert (check.table["mean_error"].abs() < 4.5 * check.table["mean_error_mcse"]).all()
+    assert ((check.table["sd_ratio"] - 1).abs() < 4.5 * check.table["sd_ratio_mcse"]).all()
+    assert check.correlations["error"].abs().max() < 0.08
+    assert set(model.to_arviz()["posterior"].data_vars) == set(check.reference["posterior"].data_vars)
+
+
+def test_student_t_classes_resist_an_outlier(rng):
+    x = np.concatenate([rng.normal(0, 1, 40), [60], rng.normal(4, 1, 40)])
+    model = blc.GaussianClassifier("diagonal").fit(x[:, None], np.arange(81) > 40)
+    draws = model.sample(student_t=4, random_state=0)
+    assert model.means_[0, 0] > 1.2 and abs(draws["posterior"]["mean"][..., 0, 0].mean()) < 0.4
+    assert model.predict_proba([[2.0], [4.0]], draws=draws)[0, 1] < 0.8 < model.predict_proba([[4.0]], draws=draws)[0, 1]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_student_t_twin_has_scipys_likelihood(form, rng):
+    X, y = tables.small_gaussian()
+    twin = blc.GaussianClassifier(form).fit(X, y).to_pymc(student_t=5)
+    layout = initial_layout(twin)[0]
+    point = rng.normal(0, 0.3, layout.size)
+    mean, spread = (v[0] for v in layout.evaluate(["mean", "variance" if form == "diagonal" else "covariance"], point[None]))
+    if form == "diagonal":
+        expected = stats.t(5, mean[y], np.sqrt(spread[y])).logpdf(X).sum()
+    else:
+        shapes = np.broadcast_to(spread, (3, 2, 2))
+        expected = sum(stats.multivariate_t(mean[k], shapes[k], df=5).logpdf(x) for x, k in zip(X, y, strict=True))
+    values = {v.name: part for v, part in zip(twin.value_vars, layout.split(point), strict=True)}
+    assert twin.compile_logp([twin["x"]], mode="FAST_COMPILE")(values) == pytest.approx(expected)
+
+
+def test_seeds_repeat_a_run_and_chains_differ():
+    model = fitted("pima")
+    for chains in (1, 3):
+        a, b, c = (model.sample(3000 // chains, chains, random_state=s)["posterior"]["w"].to_numpy() for s in (1, 1, 2))
+        assert np.array_equal(a, b) and not np.array_equal(a, c)
+    assert len(np.unique(a[:, 0, 0])) == 3
+
+
+def test_short_chains_warn():
+    with pytest.warns(blc.ConvergenceWarning, match="ESS"):
+        fitted("pima").sample(20, random_state=0)
+
+
+def test_the_twin_predicts_any_number_of_rows():
+    model = blc.fit("y ~ x", small_binary())
+    draws = model.to_arviz(20, 1)
+    with model.to_pymc():
+        for n in (3, 1):
+            pm.set_data({"X": np.c_[np.ones(n), np.arange(n)]})
+            options = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+            new = pm.sample_posterior_predictive(draws, predictions=True, **options)
+            assert new["predictions"]["y"].shape == (1, 20, n)
+
+
+def test_a_column_shaped_y_gives_the_same_twin():
+    data = small_binary()
+    with pytest.warns(UserWarning, match="column-vector"):
+        column = blc.BayesianLogisticRegression().fit(data[["x"]], data[["y"]])
+    a, b = (flat_density(m.to_pymc())[1](np.ones(2))[0] for m in (column, blc.fit("y ~ x", data)))
+    assert a == pytest.approx(b)
+
+
+def test_compiled_code_is_shared_but_data_is_not():
+    for name in ("wells", "penguins"):
+        draws = fitted(name).sample(random_state=0)["posterior"]["w"]
+        mean, sd, _ = mcmc_moments(name)
+        assert np.abs((draws.mean(["chain", "draw"]) - mean) / sd).max() < 0.1
+        assert pd.Index(draws["coefficient"]).equals(fitted(name).summary().index)

@@ -1,0 +1,44 @@
+"""python -m tests.storage.make_fixtures: write sample files of the current format, once.
+
+Files of a released format are never rewritten: they stand for the files that users have.
+"""
+
+import json
+import warnings
+from pathlib import Path
+
+import bayes_linclass as blc
+from bayes_linclass.storage.archive import FORMAT
+from tests import tables
+
+FORMULA = "y ~ bs(x, df=4) + scale(size) + g + poly(size, 2):flag"
+
+
+def main():
+    folder = Path(__file__).parent / f"format_{FORMAT}"
+    folder.mkdir()
+    two, three = tables.mixed(60), tables.mixed(60, classes=3)
+    two.to_csv(folder / "rows.csv", index=False)
+    prior = blc.GaussianPrior(mean={"x": 0.2}, cov={"x": 4.0})
+    models = {
+        "laplace": blc.fit(FORMULA, two, event="no", random_state=0),
+        "softmax": blc.fit("y ~ x + g", three, prior=prior, random_state=0),
+        "ep": blc.fit("y ~ x + offset(size)", two, method="ep", link="probit", random_state=0),
+        "importance": blc.fit("y ~ 0 + x", tables.mixed(2000), method="importance", random_state=0),
+        "matrix": blc.LogisticRegression(keep_path=True).fit(two[["x", "size"]], two["y"]),
+        "least_squares": blc.fit("y ~ .", three, model=blc.LeastSquaresClassifier()),
+        "fisher": blc.fit("y ~ .", two, model=blc.FisherDiscriminant()),
+        "perceptron": blc.fit("y ~ .", two, model=blc.Perceptron(max_iter=2, keep_path=True)),
+        "gaussian": blc.fit("y ~ x + size", three, model=blc.GaussianClassifier("per_class")),
+        "naive_bayes": blc.fit("y ~ g + flag", three, model=blc.NaiveBayes(class_prior=[0.2, 0.3, 0.5])),
+    }
+    expected = {}
+    for name, model in models.items():
+        model.save(folder / f"{name}.blc", include_data=name == "laplace")
+        expected[name] = tables.scores(model, two.head(5)).tolist()
+    (folder / "expected.json").write_text(json.dumps(expected))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    main()

@@ -1,0 +1,146 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import bayes_linclass as blc
+from bayes_linclass.validation.tolerances import GOOD, Errors
+from tests import tables
+from tests.tables import fitted
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("wells", "good"), ("pima", "fair"), ("sonar", "poor")])
+def test_verdicts_against_nuts(name, verdict):
+    model = fitted(name)
+    assert {model.validate(random_state=seed).verdict for seed in range(2)} == {verdict}
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("wells", "good"), ("pima", "fair"), ("iris_softmax", "poor")])
+def test_verdicts_against_importance_sampling(name, verdict):
+    model = fitted(name)
+    assert {model.validate("importance", random_state=seed).verdict for seed in range(10)} == {verdict}
+
+
+@pytest.mark.parametrize(("name", "cure"), [("pima", "ep"), ("iris_softmax", "importance")])
+def test_the_named_cure_works(name, cure):
+    assert f"method={cure!r}" in fitted(name).validate("importance", random_state=0).reasons[-1]
+    assert fitted(name, method=cure, random_state=0).validate(random_state=0).verdict == "good"
+
+
+@pytest.fixture
+def wells():
+    model = fitted("wells")
+    posterior = model.posterior_
+    noise = np.random.default_rng(0).multivariate_normal(0 * posterior.mean, posterior.cov, (4, 3000))
+    return model, posterior.mean, posterior.sd, noise
+
+
+def test_a_shifted_posterior_fails(wells):
+    model, mean, sd, noise = wells
+    assert model.validate(mean + noise).verdict == "good"
+    assert model.validate(mean + noise + [0, 0.2 * sd[1], 0, 0, 0]).coefficient_verdict == "fair"
+    check = model.validate(mean + noise + [0, 0.6 * sd[1], 0, 0, 0])
+    assert check.verdict == "poor" and "'arsenic'" in check.reasons[1]
+    assert check.table.loc["arsenic", "mean_error"] == pytest.approx(-0.6, abs=0.04)
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1.18, "fair"), (1.5, "poor"), (0.7, "poor")])
+def test_a_shrunken_or_swollen_posterior_fails(wells, factor, verdict):
+    model, mean, _, noise = wells
+    assert model.validate(mean + factor * noise).coefficient_verdict == verdict
+
+
+def test_unconverged_chains_give_no_verdict(wells):
+    model, mean, sd, noise = wells
+    apart = model.validate(mean + noise + np.arange(4)[:, None, None] * sd)
+    assert apart.verdict == "inconclusive" and "R-hat" in apart.reasons[1]
+    assert model.validate(draws=20, random_state=0).verdict == "inconclusive"
+    stuck = model.validate(np.ones((4, 100, 5)))
+    assert stuck.verdict == "inconclusive" and "Verdict: inconclusive" in stuck.to_html()
+
+
+def test_divergences_give_no_verdict():
+    model = fitted("wells")
+    draws = model.sample(random_state=0)
+    assert model.validate(draws).verdict == "good"
+    draws["sample_stats"]["diverging"][0, :3] = True
+    assert "3 transitions diverged" in model.validate(draws).reasons[1]
+
+
+def test_bad_importance_weights_give_no_verdict(rng):
+    model = blc.BayesianLogisticRegression().fit(rng.normal(size=(40, 150)), np.arange(40) % 3)
+    check = model.validate("importance", random_state=0)
+    assert check.verdict == "inconclusive" and "against='nuts'" in check.reasons[-1]
+
+
+def test_a_changed_conclusion_is_pointed_out(wells):
+    model, mean, sd, noise = wells
+    check = model.validate(mean + noise - [0, 0, 0, 0, sd[4]])
+    assert check.table["conclusion_changes"].tolist() == [False] * 4 + [True]
+    assert any("'association[T.yes]' covers zero" in reason for reason in check.reasons)
+
+
+def test_the_probit_formula_is_judged_apart():
+    model = blc.fit("y ~ x", tables.small_binary(), prior=tables.UNIT)
+    check = model.validate("importance", X={"x": [30]}, draws=200_000, random_state=0)
+    row = check.probabilities.iloc[0]
+    assert row["formula_error"] == pytest.approx(0.83878679 - 0.84558164, abs=1e-7)
+    assert row["posterior_error"] == pytest.approx(0.84558164 - 0.86680809, abs=4 * row["mcse"])
+
+
+def test_where_only_the_formula_errs_quadrature_is_the_cure():
+    far = {"arsenic": [150.0], "distance": [8000.0], "education": [0], "association": ["no"]}
+    check = fitted("wells").validate("importance", X=far, tolerances=blc.Tolerances(probability=(0.004, 0.03)), random_state=0)
+    assert check.coefficient_verdict == "good" and "quadrature" in check.reasons[-1]
+
+
+def test_monte_carlo_errors_match_the_spread_over_seeds():
+    model = fitted("pima")
+    checks = [model.validate("importance", draws=2000, random_state=seed) for seed in range(30)]
+    for column in ("mean_error", "sd_ratio", "reference_lower"):
+        values, errors = (np.array([c.table[name] for c in checks]) for name in (column, f"{column}_mcse"))
+        assert np.mean(values.std(axis=0) / errors.mean(axis=0)) == pytest.approx(1, abs=0.25)
+    values, errors = (np.array([c.probabilities[name] for c in checks]) for name in ("reference", "mcse"))
+    assert np.mean(values.std(axis=0) / errors.mean(axis=0)) == pytest.approx(1, abs=0.25)
+    values, errors = (np.array([c.correlations.sort_values(["first", "second"])[n] for c in checks]) for n in ("reference", "mcse"))
+    assert np.mean(values.std(axis=0) / errors.mean(axis=0)) == pytest.approx(1, abs=0.25)
+
+
+def test_the_largest_of_many_noisy_errors_does_not_condemn(rng):
+    noise = rng.normal(0, 0.04, 1_000)
+    assert np.abs(noise).max() > 0.1
+    band = Errors(noise, np.full(1_000, 0.04)).within((0.1, 0.35))
+    assert band.best == GOOD and not band.settled
+
+
+def test_a_close_call_draws_more_and_tolerances_are_the_users():
+    model = fitted("pima")
+    clear, close = (
+        model.validate("importance", tolerances=blc.Tolerances(mean=(limit, 0.9)), random_state=0)
+        for limit in (0.5, 0.21)
+    )
+    assert close.diagnostics["draws"] > clear.diagnostics["draws"]
+    assert clear.coefficient_verdict == "good"
+    with pytest.raises(ValueError, match="good <= fair"):
+        blc.Tolerances(mean=(0.5, 0.1))
+
+
+def test_draws_of_another_model_are_refused():
+    model = fitted("wells")
+    with pytest.raises(ValueError, match="another model"):
+        model.validate(fitted("penguins").to_arviz())
+    with pytest.raises(TypeError, match="posterior group"):
+        model.validate([1, 2])
+    with pytest.raises(ValueError, match="'nuts', 'importance'"):
+        model.validate("mcmc")
+
+
+def test_a_validation_is_plain_data():
+    check = fitted("penguins").validate("importance", random_state=3)
+    record = json.loads(json.dumps(check.to_dict(), allow_nan=False))
+    assert (record["seed"], record["model"]["event"], record["model"]["rows_dropped"]) == (3, "male", 11)
+    assert_allclose([row["mean_error"] for row in record["coefficients"]], check.table["mean_error"])
+    assert str(pickle.loads(pickle.dumps(check))) == str(check)
+    assert_allclose(check.reference["posterior"]["w"].mean(["chain", "draw"]), check.table["reference_mean"], rtol=0.05)
