@@ -88,36 +88,39 @@ def _compute(tasks: list[Any]) -> list[Any]:
     return list(dask.compute(*tasks))
 
 
-def _pieces(collection: Any) -> list[Any]:
+def _pieces(collection: Any, alone: bool = False) -> list[Any]:
     if not hasattr(collection, "chunks"):
-        return list(collection.to_delayed())
+        # Optimising merges a narrow frame's partitions, after which they match no other's.
+        return list(collection.to_delayed(optimize_graph=alone))
     if collection.ndim == 2 and collection.numblocks[1] > 1:
         collection = collection.rechunk({1: -1})
     return list(collection.to_delayed().ravel())
 
 
+def _lengths(collection: Any) -> list[int]:
+    if hasattr(collection, "chunks") and not np.isnan(collection.shape[0]):
+        return list(collection.chunks[0])
+    return _compute([dask.delayed(len)(piece) for piece in _pieces(collection)])
+
+
 def _aligned(column: Any, like: Any, name: str) -> list[Any]:
     """The pieces of a label or weight column that go with the partitions of the features."""
-    count = len(_pieces(like))
     if column is None:
-        return [None] * count
-    if not frames.is_dask(column) or len(_pieces(column)) != count or hasattr(column, "chunks"):
-        known = hasattr(like, "chunks") and not np.isnan(like.shape[0])
-        lengths = (
-            like.chunks[0] if known else _compute([dask.delayed(len)(p) for p in _pieces(like)])
-        )
-        if frames.is_dask(column):
-            if hasattr(column, "chunks"):
-                column = column[:].compute_chunk_sizes() if np.isnan(column.shape[0]) else column
-            else:
-                column = column.to_dask_array(lengths=True)
-        if len(column) != sum(lengths):
-            raise ValueError(f"X has {sum(lengths):,} rows and {name} has {len(column):,}.")
-        if not frames.is_dask(column):
-            cuts = np.split(np.asarray(column), np.cumsum(lengths)[:-1])
-            return [dask.delayed(cut, traverse=False) for cut in cuts]
-        column = column.rechunk({0: tuple(lengths)})
-    return _pieces(column)
+        return [None] * len(_pieces(like))
+    lazy = frames.is_dask(column)
+    if lazy and hasattr(column, "divisions") and column.divisions == getattr(like, "divisions", ()):
+        return _pieces(column)
+    wanted, given = _lengths(like), _lengths(column) if lazy else [len(column)]
+    if sum(wanted) != sum(given):
+        raise ValueError(f"X has {sum(wanted):,} rows and {name} has {sum(given):,}.")
+    pieces = _pieces(column) if lazy else [np.asarray(column)]
+    starts, ends, aligned = np.cumsum([0, *given[:-1]]), np.cumsum(wanted), []
+    for first, last in zip(ends - wanted, ends, strict=True):
+        inside = np.flatnonzero((starts <= last) & (starts + given >= first))
+        cuts = [(pieces[j], slice(max(first - starts[j], 0), last - starts[j])) for j in inside]
+        parts = [dask.delayed(np.asarray)(p)[cut] if lazy else p[cut] for p, cut in cuts]
+        aligned.append(dask.delayed(np.concatenate)(parts))
+    return aligned
 
 
 def rows_to_predict(data: Any, encode: Callable[[Any], Rows]) -> PartitionedRows:
@@ -138,7 +141,7 @@ def design_from_formula(
     columns = list(dict.fromkeys([*formula.aliases.values(), *[weights] * by_name]))
     if by_name and weights not in data.columns:
         raise frames.unknown_column(weights, data.columns)
-    pieces = _pieces(data[columns])
+    pieces = _pieces(data[columns], alone=by_name or weights is None)
     each = [weights] * len(pieces) if by_name else _aligned(weights, data, "weights")
     prepare = partial(table_from_formula, formula, missing=missing, discrete=needs.discrete)
     return _design(list(zip(pieces, each, strict=True)), prepare, needs, formula)

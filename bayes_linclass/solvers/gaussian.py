@@ -36,21 +36,28 @@ class Gaussians:
             return np.multiply(residuals, self.roots[..., None], out=residuals)
         return self.roots @ x.T - self.roots @ self.means[..., None]
 
+    def distances(self, x: Array) -> Array:
+        """(S, K, n) squared Mahalanobis distances."""
+        if self.diagonal or self.covariances.shape[1] > 1:
+            z = self.whitened(x)
+            return np.einsum("skdn,skdn->skn", z, z)
+        # One covariance whitens the rows once for all classes.
+        z, means = self.roots[:, 0] @ x.T, self.means @ self.roots[:, 0].swapaxes(1, 2)
+        squares = np.einsum("sdn,sdn->sn", z, z)[:, None] + (means**2).sum(axis=2, keepdims=True)
+        return np.maximum(squares - 2 * means @ z, 0.0)
+
     @cached_property
     def log_root_diagonals(self) -> Array:
         return np.log(self.roots if self.diagonal else self.roots.diagonal(0, -2, -1))
 
     def log_density(self, x: Array, student_t: float | None = None) -> Array:
         """(K, S, n). With `student_t` the covariances are scale matrices of that many degrees."""
-        z, d = self.whitened(x), x.shape[1]
-        if student_t is not None and self.diagonal:
-            kernel = log_student_t(z * z, student_t, 1).sum(axis=2)
+        if student_t is None:
+            kernel = -(self.distances(x) + x.shape[1] * np.log(2 * np.pi)) / 2
+        elif self.diagonal:
+            kernel = log_student_t(self.whitened(x) ** 2, student_t, 1).sum(axis=2)
         else:
-            distance = np.einsum("skdn,skdn->skn", z, z)
-            if student_t is None:
-                kernel = -(distance + d * np.log(2 * np.pi)) / 2
-            else:
-                kernel = log_student_t(distance, student_t, d)
+            kernel = log_student_t(self.distances(x), student_t, x.shape[1])
         return (kernel + self.log_root_diagonals.sum(axis=-1)[..., None]).swapaxes(0, 1)
 
     def draw(self, labels: Array, rng: np.random.Generator) -> Array:

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import expit, gammaln
+from scipy.special import expit
 
+from bayes_linclass.solvers.gaussian import log_student_t
 from bayes_linclass.solvers.likelihoods import log_sum
 from bayes_linclass.solvers.posterior import Posterior
 from bayes_linclass.solvers.rows import Array
@@ -18,6 +19,7 @@ LogJoint = Callable[[Array], Array]
 Smoother = Callable[[Array], tuple[Array, float]]
 
 PILOT_DRAWS = 2_000
+WIDE_EVERY, WIDE_DEGREES, WIDE_SCALE = 8, 4.0, 1.2
 MOST_DRAWS = 300_000
 DRAW_CELLS = 20_000_000
 K_LIMIT = 0.7
@@ -26,18 +28,24 @@ ESS_FLOOR = 400
 
 @dataclass(frozen=True, eq=False)
 class StudentT:
+    """With a share of much wider draws, which bound the weights where the posterior has a tail."""
+
     location: Array
     factor: Array
     degrees: float
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draws, in adjacent mirrored pairs, and their log density."""
-        dimension, degrees = len(self.location), self.degrees
-        half = rng.standard_normal((size // 2, dimension))
-        half /= np.sqrt(rng.chisquare(degrees, (size // 2, 1)) / degrees)
-        constant = gammaln((degrees + dimension) / 2) - gammaln(degrees / 2)
-        constant -= dimension / 2 * np.log(degrees * np.pi) + np.linalg.slogdet(self.factor)[1]
-        log_density = constant - (degrees + dimension) / 2 * np.log1p((half**2).sum(1) / degrees)
+        dimension, pairs = len(self.location), size // 2
+        wide = np.arange(pairs)[:, None] % WIDE_EVERY == 0
+        degrees = np.where(wide, WIDE_DEGREES, self.degrees)
+        half = rng.standard_normal((pairs, dimension)) / np.sqrt(rng.chisquare(degrees) / degrees)
+        half *= np.where(wide, WIDE_SCALE, 1.0)
+        squares = (half**2).sum(axis=1)
+        narrow = log_student_t(squares, self.degrees, dimension) + np.log1p(-1 / WIDE_EVERY)
+        broad = log_student_t(squares / WIDE_SCALE**2, WIDE_DEGREES, dimension)
+        broad -= dimension * np.log(WIDE_SCALE) + np.log(WIDE_EVERY)
+        log_density = np.logaddexp(narrow, broad) - np.linalg.slogdet(self.factor)[1]
         offsets = half @ self.factor.T
         mirrored = np.stack([offsets, -offsets], axis=1).reshape(-1, dimension)
         return self.location + mirrored, np.repeat(log_density, 2)

@@ -81,8 +81,11 @@ class NormalInverseWishart:
 
     def log_predictive(self, x: Array) -> Array:
         """(K, n) Student-t densities of (n, d) rows."""
-        z = self._grouped(self._shape.whitened(x)[0])
-        distance = np.einsum("kgpn,kgpn->kgn", z, z)
+        if self.diagonal:
+            distance = self._shape.whitened(x)[0]
+            np.square(distance, out=distance)
+        else:
+            distance = self._shape.distances(x)[0, :, None]
         return self._log_t(distance, self.strength[:, None, None], self.degrees[:, None, None], 0.0)
 
     def log_predictive_without(self, x: Array, target: Array, share: Array) -> Array:
@@ -136,8 +139,10 @@ class NormalInverseWishart:
         free = degrees - p + 1
         spread = (strength + 1) / (strength * free)
         peak = groups * (log_student_t(np.zeros(1), free, p) - p / 2 * np.log(spread))
-        distance /= spread * free
-        falls = np.log1p(distance, out=distance).sum(axis=1, keepdims=True) * (free + p) / 2
+        distance *= 1 / (spread * free)
+        # Twice as fast as log1p, and only the absolute error matters in a sum of logs.
+        distance += 1
+        falls = np.log(distance, out=distance).sum(axis=1, keepdims=True) * (free + p) / 2
         density = (peak - falls - log_shrink / 2)[:, 0]
         return density + self._shape.log_root_diagonals[0].sum(axis=-1)[:, None]
 

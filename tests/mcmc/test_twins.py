@@ -96,7 +96,6 @@ def test_a_generative_twin_is_the_exact_posterior_times_the_evidence(model, rng)
         up, down = np.split(free_coordinates(inference, draws)[1:], 2)
         jacobian = np.linalg.slogdet((up - down) / 2e-5)[1]
         expected = model.log_evidence_ + log_posterior(inference, {n: v[0] for n, v in draws.items()})
-        # PyMC's simplex transform takes a Jacobian that is exact up to nothing but rounding.
         assert density(point)[0] - jacobian == pytest.approx(expected, abs=1e-5)
 
 
