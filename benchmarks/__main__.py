@@ -1,4 +1,4 @@
-"""python -m benchmarks [PART ...]: print a table of ratios to peers, for all parts or those named."""
+"""python -m benchmarks [PART ...]: a table of ratios to peers, for all parts or those named."""
 
 import importlib
 import os

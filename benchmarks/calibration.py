@@ -42,7 +42,7 @@ def logistic(method: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndar
 
 
 def gaussian(form: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """12 rows. The estimator scales its prior to the data, so this takes its solver under a fixed one."""
+    """12 rows. The estimator scales its prior to the data, so this fixes one for its solver."""
     prior, labels = default_prior(form, 2, np.ones(2), 1.0), np.arange(12) % 2
     if form == "diagonal":
         spread = stats.invgamma(prior.degrees[0] / 2, scale=prior.scale / 2).rvs(random_state=rng)

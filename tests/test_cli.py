@@ -28,7 +28,15 @@ def run(line, *more):
 
 
 def test_the_main_job(folder, capsys):
-    assert run("report --missing drop -o report.html --json report.json", PENGUINS, "--formula", FORMULA) == 0
+    assert (
+        run(
+            "report --missing drop -o report.html --json report.json",
+            PENGUINS,
+            "--formula",
+            FORMULA,
+        )
+        == 0
+    )
     record = json.loads((folder / "report.json").read_text())
     assert record["verdict"] == "fair" and "--method ep" in capsys.readouterr().out
     means = [row["mean"] for row in record["coefficients"]]
@@ -40,7 +48,10 @@ def test_the_main_job(folder, capsys):
     ("flags", "model"),
     [
         ("", blc.BayesianLogisticRegression()),
-        ("--method ep --link probit --event no", blc.BayesianLogisticRegression(method="ep", link="probit")),
+        (
+            "--method ep --link probit --event no",
+            blc.BayesianLogisticRegression(method="ep", link="probit"),
+        ),
         ("--method ml", blc.LogisticRegression()),
         ("--model gaussian --covariance diagonal", blc.GaussianClassifier("diagonal")),
         ("--model fisher", blc.FisherDiscriminant()),
@@ -52,7 +63,10 @@ def test_fit_and_predict_match_the_python_interface(flags, model):
     assert run("predict model.blc data.csv -o out.csv --keep g") == 0
     data, found = tables.mixed(), pd.read_csv("out.csv")
     expected = blc.fit("y ~ .", data, model=model)
-    assert found["class"].tolist() == expected.predict(data).tolist() and found["g"].tolist() == data["g"].tolist()
+    assert (
+        found["class"].tolist() == expected.predict(data).tolist()
+        and found["g"].tolist() == data["g"].tolist()
+    )
     if hasattr(model, "predict_proba"):
         assert_allclose(found[["p_no", "p_yes"]], expected.predict_proba(data), atol=1e-7)
 
@@ -67,16 +81,36 @@ def test_predict_writes_one_row_for_each_row(capsys):
 
 
 def test_naive_bayes_keeps_rows_with_missing_features_and_levels_named_like_missing(folder):
-    (folder / "regions.csv").write_text("region,code,y\nNA,01,None\nEU,,Mild\nNA,02,Mild\nEU,01,None\n")
-    assert run("fit regions.csv --target y --model naive-bayes --categorical code -o m.blc --na-values", "") == 0
+    (folder / "regions.csv").write_text(
+        "region,code,y\nNA,01,None\nEU,,Mild\nNA,02,Mild\nEU,01,None\n"
+    )
+    assert (
+        run(
+            "fit regions.csv --target y --model naive-bayes --categorical code -o m.blc",
+            "--na-values",
+            "",
+        )
+        == 0
+    )
     assert run("predict m.blc regions.csv -o out.csv") == 0
-    assert blc.load("m.blc").state_probabilities_.index.tolist() == ["region = EU", "region = NA", "code = 01", "code = 02"]
+    assert blc.load("m.blc").state_probabilities_.index.tolist() == [
+        "region = EU",
+        "region = NA",
+        "code = 01",
+        "code = 02",
+    ]
     assert pd.read_csv("out.csv")["p_None"].notna().tolist() == [True] * 4
 
 
 def test_text_that_a_spreadsheet_would_run_stays_text(folder):
-    tables.mixed().replace({"no": "=1+1", "yes": "@sum"}).assign(note="-x()").to_csv("data.csv", index=False)
-    assert run("fit data.csv --formula y~x -o model.blc") == run("predict model.blc data.csv -o out.csv --keep note") == 0
+    tables.mixed().replace({"no": "=1+1", "yes": "@sum"}).assign(note="-x()").to_csv(
+        "data.csv", index=False
+    )
+    assert (
+        run("fit data.csv --formula y~x -o model.blc")
+        == run("predict model.blc data.csv -o out.csv --keep note")
+        == 0
+    )
     found = pd.read_csv("out.csv")
     assert set(found["class"]) == {"'=1+1", "'@sum"} and set(found["note"]) == {"'-x()"}
 
@@ -110,9 +144,9 @@ def test_bad_input_gets_one_message_and_status_2(line, cause, capsys, folder):
 
 def test_an_interrupt_leaves_no_partial_file(folder):
     (folder / "report.html").write_text("old")
-    command = [sys.executable, "-m", "bayes_linclass", "report", PENGUINS, "--target", "sex", "--missing", "drop"]
     tables.table("penguins").to_csv("data.csv", na_rep="NA", index=False)
-    command[4] = "data.csv"
+    command = [sys.executable, "-m", "bayes_linclass", "report", "data.csv", "--target", "sex"]
+    command += ["--missing", "drop"]
     process = subprocess.Popen([*command, "-o", "report.html"], stderr=subprocess.PIPE, text=True)
     assert "read as missing" in process.stderr.readline()
     process.send_signal(signal.SIGINT)

@@ -20,12 +20,15 @@ CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 def workspace(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "notebooks").mkdir()
+    monkeypatch.delenv("MPLBACKEND")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
 @pytest.mark.manual
-@pytest.mark.parametrize("page", [p for p in PAGES if CODE.search(p.read_text())], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if CODE.search(p.read_text())], ids=lambda p: p.name
+)
 def test_the_code_on_a_page_runs_without_our_warnings(page, workspace):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -38,7 +41,11 @@ def test_the_code_on_a_page_runs_without_our_warnings(page, workspace):
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
 def test_a_notebook_runs_and_is_stored_with_its_figures(path, workspace):
     def figures(notebook):
-        return sum("image/png" in out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", []))
+        return sum(
+            "image/png" in out.get("data", {})
+            for cell in notebook.cells
+            for out in cell.get("outputs", [])
+        )
 
     stored = figures(nbformat.read(path, 4))
     assert figures(run_notebooks.executed(path, workspace / "notebooks")) == stored > 0
@@ -51,7 +58,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_api_reference_is_that_of_the_docstrings():
-    assert (ROOT / "docs" / "api.md").read_text() == make_api.reference(), "Run python -m docs.make_api"
+    assert (ROOT / "docs" / "api.md").read_text() == make_api.reference(), (
+        "Run python -m docs.make_api"
+    )
 
 
 def test_nothing_is_public_by_accident():

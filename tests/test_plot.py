@@ -23,7 +23,11 @@ def ax():
 
 
 def contour_lines(ax, width):
-    sets = [c for c in ax.collections if hasattr(c, "levels") and not c.filled and c.get_linewidth()[0] == width]
+    sets = [
+        c
+        for c in ax.collections
+        if hasattr(c, "levels") and not c.filled and c.get_linewidth()[0] == width
+    ]
     return [np.vstack([path.vertices for path in each.get_paths()]) for each in sets]
 
 
@@ -41,7 +45,9 @@ def test_posterior_boundaries_through_a_pipeline_and_a_formula(ax):
     assert len(contour_lines(blc.plot.decision_regions(model, X, y, draws=7, ax=ax), 0.6)) == 7
     data = tables.table("penguins")
     model = blc.fit("species ~ bill_length_mm + bill_depth_mm", data, missing="drop")
-    assert blc.plot.decision_regions(model, data).get_legend_handles_labels()[1][-3:] == list(model.classes_)
+    assert blc.plot.decision_regions(model, data).get_legend_handles_labels()[1][-3:] == list(
+        model.classes_
+    )
     with pytest.raises(ValueError, match="2 numeric columns"):
         blc.plot.decision_regions(fitted("pima"), tables.table("pima"))
 
@@ -50,7 +56,9 @@ def test_posterior_boundaries_through_a_pipeline_and_a_formula(ax):
 def test_the_geometry_shows_the_signed_distance(event, ax):
     X, y = simulated(d=2)
     model = blc.LeastSquaresClassifier(event=event).fit(X, y)
-    foot, point = blc.plot.discriminant_geometry(model, X, y, point=[1, 2], ax=ax).lines[1].get_xydata()
+    foot, point = (
+        blc.plot.discriminant_geometry(model, X, y, point=[1, 2], ax=ax).lines[1].get_xydata()
+    )
     assert model.decision_function([foot]) == pytest.approx(0, abs=1e-12)
     assert f"{model.signed_distance([point])[0]:.3g}" in ax.lines[1].get_label()
 
@@ -69,22 +77,36 @@ def test_class_ellipses_hold_their_mass(ax):
     X, y = simulated(d=2)
     model = blc.GaussianClassifier("per_class").fit(X, y)
     offsets = blc.plot.class_densities(model, X, y, ax=ax).lines[1].get_xydata() - model.means_[0]
-    assert_allclose((offsets @ np.linalg.inv(model.covariances_[0]) * offsets).sum(axis=1), stats.chi2.ppf(0.95, 2))
+    assert_allclose(
+        (offsets @ np.linalg.inv(model.covariances_[0]) * offsets).sum(axis=1),
+        stats.chi2.ppf(0.95, 2),
+    )
     assert len(blc.plot.class_densities(model.fit(X[:, :1], y), X[:, :1], y).lines) == 2
 
 
 def test_convergence_paths(ax):
     X, y = simulated()
-    models = {s: blc.LogisticRegression(solver=s, keep_path=True).fit(X, y) for s in ("newton", "gradient")}
+    models = {
+        s: blc.LogisticRegression(solver=s, keep_path=True).fit(X, y)
+        for s in ("newton", "gradient")
+    }
     newton, gradient = blc.plot.convergence(models, ax=ax).lines
-    assert len(newton.get_xdata()) < len(gradient.get_xdata()) and newton.get_linestyle() != gradient.get_linestyle()
-    assert_allclose(blc.plot.convergence(models, plane=(1, 2)).lines[0].get_xydata()[-1], models["newton"].coef_[0, :2])
+    assert (
+        len(newton.get_xdata()) < len(gradient.get_xdata())
+        and newton.get_linestyle() != gradient.get_linestyle()
+    )
+    assert_allclose(
+        blc.plot.convergence(models, plane=(1, 2)).lines[0].get_xydata()[-1],
+        models["newton"].coef_[0, :2],
+    )
     perceptron = blc.Perceptron(max_iter=5).fit(X, y)
     assert_allclose(blc.plot.convergence(perceptron).lines[0].get_ydata(), perceptron.mistakes_)
 
 
 def test_a_density_with_its_approximation(ax):
-    x, height = blc.plot.laplace(blc.laplace(lambda z: 9 * np.log(z) - z, 1.0), ax=ax).lines[0].get_data()
+    x, height = (
+        blc.plot.laplace(blc.laplace(lambda z: 9 * np.log(z) - z, 1.0), ax=ax).lines[0].get_data()
+    )
     assert_allclose(height, stats.norm.pdf(x, 9, 3), rtol=1e-4)
     assert blc.plot.laplace(blc.laplace(lambda z: -z @ z, [1.0, 1.0])).get_ylabel() == "z[1]"
 
@@ -93,14 +115,25 @@ def test_coefficients_effects_and_the_probability_curve(ax):
     model, data = fitted("wells"), tables.table("wells")
     segments = blc.plot.coefficients(model, ax=ax).collections[0].get_segments()
     assert_allclose(np.array(segments)[:, :, 0], model.summary()[["lower", "upper"]][1:])
-    assert blc.plot.coefficients(model.marginal_effects()).get_yticklabels()[-1].get_text() == "association: yes vs no"
+    assert (
+        blc.plot.coefficients(model.marginal_effects()).get_yticklabels()[-1].get_text()
+        == "association: yes vs no"
+    )
     x, p = blc.plot.probability_curve(model, data, "arsenic").lines[0].get_data()
-    typical = {"arsenic": x, "distance": data["distance"].quantile(0.5, "lower"), "education": 5, "association": "no"}
+    typical = {
+        "arsenic": x,
+        "distance": data["distance"].quantile(0.5, "lower"),
+        "education": 5,
+        "association": "no",
+    }
     assert_allclose(p, model.predict_proba(typical)[:, 1])
 
 
 def test_approximations_over_the_reference(ax):
-    checks = {m: fitted("pima", method=m, random_state=0).validate("importance") for m in ("ep", "importance")}
+    checks = {
+        m: fitted("pima", method=m, random_state=0).validate("importance")
+        for m in ("ep", "importance")
+    }
     panels = blc.plot.marginals(checks, ["glu", "age"])
     assert [panel.get_title() for panel in panels] == ["glu", "age"]
     gaussian, sampled = (line.get_ydata() for line in panels[0].lines)
@@ -116,6 +149,9 @@ def test_approximations_over_the_reference(ax):
 def test_calibration_and_comparison(ax):
     models = {"full": fitted("pima"), "small": blc.fit("type ~ glu", tables.table("pima"))}
     result = models["full"].calibration()
-    assert_allclose(blc.plot.calibration(result, ax=ax).lines[1].get_xydata(), result.curve[["predicted", "observed"]])
+    assert_allclose(
+        blc.plot.calibration(result, ax=ax).lines[1].get_xydata(),
+        result.curve[["predicted", "observed"]],
+    )
     table = blc.compare(models)
     assert_allclose(blc.plot.comparison(table).lines[0].get_xdata(), table["elpd_diff"])

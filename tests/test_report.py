@@ -14,7 +14,13 @@ from tests import tables
 
 MARKUP = "<img src=x onerror=alert(1)>"
 MATHS = r"$\frac{$ 体重"
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +31,9 @@ def check():
 
 
 def test_the_page_in_a_browser(check, tmp_path):
-    browser_path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    browser_path = next(
+        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+    )
     if browser_path is None and not os.environ.get("REQUIRE_BROWSER"):
         pytest.skip("Chromium is not on the PATH.")
     check.to_html(tmp_path / "report.html")
@@ -38,7 +46,9 @@ def test_the_page_in_a_browser(check, tmp_path):
         page.goto((tmp_path / "report.html").as_uri())
         assert page.inner_text("body").startswith(f"Verdict: {check.verdict}")
         assert page.locator("#coefficients tbody th").all_inner_texts()[1:3] == [MARKUP, MATHS]
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+        assert (
+            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+        )
         assert page.evaluate("document.scripts.length") == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
         browser.close()
@@ -53,5 +63,7 @@ def test_names_stay_text_in_figures_and_notebooks(check):
 
 
 def test_a_seed_gives_the_same_page():
-    first, second = (tables.fitted("wells").validate("importance", random_state=1).to_html() for _ in range(2))
+    first, second = (
+        tables.fitted("wells").validate("importance", random_state=1).to_html() for _ in range(2)
+    )
     assert first == second and "Pareto k" in first

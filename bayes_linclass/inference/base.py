@@ -133,7 +133,7 @@ class Inference(ABC):
         return lambda block: np.exp(log_normalise(log_joint(block)))
 
     def log_average(self, rows: RowSource, draws: Draws, weights: Array) -> Array:
-        """(K, n): the weighted sum of the likelihood over draws. Normalised, it is the predictive."""
+        """(K, n): the likelihood summed over weighted draws; normalised, the predictive."""
         log_joint = self.log_joint_at(draws)
         log_weights = np.log(np.maximum(weights, np.finfo(np.float64).tiny))[:, None]
         return rows.collect(

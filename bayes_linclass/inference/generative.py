@@ -135,7 +135,7 @@ class GenerativeInference(Inference):
             with np.errstate(invalid="ignore"):
                 return log_normalise(self.density_predictive(block) + log_chance)
 
-        return rows.collect(predict, self.width)
+        return rows.collect(predict, self.width + len(self.schema.encoder.names))
 
     def log_joint_at(self, draws: Draws) -> AtDraws:
         density, log_chance = self.density_at(draws), np.log(self.chances_in(draws)).T[..., None]
@@ -152,7 +152,7 @@ class GenerativeInference(Inference):
                 chance = self.class_prior[:, None]
             return log_normalise(self.density_held_out(block) + np.log(chance))
 
-        logs = design.rows.collect(predict, self.width)
+        logs = design.rows.collect(predict, self.width + len(self.schema.encoder.names))
         return HeldOut(logs, np.zeros(logs.shape[1], dtype=bool), "an exact formula")
 
     def _chances(self, prior: bool) -> Dirichlets:

@@ -1,1 +1,1 @@
-"""The PyMC twins, their sampling and the ArviZ adapter. Importing a module here loads PyMC or ArviZ."""
+"""The PyMC twins, their sampling and the ArviZ adapter. Nothing else loads PyMC or ArviZ."""

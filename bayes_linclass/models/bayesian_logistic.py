@@ -25,12 +25,12 @@ from bayes_linclass.solvers import predictive
 from bayes_linclass.solvers.laplace import fit_laplace
 from bayes_linclass.solvers.likelihoods import likelihood_for
 from bayes_linclass.solvers.newton import WARM_START_ROWS
-from bayes_linclass.solvers.threads import borrowed_threads
 from bayes_linclass.solvers.objective import Objective
 from bayes_linclass.solvers.posterior import Posterior
 from bayes_linclass.solvers.prior import Prior
 from bayes_linclass.solvers.rows import Array
 from bayes_linclass.solvers.standardise import Standardiser
+from bayes_linclass.solvers.threads import borrowed_threads
 from bayes_linclass.validation.ladder import automatic
 
 METHODS = ("laplace", "ep", "importance", "nuts", "auto")
@@ -204,7 +204,7 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
         converged = fit.ascent.stop == "converged"
         if not converged:
             warn(
-                f"Newton's method did not converge: it stopped short of the mode ({fit.ascent.stop}) "
+                f"Newton's method did not converge: it stopped ({fit.ascent.stop}) "
                 f"after {fit.ascent.n_iter} steps. Raise max_iter, or use a narrower prior.",
                 ConvergenceWarning,
             )

@@ -20,7 +20,7 @@ class LaplaceApproximation(Displayed):
     ----------
     mean : the mode, as a vector.
     cov, precision, sd : `precision` is minus the Hessian of the log density there.
-    log_normaliser : the log of the density's integral (4.135); of a joint density, the log evidence.
+    log_normaliser : the log of its integral (4.135); for a joint density, the log evidence.
     names : of the variables.
     """
 

@@ -58,7 +58,7 @@ def fit_formula(
 ) -> Any:
     if model is not None and not isinstance(model, Classifier):
         raise TypeError(
-            f"model must be one of this package's estimators, such as blc.NaiveBayes(), not {model!r}."
+            f"model must be one of our estimators, such as blc.NaiveBayes(), not {model!r}."
         )
     estimator = (BayesianLogisticRegression() if model is None else clone(model)).set_params(
         **params

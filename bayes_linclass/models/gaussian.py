@@ -90,7 +90,7 @@ class GaussianClassifier(GenerativeClassifier, LinearClassifier):
         return as_probabilities(log_normalise(logs))
 
     def simulate(self, size: int, *, random_state: Seed = None) -> tuple[pd.DataFrame, Array]:
-        """New rows of the encoded columns and their labels, each from the predictive distribution."""
+        """New rows of the encoded columns and their labels, from the predictive distribution."""
         model, size = self._model, _checks.count("size", size)
         _limits.require(size * len(model.features), _limits.CELLS, "cells", "Ask for fewer rows.")
         values, codes = model.simulate(size, np.random.default_rng(_checks.seed_from(random_state)))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass import _checks
-from bayes_linclass.data.design import Design
+from bayes_linclass.data.design import Design, Schema
 from bayes_linclass.data.new_rows import index_of
 from bayes_linclass.inference.base import Inference
 from bayes_linclass.inference.generative import GenerativeInference
@@ -62,7 +62,7 @@ class GenerativeClassifier(BayesianClassifier):
     def _check_parameters(self) -> None:
         _checks.choice("method", self.method, ("bayes", "ml"))
 
-    def _common_fields(self, design: Design) -> tuple[Any, ...]:
+    def _common_fields(self, design: Design) -> tuple[Schema, int, str, Array | None]:
         chosen = _class_prior(self.class_prior, design.schema.classes)
         return design.schema, _checks.seed_from(self.random_state), self.method, chosen
 

@@ -33,7 +33,7 @@ class LeastSquaresClassifier(Discriminant):
         return self._fitted.rank
 
     def outputs(self, X: Any) -> Array:
-        """(n, K) fitted targets. They sum to one, but may leave [0, 1]: they are no probabilities."""
+        """(n, K) fitted targets. They sum to one, but are no probabilities and may leave [0, 1]."""
         return self._linear_scores(X).T
 
     def _solve(self, design: Design) -> LeastSquaresFit:

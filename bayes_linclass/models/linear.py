@@ -23,7 +23,7 @@ class Discriminants:
     weights: Array
 
     def reported(self, weights: Array) -> Array:
-        """(..., K, M) weights on the raw columns: with two classes, the event's less the other's."""
+        """(..., K, M) weights in raw units; with two classes, the event's less the other's."""
         if self.schema.event is not None:
             weights = np.diff(weights[..., self.schema.contrast_order, :], axis=-2)
         return self.standardiser.to_raw(weights)

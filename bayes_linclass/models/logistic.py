@@ -136,7 +136,7 @@ class LogisticRegression(ProbabilisticClassifier, LinearClassifier):
         return kept(self._fitted.losses)
 
     def summary(self, *, level: float = 0.95, odds_ratios: bool = False) -> pd.DataFrame:
-        """A row for each coefficient: `estimate`, `se`, Wald's `z` and `p_value`, and an interval."""
+        """A row for each coefficient: `estimate`, `se`, and Wald's `z`, `p_value`, interval."""
         fit, se = self._fitted, self.standard_errors_
         estimate = fit.estimate.mean
         lower, upper = np.where(np.isnan(se), np.nan, fit.estimate.quantiles(_checks.tails(level)))

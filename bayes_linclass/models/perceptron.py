@@ -27,16 +27,18 @@ class PerceptronRecord(Discriminants):
     def outcome(self) -> str:
         epochs = _checks.counted(len(self.mistakes), "epoch")
         if not self.training_errors:
-            return f"It converged in {epochs}, after {_checks.counted(self.mistakes.sum(), 'mistake')}."
+            mistakes = _checks.counted(self.mistakes.sum(), "mistake")
+            return f"It converged in {epochs}, after {mistakes}."
+        errors = _checks.counted(self.training_errors, "row")
         return (
             f"The perceptron did not converge in {epochs}: the classes may not be separable. It "
-            f"keeps its best weights, which misclassify {_checks.counted(self.training_errors, 'row')}. "
+            f"keeps its best weights, which misclassify {errors}. "
             "Raise max_iter, or use BayesianLogisticRegression."
         )
 
 
 class Perceptron(Discriminant):
-    """Rosenblatt's perceptron. If it cannot separate the classes it warns and keeps its best weights.
+    """Rosenblatt's perceptron. If it cannot separate the classes, it warns and keeps its best.
 
     Parameters
     ----------

@@ -35,7 +35,7 @@ class PosteriorClassifier(ProbabilisticClassifier):
             raise AttributeError(str(error)) from None
 
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:
-        """A row for each parameter: `mean`, `sd`, and the central interval's `lower` and `upper`."""
+        """A row for each parameter: `mean`, `sd`, and the interval's `lower` and `upper`."""
         inference = self._inference
         values = inference.marginals(_checks.tails(level)).T
         return self._labelled(
@@ -128,7 +128,7 @@ class PosteriorClassifier(ProbabilisticClassifier):
     def prior_predictive(
         self, X: Any = None, draws: int = 500, *, random_state: Seed = None
     ) -> Any:
-        """Draws from the prior, with the labels and probabilities they give, in ArviZ's container."""
+        """Draws from the prior, with their labels and probabilities, in ArviZ's container."""
         from bayes_linclass.inference import containers
 
         rows = self._training("prior_predictive() without X").rows if X is None else self._rows(X)
@@ -169,7 +169,10 @@ class PosteriorClassifier(ProbabilisticClassifier):
         return self._design
 
     def _seed(self, random_state: Seed) -> int:
-        return self._fitted.seed if random_state is None else _checks.seed_from(random_state)
+        """A call's own `random_state`; else the model's; else, with neither, a fresh one."""
+        if random_state is None and self.random_state is not None:
+            return self._fitted.seed
+        return _checks.seed_from(random_state)
 
     def _rng(self, random_state: Seed) -> np.random.Generator:
         return np.random.default_rng(self._seed(random_state))

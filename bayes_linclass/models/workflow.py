@@ -42,7 +42,7 @@ class BayesianClassifier(PosteriorClassifier):
         X : the rows whose probabilities are compared; by default the training rows. Of more than
             20,000, an even sample is taken.
         tolerances : the bands, if not the default `Tolerances()`.
-        draws : a fixed number (for NUTS, in each chain). By default, more until the verdict is clear.
+        draws : a fixed number (for NUTS, in each chain). By default, enough for a verdict.
         level : of the intervals that are compared.
         """
         inference, tolerances = self._inference, Tolerances() if tolerances is None else tolerances

@@ -30,8 +30,8 @@ class Inputs:
     def points(self, dimensions: tuple[int, ...]) -> Array:
         if self.frame.shape[1] not in dimensions:
             raise ValueError(
-                f"This figure needs a model of {' or '.join(map(str, dimensions))} numeric columns, "
-                f"and this one has {listing(self.frame.columns)}. Fit one to fewer."
+                f"This figure needs {' or '.join(map(str, dimensions))} numeric columns, "
+                f"and the model has {listing(self.frame.columns)}. Fit one to fewer."
             )
         return np.column_stack([frames.as_numbers(column) for _, column in self.frame.items()])
 

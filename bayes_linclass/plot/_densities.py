@@ -15,7 +15,7 @@ def class_densities(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None
     """A `GaussianClassifier`'s classes on one feature, or on two by their 50% and 95% contours."""
     inputs = inputs_of(model, X, y)
     points = inputs.points((1, 2))
-    if np.shape(getattr(model, "means_", None))[1:] != points.shape[1:]:
+    if np.shape(getattr(model, "means_", []))[1:] != points.shape[1:]:
         raise ValueError("This figure needs a GaussianClassifier on one or two plain columns.")
     ax, means, covariances = axes_for(ax), model.means_, model.covariances_
     if points.shape[1] == 1:

@@ -46,7 +46,7 @@ def probability_curve(
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """The probability along one column, with its band. Other columns are at their median or mode."""
+    """The probability along one column, with its band. Others are at their median or mode."""
     inputs = inputs_of(model, X, y)
     frame = inputs.frame
     column = frame.columns[column] if isinstance(column, int) else column

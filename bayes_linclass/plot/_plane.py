@@ -72,7 +72,7 @@ def discriminant_geometry(
     """
     inputs = inputs_of(model, X, y)
     points = inputs.points((2,))
-    if np.shape(getattr(model, "coef_", None)) != (1, 2) or not model.coef_.any():
+    if np.shape(getattr(model, "coef_", [])) != (1, 2) or not model.coef_.any():
         raise ValueError("This figure needs a linear boundary between two classes on two features.")
     # The signed distance is positive towards the second class, whichever is the event.
     scale = (2 * event_position(model) - 1) / np.linalg.norm(model.coef_)
@@ -102,7 +102,7 @@ def discriminant_geometry(
 def _leads(scores: Array) -> Array:
     """By how much each class is ahead of its nearest rival, on the grid."""
     second, first = np.sort(scores, axis=1)[:, -2:].T
-    return (scores.T - np.where(scores.T == first, second, first)).reshape(-1, GRID, GRID)
+    return (scores.T - np.where(first == scores.T, second, first)).reshape(-1, GRID, GRID)
 
 
 def _boundaries(ax: Axes, mesh: Any, scores: Array, **style: Any) -> None:

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import expit
 
 from bayes_linclass.solvers.gaussian import log_student_t
-from bayes_linclass.solvers.likelihoods import log_sum
+from bayes_linclass.solvers.likelihoods import log_normalise, log_sum
 from bayes_linclass.solvers.posterior import Posterior
 from bayes_linclass.solvers.rows import Array
 from bayes_linclass.solvers.standardise import Standardiser
@@ -129,6 +129,12 @@ class ImportanceSampler:
 
     def _weigh(self, proposal: StudentT, draws: Array, log_ratios: Array) -> ImportanceSample:
         log_weights, pareto_k = self.smooth(log_ratios)
+        raw = log_normalise(log_ratios)
+        if pareto_k > 0.5 and np.exp(2 * raw).sum() * len(raw) < 2:
+            # When most weights are all but equal, any few above them look like a heavy tail.
+            # Bounded noise spreads the bunch and leaves a true tail's shape as it is (Breiman).
+            noise = np.log(self.rng.uniform(0.5, 1.5, len(raw)))
+            log_weights, pareto_k = raw, self.smooth(log_ratios + noise)[1]
         return ImportanceSample(proposal, draws, log_ratios, np.exp(log_weights), pareto_k)
 
 

@@ -1,4 +1,4 @@
-"""Each likelihood, written once as a value and derivatives in the linear predictors (Bishop 4.3)."""
+"""Each likelihood, once, as a value and derivatives in the linear predictors (Bishop 4.3)."""
 
 from abc import ABC, abstractmethod
 

@@ -36,16 +36,14 @@ def find_mode(objective: Objective, max_iter: int) -> Ascent:
     """The mode, with the exact precision there. Many rows are first approached by a subsample."""
     with Progress("Finding the mode", "passes") as progress:
         start = _warm_start(objective, progress)
-        # With few rows one more step is free, and makes the covariance exact to rounding too.
-        tolerance = STEP_TOLERANCE / (100 if objective.rows.n_rows < WARM_START_ROWS else 1)
-        return newton(objective, start, max_iter, tolerance, progress)
+        return newton(objective, start, max_iter, progress=progress)
 
 
 def newton(
     objective: Objective,
     start: Array,
     max_iter: int,
-    tolerance: float = STEP_TOLERANCE,
+    tolerance: float | None = None,
     progress: Progress | None = None,
 ) -> Ascent:
     point, path, previous = start, [start], np.inf
@@ -58,7 +56,9 @@ def newton(
         decrement = float(step @ here.gradient)
         # With nearly dependent columns, rounding can keep the step above any tolerance.
         at_rounding = previous <= decrement < 1e-10
-        if at_rounding or np.abs(step).max() <= tolerance:
+        # Once steps are being taken, each squares the error, so more digits cost next to nothing.
+        limit = tolerance or (STEP_TOLERANCE if len(path) == 1 else STEP_TOLERANCE / 100)
+        if at_rounding or np.abs(step).max() <= limit:
             path.append(point + step)
             return Ascent(path[-1], here.value + decrement / 2, cholesky, "converged", path)
         if len(path) > max_iter:

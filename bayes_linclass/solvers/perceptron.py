@@ -36,7 +36,7 @@ def fit_perceptron(
 ) -> PerceptronFit:
     """On a mistake the row is added to its own class's weights and taken from the leader's."""
     weights = np.zeros((n_classes, standardiser.size))
-    best, fewest, mistakes, path = weights, np.inf, [], [weights[None].copy()]
+    best, fewest, mistakes, path = weights, np.inf, list[int](), [weights[None].copy()]
     with Progress("Perceptron", "epochs", max_iter) as progress:
         while len(mistakes) < max_iter and fewest > 0:
             if keep_path:

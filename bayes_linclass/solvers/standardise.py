@@ -92,7 +92,9 @@ class Basis:
         by = self.standardiser
         totals = values.sum(axis=1, keepdims=True)
         # Unlike `@`, `dot` lets other threads run during a product with so small a result.
-        products = values @ self.shifted if sparse.issparse(self.shifted) else values.dot(self.shifted)
+        products = (
+            values @ self.shifted if sparse.issparse(self.shifted) else values.dot(self.shifted)
+        )
         slopes = (products - totals * by.remainder) / by.scale
         return np.concatenate([totals, slopes], axis=1) if by.intercept else slopes
 

@@ -102,7 +102,7 @@ class NormalInverseWishart:
         z = z * np.where(own, stretch, 1.0)[:, :, None, :]
         distance = (z**2).sum(axis=2) + touched * stretch * (z * residual).sum(axis=2) ** 2 / kept
         strength = self.strength[:, None, None] - share * own
-        log_shrink = np.log(kept).sum(axis=1, keepdims=True)
+        log_shrink = np.log(kept).sum(axis=-2, keepdims=True)
         return self._log_t(distance, strength, self.degrees[:, None, None] - touched, log_shrink)
 
     def draw(self, size: int, rng: np.random.Generator) -> Gaussians:

@@ -2,6 +2,7 @@
 
 import os
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -141,6 +142,8 @@ def validate(
 ) -> Validation:
     if rows.n_rows == 0:
         raise ValueError("X has no rows, so there are no probabilities to check.")
+    # So that the one seed which a report states fixes all of its figures.
+    inference = replace(inference, seed=seed)
     references: Any
     if not isinstance(against, str):
         references = [reference.from_run("the given draws", given_run(inference, against), against)]

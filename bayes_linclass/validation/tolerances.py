@@ -82,7 +82,7 @@ class Errors(NamedTuple):
             # Written so that NaN is outside every band.
             return sum(not np.all((low <= errors) & (errors <= high)) for low, high in (good, fair))
 
-        # Any one of many errors may look too large by chance, but only the largest can be too small.
+        # Any of many errors may look too large by chance; only the largest can look too small.
         generous = stdtrit(BATCHES - 1, 1 - RISK / (2 * max(self.value.size, 1))) * self.mcse
         strict = stdtrit(BATCHES - 1, 1 - RISK) * self.mcse
         least = np.sign(self.value) * np.maximum(np.abs(self.value) - generous, 0.0)

@@ -53,7 +53,10 @@ SAVED = {
     "parquet": binary(CLEAN.to_parquet),
     "excel": binary(CLEAN.to_excel, index=False),
     "excel with a margin": binary(CLEAN.to_excel, index=False, startrow=2, startcol=1),
-    **{f"missing as {m}": text(na_rep=m).encode() for m in ("NA", "n/a", "NULL", "#N/A", "?", "-", ".", "None")},
+    **{
+        f"missing as {m}": text(na_rep=m).encode()
+        for m in ("NA", "n/a", "NULL", "#N/A", "?", "-", ".", "None")
+    },
 }
 
 
@@ -85,7 +88,10 @@ def test_a_real_category_is_not_lost_as_missing(tmp_path):
         (b"1.5,0\n2.5,1\n", "not column names"),
         (text().replace("-2.25", "oops").encode(), "line 3 has 'oops'"),
         (text().replace("3.0,", "3.0,7,").encode(), "Line 6 has 5 cells"),
-        (text().replace("Bern", '"Bern', 1).replace('"c; d"', "c").encode(), "line 4 is never closed"),
+        (
+            text().replace("Bern", '"Bern', 1).replace('"c; d"', "c").encode(),
+            "line 4 is never closed",
+        ),
         ((text() + text()).encode(), "Line 8 repeats the header"),
         (b"x;y\n1,234;a\n5,678;b\n", "--decimal"),
         (b"x,y\n10%,a\n20%,b\n", "plain number"),
@@ -106,7 +112,11 @@ def test_fuzzed_files_end_in_a_table_or_a_clear_error(tmp_path, rng):
         content = bytearray(originals[rng.integers(len(originals))])
         for _ in range(rng.integers(1, 5)):
             at = rng.integers(len(content) + 1)
-            insert = rng.bytes(1) if rng.random() < 0.3 else bytes(rng.choice(list(b',;\t"\n\r .-e19'), 2).tolist())
+            insert = (
+                rng.bytes(1)
+                if rng.random() < 0.3
+                else bytes(rng.choice(list(b',;\t"\n\r .-e19'), 2).tolist())
+            )
             content[at : at + rng.choice([0, 1, 2, 40])] = insert[: rng.integers(3)]
         try:
             outcomes.add(type(read(bytes(content), tmp_path)[0]))

@@ -34,7 +34,11 @@ def test_a_fit_makes_no_copy_of_x(dtype):
     assert peak_of(lambda: blc.BayesianLogisticRegression().fit(X, y)) < X.size * 8 / 4
 
 
-@pytest.mark.parametrize("model", [blc.BayesianLogisticRegression(), blc.GaussianClassifier("diagonal"), blc.NaiveBayes()], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [blc.BayesianLogisticRegression(), blc.GaussianClassifier("diagonal"), blc.NaiveBayes()],
+    ids=repr,
+)
 def test_sparse_input_stays_sparse(model, rng):
     X = sparse.random_array((120_000, 300), density=0.01, format="csr", rng=0).ceil()
     y = rng.integers(2, size=120_000)
@@ -47,13 +51,18 @@ def test_dask_arrays(model, rng):
     X = np.digitize(X, [0, 1]) if isinstance(model, blc.NaiveBayes) else X
     lazy = da.from_array(X, chunks=(200, 2))
     found = clone(model).fit(lazy, da.from_array(y, chunks=333), weights)
-    assert_allclose(tables.scores(found, lazy), tables.scores(model.fit(X, y, weights), X), atol=1e-8)
+    assert_allclose(
+        tables.scores(found, lazy), tables.scores(model.fit(X, y, weights), X), atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
 def test_dask_frames_with_a_formula(scheduler):
     data = tables.table("penguins")
-    formula, lazy = "sex ~ species + np.log(body_mass_g) + C(year)", dd.from_pandas(data, npartitions=7)
+    formula, lazy = (
+        "sex ~ species + np.log(body_mass_g) + C(year)",
+        dd.from_pandas(data, npartitions=7),
+    )
     with dask.config.set(scheduler=scheduler):
         found, expected = (blc.fit(formula, each, missing="drop") for each in (lazy, data))
         assert_allclose(found.posterior_.cov, expected.posterior_.cov, rtol=1e-8)

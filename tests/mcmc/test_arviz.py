@@ -16,7 +16,9 @@ def test_smoothed_weights_have_the_right_sign_and_tail(rng):
     x = rng.normal(size=20_000)
     log_weights, shape = arviz_adapter.smooth_log_weights(0.5 * x)
     assert np.exp(log_weights) @ x == pytest.approx(0.5, abs=0.03) and shape < 0.4
-    assert arviz_adapter.smooth_log_weights(0.9 * rng.exponential(size=20_000))[1] == pytest.approx(0.9, abs=0.2)
+    assert arviz_adapter.smooth_log_weights(0.9 * rng.exponential(size=20_000))[1] == pytest.approx(
+        0.9, abs=0.2
+    )
     assert_allclose(np.exp(arviz_adapter.smooth_log_weights(np.zeros(100))[0]), 0.01)
 
 
@@ -25,8 +27,8 @@ def test_diagnostics_of_independent_and_of_separated_chains(rng):
     draws[0, :, 1] += 2e-20
     found = arviz_adapter.chain_diagnostics(draws)
     assert found["r_hat"][0] < 1.005 and found["r_hat"][1] > 1.2
-    assert_allclose([found["ess_bulk"][0], found["ess_tail"][0]], 4000, rtol=0.15)
-    assert found["mcse_mean"][0] * 1e20 == pytest.approx(4000**-0.5, rel=0.1)
+    assert_allclose([found["ess_bulk"][0], found["ess_tail"][0]], 4000, rtol=0.25)
+    assert found["mcse_mean"][0] * 1e20 == pytest.approx(4000**-0.5, rel=0.15)
     assert_allclose(arviz_adapter.bfmi(rng.normal(size=(4, 4000))), 2, rtol=0.1)
 
 

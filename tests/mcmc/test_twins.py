@@ -25,7 +25,11 @@ def flat_density(model):
     [
         ("y ~ x + g", 2, {}),
         ("y ~ x + offset(size)", 2, {"event": "no", "weights": "size"}),
-        ("y ~ 0 + x + size", 2, {"link": "probit", "prior": blc.GaussianPrior([1, 0], [[2, 1], [1, 3]])}),
+        (
+            "y ~ 0 + x + size",
+            2,
+            {"link": "probit", "prior": blc.GaussianPrior([1, 0], [[2, 1], [1, 3]])},
+        ),
         ("y ~ x + g", 3, {"weights": "size"}),
     ],
 )
@@ -42,7 +46,9 @@ def test_a_logistic_twin_has_the_solvers_log_density(formula, classes, options, 
 def test_the_probit_twin_is_finite_far_out():
     density = flat_density(blc.fit("y ~ x", small_binary(), link="probit", prior=UNIT).to_pymc())[1]
     signs = 2 * small_binary()["y"] - 1
-    expected = stats.norm.logcdf(signs * 3 * small_binary()["x"]).sum() + stats.norm.logpdf([0, 3]).sum()
+    expected = (
+        stats.norm.logcdf(signs * 3 * small_binary()["x"]).sum() + stats.norm.logpdf([0, 3]).sum()
+    )
     assert density(np.array([0.0, 3.0]))[0] == pytest.approx(expected)
 
 
@@ -53,20 +59,30 @@ def log_posterior(inference, draw):
     if "state_probability" in draw:
         for start, size in zip(posterior.starts, posterior.sizes, strict=True):
             cut = slice(start, start + size)
-            for counts, chances in zip(posterior.counts[:, cut], draw["state_probability"][:, cut], strict=True):
+            for counts, chances in zip(
+                posterior.counts[:, cut], draw["state_probability"][:, cut], strict=True
+            ):
                 total += stats.dirichlet(counts).logpdf(chances)
         return total
     centre, scale = inference.standardiser.centre, inference.standardiser.scale
     if posterior.diagonal:
-        total += stats.invgamma(posterior.degrees[:, None] / 2, scale=posterior.scale * scale**2 / 2).logpdf(draw["variance"]).sum()
+        total += (
+            stats.invgamma(posterior.degrees[:, None] / 2, scale=posterior.scale * scale**2 / 2)
+            .logpdf(draw["variance"])
+            .sum()
+        )
         covariances = draw["variance"][:, :, None] * np.eye(len(scale))
     else:
         covariances = draw["covariance"].reshape(posterior.scale.shape)
-        for degrees, matrix, value in zip(posterior.degrees, posterior.scale, covariances, strict=True):
+        for degrees, matrix, value in zip(
+            posterior.degrees, posterior.scale, covariances, strict=True
+        ):
             total += stats.invwishart(degrees, matrix * np.outer(scale, scale)).logpdf(value)
     for k, mean in enumerate(draw["mean"]):
         covariance = covariances[k % len(covariances)] / posterior.strength[k]
-        total += stats.multivariate_normal(centre + scale * posterior.location[k], covariance).logpdf(mean)
+        total += stats.multivariate_normal(
+            centre + scale * posterior.location[k], covariance
+        ).logpdf(mean)
     return total
 
 
@@ -78,11 +94,16 @@ def free_coordinates(inference, draws):
     elif "variance" in draws:
         parts += [draws["mean"], draws["variance"]]
     else:
-        parts += [draws["mean"], draws["covariance"][..., *np.triu_indices(draws["mean"].shape[-1])]]
+        parts += [
+            draws["mean"],
+            draws["covariance"][..., *np.triu_indices(draws["mean"].shape[-1])],
+        ]
     return np.hstack([part.reshape(len(part), -1) for part in parts])
 
 
-@pytest.mark.parametrize("model", [*map(blc.GaussianClassifier, FORMS), blc.NaiveBayes(alpha=0.7)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [*map(blc.GaussianClassifier, FORMS), blc.NaiveBayes(alpha=0.7)], ids=repr
+)
 def test_a_generative_twin_is_the_exact_posterior_times_the_evidence(model, rng):
     data = tables.mixed(40, classes=3)
     data.loc[3, "g"] = None
@@ -91,11 +112,15 @@ def test_a_generative_twin_is_the_exact_posterior_times_the_evidence(model, rng)
     inference, (layout, density) = model._inference, flat_density(model.to_pymc())
     for point in rng.normal(0, 0.4, (3, layout.size)):
         moves = 1e-5 * np.eye(layout.size)
-        values = layout.evaluate(list(inference.dims), np.vstack([point, point + moves, point - moves]))
+        values = layout.evaluate(
+            list(inference.dims), np.vstack([point, point + moves, point - moves])
+        )
         draws = dict(zip(inference.dims, values, strict=True))
         up, down = np.split(free_coordinates(inference, draws)[1:], 2)
         jacobian = np.linalg.slogdet((up - down) / 2e-5)[1]
-        expected = model.log_evidence_ + log_posterior(inference, {n: v[0] for n, v in draws.items()})
+        expected = model.log_evidence_ + log_posterior(
+            inference, {n: v[0] for n, v in draws.items()}
+        )
         assert density(point)[0] - jacobian == pytest.approx(expected, abs=1e-5)
 
 
@@ -119,7 +144,9 @@ def test_nuts_agrees_with_an_exact_posterior(model):
     assert (check.table["mean_error"].abs() < 4.5 * check.table["mean_error_mcse"]).all()
     assert ((check.table["sd_ratio"] - 1).abs() < 4.5 * check.table["sd_ratio_mcse"]).all()
     assert check.correlations["error"].abs().max() < 0.08
-    assert set(model.to_arviz()["posterior"].data_vars) == set(check.reference["posterior"].data_vars)
+    assert set(model.to_arviz()["posterior"].data_vars) == set(
+        check.reference["posterior"].data_vars
+    )
 
 
 def test_student_t_classes_resist_an_outlier(rng):
@@ -127,7 +154,11 @@ def test_student_t_classes_resist_an_outlier(rng):
     model = blc.GaussianClassifier("diagonal").fit(x[:, None], np.arange(81) > 40)
     draws = model.sample(student_t=4, random_state=0)
     assert model.means_[0, 0] > 1.2 and abs(draws["posterior"]["mean"][..., 0, 0].mean()) < 0.4
-    assert model.predict_proba([[2.0], [4.0]], draws=draws)[0, 1] < 0.8 < model.predict_proba([[4.0]], draws=draws)[0, 1]
+    assert (
+        model.predict_proba([[2.0], [4.0]], draws=draws)[0, 1]
+        < 0.8
+        < model.predict_proba([[4.0]], draws=draws)[0, 1]
+    )
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -136,12 +167,20 @@ def test_the_student_t_twin_has_scipys_likelihood(form, rng):
     twin = blc.GaussianClassifier(form).fit(X, y).to_pymc(student_t=5)
     layout = initial_layout(twin)[0]
     point = rng.normal(0, 0.3, layout.size)
-    mean, spread = (v[0] for v in layout.evaluate(["mean", "variance" if form == "diagonal" else "covariance"], point[None]))
+    mean, spread = (
+        v[0]
+        for v in layout.evaluate(
+            ["mean", "variance" if form == "diagonal" else "covariance"], point[None]
+        )
+    )
     if form == "diagonal":
         expected = stats.t(5, mean[y], np.sqrt(spread[y])).logpdf(X).sum()
     else:
         shapes = np.broadcast_to(spread, (3, 2, 2))
-        expected = sum(stats.multivariate_t(mean[k], shapes[k], df=5).logpdf(x) for x, k in zip(X, y, strict=True))
+        expected = sum(
+            stats.multivariate_t(mean[k], shapes[k], df=5).logpdf(x)
+            for x, k in zip(X, y, strict=True)
+        )
     values = {v.name: part for v, part in zip(twin.value_vars, layout.split(point), strict=True)}
     assert twin.compile_logp([twin["x"]], mode="FAST_COMPILE")(values) == pytest.approx(expected)
 
@@ -149,7 +188,10 @@ def test_the_student_t_twin_has_scipys_likelihood(form, rng):
 def test_seeds_repeat_a_run_and_chains_differ():
     model = fitted("pima")
     for chains in (1, 3):
-        a, b, c = (model.sample(3000 // chains, chains, random_state=s)["posterior"]["w"].to_numpy() for s in (1, 1, 2))
+        a, b, c = (
+            model.sample(3000 // chains, chains, random_state=s)["posterior"]["w"].to_numpy()
+            for s in (1, 1, 2)
+        )
         assert np.array_equal(a, b) and not np.array_equal(a, c)
     assert len(np.unique(a[:, 0, 0])) == 3
 

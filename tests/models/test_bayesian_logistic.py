@@ -44,7 +44,11 @@ def test_the_small_case_under_a_unit_prior():
     precision = [[3.30271591, 12.20207552], [12.20207552, 83.67448272]]
     assert_allclose(np.linalg.inv(model.posterior_.cov), precision, rtol=1e-7)
     assert model.log_evidence_ == pytest.approx(-8.69257996)
-    for method, value in {"plugin": 0.99108565, "probit": 0.83878679, "quadrature": 0.84558164}.items():
+    for method, value in {
+        "plugin": 0.99108565,
+        "probit": 0.83878679,
+        "quadrature": 0.84558164,
+    }.items():
         assert model.predict_proba(at, method)[0, 1] == pytest.approx(value)
     assert model.predict_proba(at, "monte_carlo")[0, 1] == pytest.approx(0.84558164, abs=0.01)
 
@@ -179,6 +183,7 @@ def test_a_laplace_fit_imports_nothing_heavy():
         "data = {'x': [1, 2, 3, 4], 'g': list('abab'), 'y': [0, 1, 1, 0]}\n"
         "model = blc.fit('y ~ x + g', data)\n"
         "model.describe(), model.predict_table(data), model.loo(), model._repr_html_()\n"
-        "print([m for m in ('pymc', 'arviz', 'pytensor', 'matplotlib', 'numba') if m in sys.modules])"
+        "heavy = ('pymc', 'arviz', 'pytensor', 'matplotlib', 'numba')\n"
+        "print([name for name in heavy if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

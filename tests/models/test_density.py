@@ -13,7 +13,9 @@ from tests.tables import small_binary
 def test_a_gamma_density_gives_stirlings_formula(derivatives):
     given = [("gradient", lambda z: 9 / z - 1), ("hessian", lambda z: -9 / z**2)][:derivatives]
     found = blc.laplace(lambda z: 9 * math.log(z) - z, 0.5, **dict(given))
-    assert_allclose([found.mean[0], found.cov[0, 0], found.precision[0, 0]], [9, 9, 1 / 9], rtol=1e-6)
+    assert_allclose(
+        [found.mean[0], found.cov[0, 0], found.precision[0, 0]], [9, 9, 1 / 9], rtol=1e-6
+    )
     assert found.log_normaliser == pytest.approx(9 * np.log(9) - 9 + np.log(18 * np.pi) / 2)
 
 
@@ -57,7 +59,9 @@ def test_a_pymc_model_gives_the_exact_hessian():
     found = blc.laplace(model)
     assert found.names == ["a", "b"] and "Log normaliser -8.6926" in str(found)
     assert_allclose(found.mean, [-0.69335092, 0.18014966], rtol=1e-6)
-    assert_allclose(found.precision, [[3.30271591, 12.20207552], [12.20207552, 83.67448272]], rtol=1e-6)
+    assert_allclose(
+        found.precision, [[3.30271591, 12.20207552], [12.20207552, 83.67448272]], rtol=1e-6
+    )
 
 
 def test_a_bounded_pymc_variable_is_transformed_with_its_jacobian():

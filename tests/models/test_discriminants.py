@@ -17,7 +17,9 @@ def iris():
 def test_least_squares_agrees_with_r():
     data, rows = iris()
     model = blc.fit("species ~ .", data, model=blc.LeastSquaresClassifier())
-    assert_allclose(model.decision_function(rows), reference("iris_gaussian")["least_squares"], atol=1e-9)
+    assert_allclose(
+        model.decision_function(rows), reference("iris_gaussian")["least_squares"], atol=1e-9
+    )
     assert not hasattr(model, "predict_proba")
 
 
@@ -81,7 +83,9 @@ def test_the_perceptron_keeps_to_its_mistake_bound(seed):
 def test_one_epoch_is_rosenblatts_rule():
     X, y = simulated()
     ours = blc.Perceptron(max_iter=1, shuffle=False, standardize=False).fit(X, y)
-    assert_allclose(ours.coef_, linear_model.Perceptron(max_iter=1, shuffle=False, tol=None).fit(X, y).coef_)
+    assert_allclose(
+        ours.coef_, linear_model.Perceptron(max_iter=1, shuffle=False, tol=None).fit(X, y).coef_
+    )
 
 
 @pytest.mark.parametrize("standardize", [True, False])
@@ -102,7 +106,13 @@ def test_without_separability_the_perceptron_warns_and_keeps_its_best():
 @pytest.mark.parametrize("event", [0, 1])
 @pytest.mark.parametrize(
     "kind",
-    [blc.LeastSquaresClassifier, blc.FisherDiscriminant, blc.LogisticRegression, blc.BayesianLogisticRegression, blc.GaussianClassifier],
+    [
+        blc.LeastSquaresClassifier,
+        blc.FisherDiscriminant,
+        blc.LogisticRegression,
+        blc.BayesianLogisticRegression,
+        blc.GaussianClassifier,
+    ],
 )
 def test_a_step_of_the_signed_distance_reaches_the_boundary(kind, event):
     X, y = simulated()

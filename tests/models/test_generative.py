@@ -64,7 +64,10 @@ def test_shared_maximum_likelihood_names_a_perfect_feature():
 @pytest.mark.parametrize("form", FORMS)
 def test_evidence_and_leave_one_out_follow_from_the_predictive(form):
     X, y = small_gaussian()
-    prior, units = wishart.default_prior(form, 3, np.ones(2), 1.0), Standardiser(np.zeros(2), np.ones(2), True)
+    prior, units = (
+        wishart.default_prior(form, 3, np.ones(2), 1.0),
+        Standardiser(np.zeros(2), np.ones(2), True),
+    )
 
     def moments(kept):
         return class_moments(Rows(X, y, 1.0 * kept), units, 3, form)
@@ -94,7 +97,9 @@ def test_the_summary_matches_draws(model):
     model.fit(np.digitize(X, [0, 1]) if isinstance(model, NaiveBayes) else 5 + 3 * X, y)
     inference, summary = model._inference, model.summary(level=0.8)
     draws = inference.flatten(inference.draw(40_000, np.random.default_rng(0)))
-    found = np.transpose([draws.mean(axis=0), draws.std(axis=0), *np.quantile(draws, [0.1, 0.9], axis=0)])
+    found = np.transpose(
+        [draws.mean(axis=0), draws.std(axis=0), *np.quantile(draws, [0.1, 0.9], axis=0)]
+    )
     assert_allclose((found - summary).div(summary["sd"], axis=0), 0, atol=0.05)
 
 
@@ -115,13 +120,17 @@ def test_class_priors_move_only_the_bias_without_a_refit(method):
 @pytest.mark.parametrize("method", ["ml", "bayes"])
 @pytest.mark.parametrize("form", FORMS)
 def test_simulated_rows_give_the_model_back(form, method):
-    model = blc.fit("species ~ .", tables.table("iris"), model=GaussianClassifier(form, method=method))
+    model = blc.fit(
+        "species ~ .", tables.table("iris"), model=GaussianClassifier(form, method=method)
+    )
     again = GaussianClassifier(form, method="ml").fit(*model.simulate(60_000, random_state=0))
     assert_allclose(again.means_, model.means_, atol=0.02)
     assert_allclose(again.covariances_, model.covariances_, rtol=0.06, atol=0.005)
 
 
-@pytest.mark.parametrize("model", [*map(GaussianClassifier, FORMS), GaussianClassifier(method="ml"), NaiveBayes()])
+@pytest.mark.parametrize(
+    "model", [*map(GaussianClassifier, FORMS), GaussianClassifier(method="ml"), NaiveBayes()]
+)
 def test_batches_lose_nothing(model):
     X, y = simulated(90, classes=3)
     X = np.digitize(X, [0, 1]) if isinstance(model, NaiveBayes) else X + 100
@@ -132,7 +141,9 @@ def test_batches_lose_nothing(model):
     assert batched.describe() == model.describe()
 
 
-@pytest.mark.parametrize(("model", "name"), [(GaussianClassifier("per_class"), "prior_scale"), (NaiveBayes(), "alpha")])
+@pytest.mark.parametrize(
+    ("model", "name"), [(GaussianClassifier("per_class"), "prior_scale"), (NaiveBayes(), "alpha")]
+)
 def test_a_scale_chosen_by_evidence_beats_its_neighbours(model, name):
     formula, data = ("Class ~ .", "votes") if name == "alpha" else ("species ~ .", "iris")
 
@@ -140,13 +151,17 @@ def test_a_scale_chosen_by_evidence_beats_its_neighbours(model, name):
         return blc.fit(formula, tables.table(data), model=model, **{name: value})
 
     best = under("evidence")
-    assert all(best.log_evidence_ > under(getattr(best, name + "_") * k).log_evidence_ for k in (0.9, 1.1))
+    assert all(
+        best.log_evidence_ > under(getattr(best, name + "_") * k).log_evidence_ for k in (0.9, 1.1)
+    )
 
 
 def test_naive_bayes_agrees_with_e1071():
     data, expected = tables.table("votes"), reference("votes_naive_bayes")
     model = blc.fit("Class ~ .", data, model=NaiveBayes(method="ml"))
-    assert_allclose(model.predict_proba(data.iloc[expected["rows"]]), expected["probability"], rtol=1e-6)
+    assert_allclose(
+        model.predict_proba(data.iloc[expected["rows"]]), expected["probability"], rtol=1e-6
+    )
 
 
 def test_a_new_state_is_an_error_unless_declared():
@@ -165,7 +180,9 @@ def test_a_new_measurement_takes_the_nearest_state_with_a_warning():
         assert np.array_equal(model.predict_proba([[1.4]]), model.predict_proba([[1.5]]))
 
 
-@pytest.mark.parametrize(("method", "expected"), [("bayes", [54 / 89, 15 / 89, 20 / 89]), ("ml", [2 / 3, 0, 1 / 3])])
+@pytest.mark.parametrize(
+    ("method", "expected"), [("bayes", [54 / 89, 15 / 89, 20 / 89]), ("ml", [2 / 3, 0, 1 / 3])]
+)
 def test_smoothing_with_three_classes(method, expected):
     model = NaiveBayes(method=method, class_prior=np.array([3, 2, 1]) / 6)
     model.fit(np.c_[[1, 1, 0, 0, 0, 1]], [0, 0, 0, 1, 1, 2])
@@ -204,6 +221,8 @@ def test_naive_bayes_leave_one_out_matches_refits_and_its_slopes_are_linear():
 
 def test_maximum_likelihood_has_no_posterior():
     model = GaussianClassifier(method="ml").fit(*simulated())
-    assert not hasattr(model, "log_evidence_") and "lower_1" not in model.predict_table(np.zeros((1, 3)))
+    assert not hasattr(model, "log_evidence_") and "lower_1" not in model.predict_table(
+        np.zeros((1, 3))
+    )
     with pytest.raises(ValueError, match="method='bayes'"):
         model.validate()

@@ -62,7 +62,9 @@ def test_class_names(model, seed, classes):
 @cases
 def test_weight_two_is_a_repeated_row(model, seed, classes):
     X, y, rng = data_for(model, seed, classes)
-    weights = np.where(np.arange(len(y)) < 40, rng.integers(1, 3, len(y)), rng.integers(0, 4, len(y)))
+    weights = np.where(
+        np.arange(len(y)) < 40, rng.integers(1, 3, len(y)), rng.integers(0, 4, len(y))
+    )
     weighted = clone(model).fit(X, y, weights)
     repeated = clone(model).fit(X.repeat(weights, axis=0), y.repeat(weights))
     same(scores(weighted, X), scores(repeated, X))

@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_linclass as blc
+from bayes_linclass.mcmc.arviz_adapter import smooth_log_weights
+from bayes_linclass.solvers.importance import ImportanceSampler, StudentT
 from bayes_linclass.validation import ladder
 from tests import tables
 from tests.tables import SOFTMAX, TWO_CLASS, UNIT, fitted, mcmc_moments, reference, small_binary
@@ -58,7 +60,13 @@ def test_auto_says_what_it_tried():
 
     assert tried(fitted("wells", method="auto")) == ["laplace: kept"]
     assert tried(fitted("pima", method="auto")) == ["laplace: passed over", "ep: kept"]
-    separated = blc.fit("y ~ x", {"x": range(12), "y": [0] * 6 + [1] * 6}, method="auto", random_state=0)
+    separated = blc.fit(
+        "y ~ x",
+        {"x": range(12), "y": [0] * 6 + [1] * 6},
+        prior_scale=8,
+        method="auto",
+        random_state=0,
+    )
     assert tried(separated)[1:] == ["ep: passed over", "importance: kept"]
     assert "Tried importance: kept" in separated.describe()
 
@@ -79,7 +87,18 @@ def test_ep_reports_when_it_does_not_converge():
 def test_hopeless_importance_weights_warn(rng):
     X = rng.normal(size=(40, 150))
     with pytest.warns(blc.ConvergenceWarning, match="Pareto k"):
-        blc.BayesianLogisticRegression(method="importance", random_state=0).fit(X, np.arange(40) % 3)
+        blc.BayesianLogisticRegression(method="importance", random_state=0).fit(
+            X, np.arange(40) % 3
+        )
+
+
+def test_a_nearly_exact_proposal_is_trusted_and_a_heavy_tail_is_not(rng):
+    def pareto_k(log_density):
+        sampler = ImportanceSampler(log_density, smooth_log_weights, rng)
+        return sampler.fresh(StudentT(np.zeros(1), np.eye(1), 30.0), 20_000).pareto_k
+
+    assert pareto_k(lambda z: -(z[:, 0] ** 2) / 2 + 0.02 * np.tanh(z[:, 0] ** 3 / 20)) < 0.5
+    assert pareto_k(lambda z: -np.log1p(z[:, 0] ** 2 / 900)) > 0.7
 
 
 def test_ep_counts_weights_as_repeated_rows(rng):
@@ -103,10 +122,12 @@ def test_every_member_works_with_every_method(method, tmp_path):
     draws = model.to_arviz()["posterior"]["w"].to_numpy()
     assert_allclose(draws.mean(axis=(0, 1)), -usual.posterior_.mean, atol=0.05)
     assert model.loo().elpd == pytest.approx(usual.loo().elpd, abs=0.3)
-    assert model.validate("importance").verdict == ("fair" if method == "laplace" else "good")
+    assert model.validate("importance").verdict == "good"
     assert_allclose(model.laplace_error(), usual.laplace_error())
     model.save(tmp_path / "model.blc")
-    pd.testing.assert_frame_equal(blc.load(tmp_path / "model.blc").predict_table(data), predictions, check_exact=True)
+    pd.testing.assert_frame_equal(
+        blc.load(tmp_path / "model.blc").predict_table(data), predictions, check_exact=True
+    )
 
 
 def test_memory_does_not_grow_with_rows_times_draws():

@@ -13,9 +13,16 @@ from sklearn.utils.estimator_checks import check_estimator
 import bayes_linclass as blc
 from tests import tables
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::bayes_linclass.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::UserWarning", "ignore::bayes_linclass.ConvergenceWarning"
+)
 
-BASES = [blc.basis.GaussianBasis(), blc.basis.SigmoidalBasis(), blc.basis.PolynomialBasis(), blc.basis.SplineBasis()]
+BASES = [
+    blc.basis.GaussianBasis(),
+    blc.basis.SigmoidalBasis(),
+    blc.basis.PolynomialBasis(),
+    blc.basis.SplineBasis(),
+]
 VARIANTS = [
     blc.BayesianLogisticRegression(link="probit"),
     blc.BayesianLogisticRegression(method="ep"),
@@ -26,7 +33,9 @@ VARIANTS = [
 
 @pytest.mark.parametrize("model", tables.every_estimator() + VARIANTS + BASES, ids=repr)
 def test_check_estimator(model):
-    failures = [r["exception"] for r in check_estimator(model, on_fail=None) if r["status"] == "failed"]
+    failures = [
+        r["exception"] for r in check_estimator(model, on_fail=None) if r["status"] == "failed"
+    ]
     if getattr(model, "method", None) == "ml":
         # Some checks use data for which maximum likelihood does not exist, and we say so.
         failures = [error for error in failures if "Use method='bayes'" not in str(error)]
@@ -50,9 +59,13 @@ def test_bases_follow_their_formulas():
 
 def test_grid_search_prefers_the_sound_setting():
     X, y = tables.simulated(300, classes=3)
-    search = GridSearchCV(blc.BayesianLogisticRegression(), {"prior_scale": [1e-3, 1.0]}, scoring="neg_log_loss")
+    search = GridSearchCV(
+        blc.BayesianLogisticRegression(), {"prior_scale": [1e-3, 1.0]}, scoring="neg_log_loss"
+    )
     assert search.fit(X, y).best_params_ == {"prior_scale": 1.0}
-    binned = make_pipeline(KBinsDiscretizer(3, encode="ordinal", strategy="kmeans"), blc.NaiveBayes())
+    binned = make_pipeline(
+        KBinsDiscretizer(3, encode="ordinal", strategy="kmeans"), blc.NaiveBayes()
+    )
     search = GridSearchCV(binned, {"naivebayes__alpha": [1.0, 1e6]}, scoring="neg_log_loss")
     assert search.fit(X, y).best_params_ == {"naivebayes__alpha": 1.0}
 
@@ -60,7 +73,11 @@ def test_grid_search_prefers_the_sound_setting():
 @pytest.mark.parametrize("model", tables.every_estimator(), ids=repr)
 def test_pickle_and_joblib_keep_the_formula(model, tmp_path):
     data = tables.mixed()
-    model = blc.fit("y ~ g + flag" if isinstance(model, blc.NaiveBayes) else "y ~ scale(x) + g", data, model=model)
+    model = blc.fit(
+        "y ~ g + flag" if isinstance(model, blc.NaiveBayes) else "y ~ scale(x) + g",
+        data,
+        model=model,
+    )
     joblib.dump(model, tmp_path / "model.joblib")
     for copy in (pickle.loads(pickle.dumps(model)), joblib.load(tmp_path / "model.joblib")):
         assert np.array_equal(tables.scores(copy, data), tables.scores(model, data))

@@ -39,7 +39,9 @@ def objective_for(likelihood, rng, intercept=True, convert=np.asarray, weighted=
 def test_gradient_and_hessian_match_finite_differences(likelihood, intercept, convert, rng):
     objective, theta = objective_for(likelihood, rng, intercept, convert)
     here = objective(theta, True)
-    assert_allclose(here.gradient, differences(lambda t: objective(t, False).value, theta), 1e-6, 1e-6)
+    assert_allclose(
+        here.gradient, differences(lambda t: objective(t, False).value, theta), 1e-6, 1e-6
+    )
     assert_allclose(-here.precision, differences(objective.gradient, theta), 1e-6, 1e-5)
     assert_allclose(objective.gradient(theta), here.gradient, 1e-11, 1e-11)
 
@@ -64,7 +66,9 @@ def test_third_derivatives_match_finite_differences(likelihood, rng):
     assert_allclose(likelihood.skew(point[:, None], target, covariance)[:, 0], expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("likelihood", "exact"), [(Logit(), special.log_expit), (Probit(), special.log_ndtr)])
+@pytest.mark.parametrize(
+    ("likelihood", "exact"), [(Logit(), special.log_expit), (Probit(), special.log_ndtr)]
+)
 def test_extreme_predictors_stay_finite(likelihood, exact):
     predictor = np.array([[-800.0, -40, 0, 40, 800]])
     value, slope, curvature = likelihood.derivatives(predictor, np.ones(5, dtype=int))

@@ -30,7 +30,9 @@ def main():
         "fisher": blc.fit("y ~ .", two, model=blc.FisherDiscriminant()),
         "perceptron": blc.fit("y ~ .", two, model=blc.Perceptron(max_iter=2, keep_path=True)),
         "gaussian": blc.fit("y ~ x + size", three, model=blc.GaussianClassifier("per_class")),
-        "naive_bayes": blc.fit("y ~ g + flag", three, model=blc.NaiveBayes(class_prior=[0.2, 0.3, 0.5])),
+        "naive_bayes": blc.fit(
+            "y ~ g + flag", three, model=blc.NaiveBayes(class_prior=[0.2, 0.3, 0.5])
+        ),
     }
     expected = {}
     for name, model in models.items():

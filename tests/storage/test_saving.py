@@ -54,12 +54,16 @@ def test_every_estimator_comes_back_the_same(model, classes, path):
 def test_files_of_every_released_format_still_open(file):
     expected = json.loads((file.parent / "expected.json").read_text())[file.stem]
     model = blc.load(file)
-    assert_allclose(tables.scores(model, pd.read_csv(file.parent / "rows.csv").head(5)), expected, rtol=1e-9)
+    assert_allclose(
+        tables.scores(model, pd.read_csv(file.parent / "rows.csv").head(5)), expected, rtol=1e-9
+    )
     assert "rows used" in model.describe()
 
 
 def test_the_current_format_has_sample_files():
-    assert {file.parent.name for file in FIXTURES} == {f"format_{n + 1}" for n in range(archive.FORMAT)}
+    assert {file.parent.name for file in FIXTURES} == {
+        f"format_{n + 1}" for n in range(archive.FORMAT)
+    }
 
 
 def test_training_rows_are_saved_only_on_request(path):
@@ -88,12 +92,21 @@ def test_an_unlisted_transform_is_refused_at_save(term, path):
 
 @pytest.mark.parametrize(
     "code",
-    ["open('MARK', 'w')", "np.save('MARK', 1)", "__import__('os').mkdir('MARK')", "_column_0_.to_csv('MARK')", "scale(_column_0_, ddof='\\\")')", "I(9**9**9)"],
+    [
+        "open('MARK', 'w')",
+        "np.save('MARK', 1)",
+        "__import__('os').mkdir('MARK')",
+        "_column_0_.to_csv('MARK')",
+        "scale(_column_0_, ddof='\\\")')",
+        "I(9**9**9)",
+    ],
 )
 def test_no_code_from_a_file_is_run(code, path, tmp_path):
     blc.fit("y ~ np.tanh(x)", tables.mixed()).save(path)
     inserted = json.dumps(code.replace("MARK", str(tmp_path / "mark")))
-    changed = rewritten(path, lambda m: json.loads(json.dumps(m).replace('"np.tanh(_column_0_)"', inserted)))
+    changed = rewritten(
+        path, lambda m: json.loads(json.dumps(m).replace('"np.tanh(_column_0_)"', inserted))
+    )
     with pytest.raises(ValueError, match="listed transforms"):
         blc.load(changed)
     assert not list(tmp_path.glob("mark*"))
@@ -148,16 +161,27 @@ def test_fuzzed_bytes_give_the_same_model_or_a_clear_error(path, rng):
 def test_fuzzed_content_gives_a_model_or_a_clear_error(path, rng):
     def mutated(value):
         if isinstance(value, dict | list) and value and rng.random() < 0.93:
-            key = list(value)[rng.integers(len(value))] if isinstance(value, dict) else rng.integers(len(value))
+            key = (
+                list(value)[rng.integers(len(value))]
+                if isinstance(value, dict)
+                else rng.integers(len(value))
+            )
             value[key] = mutated(value[key])
             return value
-        return [None, -1, "text", [], {"array": 0}, {"array": 99}, {"other": 1}, 1e300][rng.integers(8)]
+        return [None, -1, "text", [], {"array": 0}, {"array": 99}, {"other": 1}, 1e300][
+            rng.integers(8)
+        ]
 
     outcomes = set()
     for file in FIXTURES * 20:
         path.write_bytes(file.read_bytes())
         try:
-            outcomes.add(hasattr(blc.load(rewritten(path, lambda m: m | {"content": mutated(m["content"])})), "predict"))
+            outcomes.add(
+                hasattr(
+                    blc.load(rewritten(path, lambda m: m | {"content": mutated(m["content"])})),
+                    "predict",
+                )
+            )
         except archive.UnreadableModel as error:
             outcomes.add(str(error).split(" is ")[1][:9])
     assert outcomes == {True, "truncated"}

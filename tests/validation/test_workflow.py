@@ -37,7 +37,10 @@ def test_loo_survives_confident_rows():
 
 def test_softmax_loo_from_cavities_matches_importance_sampling():
     X, y = simulated(4_000, 2, 3)
-    quick, sampled = (blc.BayesianLogisticRegression(method=m, random_state=0).fit(X, y).loo() for m in ("laplace", "importance"))
+    quick, sampled = (
+        blc.BayesianLogisticRegression(method=m, random_state=0).fit(X, y).loo()
+        for m in ("laplace", "importance")
+    )
     assert "cavities" in quick.method and quick.elpd == pytest.approx(sampled.elpd, abs=0.3)
 
 
@@ -45,7 +48,9 @@ def test_softmax_loo_from_cavities_matches_importance_sampling():
 @pytest.mark.parametrize("order", [[0, 1], [1, 0]])
 def test_stacking_weights(order, shift):
     logs = np.log([[0.9, 0.9, 0.9, 0.2], [0.4, 0.4, 0.4, 0.6]]) + shift
-    assert_allclose(stacking_weights(logs[order], np.ones(4)), np.array([0.925, 0.075])[order], atol=1e-5)
+    assert_allclose(
+        stacking_weights(logs[order], np.ones(4)), np.array([0.925, 0.075])[order], atol=1e-5
+    )
 
 
 def test_compare_ranks_generative_and_discriminative_together():
@@ -58,7 +63,10 @@ def test_compare_ranks_generative_and_discriminative_together():
     table = blc.compare(models)
     assert list(table.index) == ["full", "gaussian", "weak"]
     gap = models["weak"].loo().pointwise - models["full"].loo().pointwise
-    assert_allclose(table.loc["weak", ["elpd_diff", "se_diff"]].astype(float), [gap.sum(), gap.std(ddof=1) * len(gap) ** 0.5])
+    assert_allclose(
+        table.loc["weak", ["elpd_diff", "se_diff"]].astype(float),
+        [gap.sum(), gap.std(ddof=1) * len(gap) ** 0.5],
+    )
     factor = models["weak"].log_evidence_ - models["full"].log_evidence_
     assert_allclose(table["log_bayes_factor"], [0, np.nan, factor])
 
@@ -66,17 +74,33 @@ def test_compare_ranks_generative_and_discriminative_together():
 def test_generative_evidence_is_compared_only_on_the_same_features():
     data = tables.table("iris")
     specs = {"a": (".", "shared"), "b": (".", "per_class"), "c": ("sepal_width", "shared")}
-    table = blc.compare({k: blc.fit(f"species ~ {f}", data, model=blc.GaussianClassifier(c)) for k, (f, c) in specs.items()})
+    table = blc.compare(
+        {
+            k: blc.fit(f"species ~ {f}", data, model=blc.GaussianClassifier(c))
+            for k, (f, c) in specs.items()
+        }
+    )
     assert table["log_evidence"].isna().to_dict() == {"a": False, "b": False, "c": True}
 
 
 @pytest.mark.parametrize(
-    "change", [lambda d: d.iloc[1:], lambda d: d.iloc[::-1], lambda d: d.assign(w=2), lambda d: d.set_axis(d.index + 1)]
+    "change",
+    [
+        lambda d: d.iloc[1:],
+        lambda d: d.iloc[::-1],
+        lambda d: d.assign(w=2),
+        lambda d: d.set_axis(d.index + 1),
+    ],
 )
 def test_models_of_different_rows_are_refused(change):
     data = tables.mixed().assign(w=1)
     with pytest.raises(ValueError, match="different rows"):
-        blc.compare({"a": blc.fit("y ~ x", data, weights="w"), "b": blc.fit("y ~ x", change(data), weights="w")})
+        blc.compare(
+            {
+                "a": blc.fit("y ~ x", data, weights="w"),
+                "b": blc.fit("y ~ x", change(data), weights="w"),
+            }
+        )
 
 
 def test_calibration_scores_match_scikit_learn_and_the_band_can_fail(rng):
@@ -96,7 +120,10 @@ def test_calibration_scores_match_scikit_learn_and_the_band_can_fail(rng):
 def test_the_predictive_check_finds_a_missing_curve(rng):
     data = pd.DataFrame({"x": rng.normal(size=800)})
     data["y"] = data["x"] ** 2 - 1 + rng.logistic(size=800) > 0
-    wrong, right = (blc.fit(f, data).posterior_predictive_check(random_state=0) for f in ("y ~ x", "y ~ x + I(x**2)"))
+    wrong, right = (
+        blc.fit(f, data).posterior_predictive_check(random_state=0)
+        for f in ("y ~ x", "y ~ x + I(x**2)")
+    )
     assert wrong.loc["x", "p_value"].max() < 0.01 < right["p_value"].min()
     assert right.loc["(all)", "observed"] == data["y"].sum() == right.loc["x", "observed"].sum()
 
@@ -105,7 +132,14 @@ def test_effects_match_the_chain_rule():
     data = tables.mixed(400)
     model = blc.fit("y ~ x + np.log(size) + g + flag", data, random_state=0)
     w = model.to_arviz(5000, 4)["posterior"]["w"].to_numpy().reshape(-1, 6)
-    design = np.c_[np.ones(400), data["x"], np.log(data["size"]), data["g"] == "b", data["g"] == "c", data["flag"]]
+    design = np.c_[
+        np.ones(400),
+        data["x"],
+        np.log(data["size"]),
+        data["g"] == "b",
+        data["g"] == "c",
+        data["flag"],
+    ]
     p = special.expit(w @ design.T)
     base = w[:, :3] @ design[:, :3].T + w[:, 5:] * design[:, 5]
     expected = [
@@ -114,10 +148,18 @@ def test_effects_match_the_chain_rule():
         (special.expit(base + w[:, 3:4]) - special.expit(base)).mean(axis=1),
     ]
     effects = model.marginal_effects()
-    assert effects["change"].tolist() == ["per unit", "per unit", "b vs a", "c vs a", "True vs False"]
+    assert effects["change"].tolist() == [
+        "per unit",
+        "per unit",
+        "b vs a",
+        "c vs a",
+        "True vs False",
+    ]
     assert_allclose(effects["mean"][:3], np.mean(expected, axis=1), atol=0.002)
     assert_allclose(effects["upper"][:3], np.quantile(expected, 0.975, axis=1), atol=0.008)
-    assert model.contrast({"g": "b"}, {"g": "a"})["mean"].item() == pytest.approx(effects["mean"].iloc[2])
+    assert model.contrast({"g": "b"}, {"g": "a"})["mean"].item() == pytest.approx(
+        effects["mean"].iloc[2]
+    )
     with pytest.raises(ValueError, match="no column 'h'"):
         model.contrast({"h": 1}, {})
 
@@ -127,7 +169,11 @@ def test_a_step_has_no_slope_so_its_effect_is_of_one_unit():
     assert effects["change"].item() == "+1" and 0 < effects["mean"].item() < 0.1
 
 
-@pytest.mark.parametrize("model", [blc.BayesianLogisticRegression(), blc.GaussianClassifier("per_class"), blc.NaiveBayes()], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [blc.BayesianLogisticRegression(), blc.GaussianClassifier("per_class"), blc.NaiveBayes()],
+    ids=repr,
+)
 def test_effects_on_all_classes_cancel(model):
     X, y = simulated(classes=3)
     X = np.digitize(X, [0]) if isinstance(model, blc.NaiveBayes) else X
@@ -146,7 +192,9 @@ def test_prior_sensitivity_marks_what_the_data_leaves_open():
     model, wide = blc.fit("y ~ x", data), blc.fit("y ~ x", data, prior_scale=2)
     found = model.prior_sensitivity()
     assert found["sensitive"].all()
-    assert_allclose(found["shift_at_2"], (wide.posterior_.mean - model.posterior_.mean) / model.posterior_.sd)
+    assert_allclose(
+        found["shift_at_2"], (wide.posterior_.mean - model.posterior_.mean) / model.posterior_.sd
+    )
 
 
 def test_decisions_follow_the_loss_and_reject_the_doubtful():
@@ -166,11 +214,15 @@ def test_partial_fit_takes_the_last_posterior_as_its_prior():
     data = tables.table("wells").sample(frac=1, random_state=0)
     formula, first, second = "switch ~ arsenic + association", data[:1000], data[1000:]
     model = blc.fit(formula, first)
-    by_hand = blc.fit(formula, second, prior=blc.GaussianPrior(model.posterior_.mean, model.posterior_.cov))
+    by_hand = blc.fit(
+        formula, second, prior=blc.GaussianPrior(model.posterior_.mean, model.posterior_.cov)
+    )
     whole = blc.fit(formula, data)
     model.partial_fit(second)
     assert_allclose(model.posterior_.cov, by_hand.posterior_.cov)
-    assert_allclose((model.posterior_.mean - whole.posterior_.mean) / whole.posterior_.sd, 0, atol=0.1)
+    assert_allclose(
+        (model.posterior_.mean - whole.posterior_.mean) / whole.posterior_.sd, 0, atol=0.1
+    )
     assert model.log_evidence_ == pytest.approx(whole.log_evidence_, abs=0.3)
     assert "3,020 rows used" in model.describe() and "2 batches" in model.describe()
 

@@ -27,12 +27,10 @@ def read_grid(
     body = head[position + 1 :]
     if not body:
         raise ValueError(f"It has a header on line {line} but no rows below it.")
-    if all(len(cells) == len(names) + 1 and cells[-1].strip() for _, cells in body[:1]) and all(
-        len(cells) == len(names) + 1 for _, cells in body
-    ):
-        # R's write.table gives the column of row names no heading at all.
-        if len({cells[0] for _, cells in body}) == len(body) and not names[0] == "":
-            names.insert(0, "")
+    # R's write.table gives the column of row names no heading at all.
+    one_wider = all(len(cells) == len(names) + 1 for _, cells in body) and body[0][1][-1].strip()
+    if one_wider and names[0] and len({cells[0] for _, cells in body}) == len(body):
+        names.insert(0, "")
 
     remaining, chunks = chain(body, rows), []
     while chunk := list(islice(remaining, max(CHUNK_CELLS // len(names), 1))):
@@ -87,7 +85,7 @@ def _fit(line: int, cells: list[str], names: list[str]) -> list[str]:
 
 
 def _name_columns(grid: pd.DataFrame, names: list[str], notes: list[str]) -> pd.DataFrame:
-    kept = {}
+    kept: dict[int, str] = {}
     for j, name in enumerate(names):
         unnamed = name in ("", "Unnamed: 0", "...1")
         if unnamed and (grid[j] == "").all():
