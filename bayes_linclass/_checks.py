@@ -57,8 +57,9 @@ def listing(values: Iterable[Any], most: int = 8) -> str:
 
 
 def suggestion(name: Any, known: Iterable[Any]) -> str:
-    close = difflib.get_close_matches(str(name), [str(item) for item in known], n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+    spellings = {str(item).casefold(): str(item) for item in known}
+    close = difflib.get_close_matches(str(name).casefold(), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]!r}?" if close else ""
 
 
 def counted(number: float, noun: str) -> str:

@@ -10,9 +10,9 @@ import numpy as np
 
 
 def timed(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
-    """The median time of `repeats` calls after a first, and the result."""
-    result, times = work(), []
-    for _ in range(repeats):
+    """The median time of `repeats` calls after a first (fewer after 5 s), and the result."""
+    result, times = work(), list[float]()
+    while len(times) < repeats and sum(times) < 5:
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)

@@ -168,7 +168,7 @@ class Design:
 def build_design(
     table: Table, needs: Needs, formula: Formula | None = None, classes: Any = None
 ) -> Design:
-    require_rows(len(table.labels), table.dropped, table.weights is not None)
+    require_rows(len(table.labels), table.missing, table.weights is not None)
     encoder = learn_encoder(table, needs, formula)
     seen = pd.unique(table.labels) if classes is None else np.asarray(classes)
     if pd.isna(seen).any():
@@ -179,7 +179,7 @@ def build_design(
 
 def design_under(schema: Schema, table: Table, needs: Needs) -> Design:
     """Encode a table as an existing schema prescribes."""
-    require_rows(len(table.labels), table.dropped, table.weights is not None)
+    require_rows(len(table.labels), table.missing, table.weights is not None)
     rows = encode_table(schema, table, needs.owner)
     total = float(rows.n_rows if rows.weights is None else rows.weights.sum())
     schema = replace(
@@ -218,11 +218,12 @@ def cure_for_nan(encoder: Encoder, otherwise: str) -> str:
     return otherwise
 
 
-def require_rows(n_rows: int, dropped: int, weighted: bool) -> None:
+def require_rows(n_rows: int, missing: Mapping[str, int], weighted: bool) -> None:
     if n_rows:
         return
-    if dropped:
-        raise ValueError("Every row has a missing value. Leave out the columns that are empty.")
+    if missing:
+        worst = max(missing, key=missing.__getitem__)
+        raise ValueError(f"Every row has a missing value, most of all in {worst!r}. Leave it out.")
     if weighted:
         raise ValueError("Every weight is zero, so there are no rows to fit.")
     raise ValueError("There are no rows to fit: the data has 0 samples.")

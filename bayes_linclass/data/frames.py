@@ -1,5 +1,6 @@
 """Recognising tables and their columns, whichever library they come from."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -150,12 +151,13 @@ def point_out_lookalikes(values: Iterable[Any], where: str) -> None:
     groups: dict[str, list[str]] = {}
     for value in values:
         if isinstance(value, str):
-            groups.setdefault(" ".join(value.casefold().split()), []).append(value)
+            bare = unicodedata.normalize("NFKC", value).casefold().strip().rstrip(".,;")
+            groups.setdefault(" ".join(bare.split()), []).append(value)
     for group in groups.values():
         if len(group) > 1:
             warn(
-                f"In {where}, {listing(group)} differ only in case or padding, and are kept "
-                "apart. If they mean the same, make them the same.",
+                f"In {where}, {listing(group)} differ only in case or padding or the like, and "
+                "are kept apart. If they mean the same, make them the same.",
                 DataWarning,
             )
 

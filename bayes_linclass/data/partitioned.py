@@ -157,7 +157,8 @@ def _design(
     surveys = _compute([survey(*pieces) for pieces in partitions])
     tables, sizes, totals = (list(column) for column in zip(*surveys, strict=True))
     dropped = sum(table.dropped for table in tables)
-    require_rows(sum(sizes), dropped, tables[0].weights is not None)
+    missing = dict(sum((Counter(table.missing) for table in tables), Counter()))
+    require_rows(sum(sizes), missing, tables[0].weights is not None)
     witnesses = [table.features for table in tables if len(table.labels)]
     features = pd.concat(witnesses) if isinstance(witnesses[0], pd.DataFrame) else witnesses[0]
     encoder = learn_encoder(replace(tables[0], features=features, weights=None), needs, formula)
@@ -174,7 +175,7 @@ def _design(
         n_rows=sum(sizes),
         total_weight=float(sum(totals)),
         dropped=dropped,
-        missing=dict(sum((Counter(table.missing) for table in tables), Counter())),
+        missing=missing,
     )
     rows = PartitionedRows(partitions, partial(_encode, prepare, schema, needs), sizes)
     return finish_design(schema, rows, None, needs)

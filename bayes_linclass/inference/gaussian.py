@@ -84,9 +84,10 @@ class GaussianInference(GenerativeInference):
         return replace(self, prior_scale=self.prior_scale * factor)
 
     def describe_density_prior(self) -> str:
+        multiple = "" if self.prior_scale == 1 else f"{self.prior_scale:.3g} times "
         return (
-            "Prior: normal-inverse-Wishart, as weak as has a mean, expecting each column's sd "
-            f"within a class to be {self.prior_scale:.3g} times the pooled one."
+            "Prior: a weak normal-inverse-Wishart, which expects each column's sd within a class "
+            f"to be {multiple}the pooled one."
         )
 
     @property

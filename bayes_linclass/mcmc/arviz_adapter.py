@@ -117,6 +117,10 @@ def rank_figure(draws: Array, names: Sequence[str]) -> Any:
     figure = _figure(plot)
     for axes, name in zip(figure.axes, names, strict=False):
         axes.set_title(name, fontsize=10)
+        axes.tick_params(labelsize=9)
+        for label in (axes.xaxis.label, axes.yaxis.label):
+            label.set_fontsize(9)
+    figure.set_layout_engine("constrained")
     return figure
 
 

@@ -169,13 +169,15 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
         prior, text = priors.resolve_prior(self.prior, design.schema, standardiser)
         if isinstance(self.prior_scale, str):
             scale = priors.scale_by_evidence(
-                lambda s: self._laplace(design, standardiser, prior.widened(s), seed).evidence
+                lambda s: (
+                    self._laplace(design, standardiser, self.link, prior.widened(s), seed).evidence
+                )
             )
             text += f"; its sd is multiplied by {scale:.3g}, chosen by the evidence"
         else:
             scale = float(self.prior_scale)
             text += "" if scale == 1 else f"; its sd is multiplied by {scale:.3g}"
-        start = self._laplace(design, standardiser, prior.widened(scale), seed)
+        start = self._laplace(design, standardiser, self.link, prior.widened(scale), seed)
         return replace(start, prior_text=f"Prior: {text}.", prior_scale=scale)
 
     def _first_batch(self, design: Design) -> LogisticInference:
@@ -184,7 +186,9 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
     def _next_batch(self, design: Design) -> LogisticInference:
         last = self._inference
         prior = Prior(last.posterior.location, np.linalg.inv(last.posterior.factor))
-        start = self._laplace(design, last.posterior.standardiser, prior, last.seed + last.batches)
+        start = self._laplace(
+            design, last.posterior.standardiser, last.link, prior, last.seed + last.batches
+        )
         start = replace(start, prior_text=last.prior_text, prior_scale=last.prior_scale)
         update = self._improved(start.with_error(design), design)
         evidence = last.evidence + update.evidence
@@ -192,14 +196,16 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
 
     def _with_wider_prior(self, factor: float) -> LogisticInference:
         own, design = self._inference, self._training("prior_sensitivity()")
-        start = self._laplace(design, own.laplace.standardiser, own.prior.widened(factor), own.seed)
+        start = self._laplace(
+            design, own.laplace.standardiser, own.link, own.prior.widened(factor), own.seed
+        )
         return self._improved(start, design, own.method)
 
     def _laplace(
-        self, design: Design, standardiser: Standardiser, prior: Prior, seed: int
+        self, design: Design, standardiser: Standardiser, link: str, prior: Prior, seed: int
     ) -> LogisticInference:
         schema = design.schema
-        likelihood = likelihood_for(self.link, len(schema.classes), schema.event)
+        likelihood = likelihood_for(link, len(schema.classes), schema.event)
         fit = fit_laplace(Objective(design.rows, standardiser, likelihood, prior), self.max_iter)
         converged = fit.ascent.stop == "converged"
         if not converged:
@@ -212,7 +218,7 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
             schema=schema,
             seed=seed,
             method="laplace",
-            link=self.link,
+            link=link,
             prior=prior,
             prior_text="",
             prior_scale=1.0,

@@ -104,6 +104,7 @@ class BayesianClassifier(PosteriorClassifier):
         """The average change in probability per unit of each raw column, or from level to level.
 
         The average is over X, or over the training rows (a sample of them, if they are many).
+        A column with no slope, as in I(age > 40), is changed from its lower to its upper quartile.
         """
         return effects.marginal_effects(self._inference, *self._averaged_over(X), level)
 

@@ -27,8 +27,7 @@ def marginals(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Any
     if ax is None:
         from matplotlib import pyplot
 
-        shape = -(-len(chosen) // 4), min(len(chosen), 4)
-        size = (max(2.5 * shape[1], 5), 2.1 * shape[0] + 0.5)
+        shape, size = _style.grid_for(len(chosen))
         ax = pyplot.subplots(*shape, figsize=size, layout="constrained", squeeze=False)[1]
     panels = np.ravel(ax)
     if len(panels) < len(chosen):
@@ -163,4 +162,4 @@ def _smoothed(draws: Array, axes: list[Array]) -> Array:
     steps = np.array([axis[1] - axis[0] for axis in axes])
     edges = [np.append(a - step / 2, a[-1] + step / 2) for a, step in zip(axes, steps, strict=True)]
     height = np.histogramdd(draws, edges)[0] / len(draws) / steps.prod()
-    return gaussian_filter(height, 0.7 * draws.std(axis=0) * len(draws) ** -0.2 / steps)
+    return gaussian_filter(height, draws.std(axis=0) * len(draws) ** (-1 / (4 + len(axes))) / steps)

@@ -90,8 +90,10 @@ def convergence(
             labels = [literal(model._schema.coefficient_names[j]) for j in plane]
             ax.set(xlabel=labels[0], ylabel=labels[1])
         elif hasattr(model, "mistakes_"):
-            epochs = np.arange(len(model.mistakes_)) + 1
-            ax.plot(epochs, model.mistakes_, markevery=max(len(epochs) // 20, 1), **style)
+            # A perceptron that has converged would make no mistake in one more epoch.
+            mistakes = np.append(model.mistakes_, [0] * model.converged_)
+            epochs = np.arange(len(mistakes)) + 1
+            ax.plot(epochs, mistakes, markevery=max(len(epochs) // 20, 1), **style)
             ax.set(xlabel="epoch", ylabel="mistakes")
         else:
             loss = model.loss_path_

@@ -45,6 +45,13 @@ def axes_for(ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Axes:
     return ax
 
 
+def grid_for(panels: int) -> tuple[tuple[int, int], tuple[float, float]]:
+    """Rows and columns that leave few gaps, and the figure's size."""
+    columns = 4 if panels in (4, 7, 8) or panels > 9 else min(panels, 3)
+    rows = -(-panels // columns)
+    return (rows, columns), (float(np.clip(3.2 * columns, 4.8, 9.6)), 2.2 * rows + 0.4)
+
+
 def legend(ax: Axes, **options: Any) -> None:
     if ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize="small", framealpha=0.9, edgecolor="none", **options)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from bayes_linclass import plot
 from bayes_linclass.mcmc import arviz_adapter
-from bayes_linclass.plot._style import literal
+from bayes_linclass.plot._style import grid_for, literal
 from bayes_linclass.report.templating import template
 
 PANELS = 12
@@ -33,11 +33,9 @@ def render(check: Any, record: dict[str, Any]) -> str:
 
 def _figures(check: Any, record: dict[str, Any]) -> dict[str, Figure]:
     figures = {}
-    size = min(len(check.table), PANELS)
-    columns = 4 if size in (4, 7, 8) or size > 9 else min(size, 3)
-    rows = -(-size // columns)
-    figures["marginals"] = _figure(min(3.2 * columns, 9.6), 2.2 * rows + 0.4)
-    plot.marginals(check, ax=figures["marginals"].subplots(rows, columns))
+    shape, size = grid_for(min(len(check.table), PANELS))
+    figures["marginals"] = _figure(*size)
+    plot.marginals(check, ax=figures["marginals"].subplots(*shape))
 
     if len(check.probabilities):
         figures["probabilities"] = _figure(9.6, 3.6)

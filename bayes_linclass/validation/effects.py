@@ -123,18 +123,23 @@ def _changes(average: Averager, column: str) -> Iterator[Change]:
         if _is_smooth(average, column, values, step):
             yield Change("per unit", None, values + step, step)
         else:
-            yield Change("+1", None, values + 1)
+            low, high = np.quantile(values, [0.25, 0.75], method="nearest")
+            low, high = (values.min(), values.max()) if low == high else (low, high)
+            yield Change(f"{high:g} vs {low:g}", low, high)
 
 
 def _is_smooth(average: Averager, column: str, values: Array, step: float) -> bool:
     """False for terms such as I(age > 40), which are flat or jump, and so have no useful slope."""
     if average.inference.schema.formula is None:
         return True
+    try:
+        encoded = [average.encoded({column: values + k * step}) for k in (0, 1, 16)]
+    except ValueError:
+        # The step has left a transform's domain, or made a new level.
+        return False
     here, near, far = (
-        np.column_stack(
-            [rows.features, np.zeros(rows.n_rows) if rows.offset is None else rows.offset]
-        )
-        for rows in (average.encoded({column: values + k * step}) for k in (0, 1, 16))
+        rows.features if rows.offset is None else np.column_stack([rows.features, rows.offset])
+        for rows in encoded
     )
     short, long = np.abs(near - here).sum(axis=0), np.abs(far - here).sum(axis=0)
     return bool(long.any() and (short <= long / 8).all())

@@ -70,6 +70,12 @@ def _workflow(inference: Inference, design: Design | None, level: float) -> dict
     loo = leave_one_out(inference, design)
     calibration = calibration_of(loo, 10, level)
     rows, weights = training_rows(inference, design)
+    try:
+        table = marginal_effects(inference, rows, weights, level).reset_index()
+        effects = {"rows": len(rows), "table": table, "problem": None}
+    except ValueError as error:
+        # As with log(a - b), where one column cannot be changed alone. The rest still stands.
+        effects = {"rows": len(rows), "table": [], "problem": str(error)}
     return {
         "loo": {"elpd": loo.elpd, "se": loo.se, "flagged": loo.flagged.sum(), "method": loo.method},
         "calibration": {
@@ -77,10 +83,7 @@ def _workflow(inference: Inference, design: Design | None, level: float) -> dict
             "brier": calibration.brier,
             "curve": calibration.curve,
         },
-        "effects": {
-            "rows": len(rows),
-            "table": marginal_effects(inference, rows, weights, level).reset_index(),
-        },
+        "effects": effects,
     }
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,7 @@ SAVED = {
     "utf-16": text(sep="\t").encode("utf-16"),
     "utf-16 without a mark": text().encode("utf-16-le"),
     "windows-1252": text().encode("cp1252"),
+    "decomposed accents": unicodedata.normalize("NFD", text()).encode(),
     "crlf": text(lineterminator="\r\n").encode(),
     "cr": text(lineterminator="\r").encode(),
     "title": ("Survey of 2024\n\n" + text()).encode(),
@@ -95,6 +97,7 @@ def test_a_real_category_is_not_lost_as_missing(tmp_path):
         ((text() + text()).encode(), "Line 8 repeats the header"),
         (b"x;y\n1,234;a\n5,678;b\n", "--decimal"),
         (b"x,y\n10%,a\n20%,b\n", "plain number"),
+        (b"x,y\n" + b"".join(b"%d.5 mm,a\n" % n for n in range(12)), "line 2 has '0.5 mm'"),
         (b"x,x\n1,2\n3,4\n", "More than one column"),
         (b"\x89PNG\r\n\x1a\n\x00\x00\x01", "neither text"),
         (SAVED["parquet"][:-20], "whole Parquet"),

@@ -6,6 +6,7 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client
 from numpy.testing import assert_allclose
@@ -83,6 +84,18 @@ def test_a_distributed_cluster(tmp_path):
     expected = blc.fit("y ~ .", data).posterior_
     assert_allclose(found.mean, expected.mean, atol=1e-8)
     assert_allclose(found.sd, expected.sd, rtol=1e-8)
+
+
+def test_labels_partitioned_otherwise_than_the_features(tmp_path):
+    X, y = tables.simulated(2_000, 30)
+    data = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    dd.from_pandas(data, npartitions=20).to_parquet(tmp_path)
+    lazy, model = dd.read_parquet(tmp_path), blc.BayesianLogisticRegression()
+    expected = model.fit(X, y).coef_
+    for labels in (lazy["y"], dd.from_pandas(data["y"], npartitions=3), y):
+        assert_allclose(model.fit(lazy.drop(columns="y"), labels).coef_, expected, atol=1e-9)
+    with pytest.raises(ValueError, match="2,000 rows and y has 1,999"):
+        model.fit(lazy.drop(columns="y"), y[1:])
 
 
 def test_only_a_long_fit_shows_progress(monkeypatch, capsys):

@@ -127,6 +127,7 @@ def test_bad_input_names_the_cause(X, y, weights, cause):
     ("formula", "cause"),
     [
         ("y ~ xx", "no column 'xx'. Did you mean 'x'"),
+        ("y ~ X", "Did you mean 'x'"),
         ("yy ~ x", "no column 'yy'"),
         ("y ~ np.log(w)", "no column 'w'"),
         ("y ~ . - w", "no column 'w'"),
@@ -254,6 +255,8 @@ def test_likely_mistakes_are_pointed_out():
     data = tables.mixed()
     with pytest.warns(blc.DataWarning, match="'Yes ', 'yes' differ only in case or padding"):
         blc.fit("y ~ x", data.assign(y=data["y"].mask(data.index < 9, "Yes ")))
+    with pytest.warns(blc.DataWarning, match="'a', 'ａ.' differ only"):
+        blc.fit("y ~ g", data.assign(g=data["g"].mask(data.index < 9, "ａ.")))
     for identifier in (np.arange(150), [f"p{n}" for n in range(150)]):
         with pytest.warns(blc.DataWarning, match="'who' looks like an identifier"):
             blc.fit("y ~ .", data.assign(who=identifier))

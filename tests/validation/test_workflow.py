@@ -164,9 +164,19 @@ def test_effects_match_the_chain_rule():
         model.contrast({"h": 1}, {})
 
 
-def test_a_step_has_no_slope_so_its_effect_is_of_one_unit():
-    effects = blc.fit("y ~ I(x > 4)", tables.small_binary()).marginal_effects()
-    assert effects["change"].item() == "+1" and 0 < effects["mean"].item() < 0.1
+@pytest.mark.parametrize("term", ["I(x > 4)", "C(x // 4)", "np.sqrt(10 - x)"])
+def test_a_column_with_no_slope_goes_from_quartile_to_quartile(term):
+    model = blc.fit(f"y ~ {term}", tables.small_binary(), random_state=0)
+    low, high = model.predict_proba({"x": [3, 8]}, "quadrature")[:, 1]
+    effects = model.marginal_effects()
+    assert effects["change"].item() == "8 vs 3"
+    assert effects["mean"].item() == pytest.approx(high - low, abs=0.01)
+
+
+def test_a_report_survives_effects_that_cannot_be_computed():
+    data = tables.small_binary().assign(start=lambda d: d["x"] - d["z"])
+    page = blc.fit("y ~ np.sqrt(x - start) + I(x > 4)", data).validate("importance").to_html()
+    assert "one column changed alone" in page and "Brier" in page
 
 
 @pytest.mark.parametrize(

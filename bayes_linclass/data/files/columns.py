@@ -24,6 +24,7 @@ def _number(decimal: str, grouping: str) -> str:
 NUMBER = {".": _number(r"\.", ","), ",": _number(",", r"\.")}
 _ANY_NUMBER = re.compile(f"{NUMBER['.']}|{NUMBER[',']}")
 _WITH_UNIT = r"[$€£(]?\s?[+\-]?[$€£]?[0-9][0-9.,\s]*(?:%|[$€£)]|-)?"
+_WITH_WORD = r"[+\-]?[0-9][0-9.,]*\s?[A-Za-zµ°/²³]{1,8}"
 
 
 def looks_numeric(cell: str) -> bool:
@@ -112,7 +113,9 @@ def _refuse_strays(cells: pd.Series, numeric: pd.Series) -> None:
     distinct = cells[numeric].nunique()
     mostly_numbers = numeric.mean() > 0.9 or (numeric.mean() > 0.5 and distinct >= 4)
     mostly_numbers = mostly_numbers or distinct >= 10 > cells[~numeric].nunique()
-    if mostly_numbers or cells.str.fullmatch(_WITH_UNIT).all():
+    # A few values such as "10 mg" may well be categories; many are measurements.
+    measured = cells.str.fullmatch(_WITH_WORD).all() and cells.nunique() >= 10
+    if mostly_numbers or measured or cells.str.fullmatch(_WITH_UNIT).all():
         strays = cells[~numeric]
         more = f" (and {len(strays) - 1:,} more)" if len(strays) > 1 else ""
         raise ValueError(

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -34,7 +35,7 @@ def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
         raise ValueError("It is neither text, Parquet nor Excel, or it is damaged. Save it as CSV.")
     if chosen == "cp1252" and encoding is None:
         notes.append("The file is not UTF-8 and was read as Windows-1252; --encoding changes that.")
-    return text.lstrip("\ufeff").rstrip("\x1a")
+    return unicodedata.normalize("NFC", text).lstrip("\ufeff").rstrip("\x1a")
 
 
 def _guess_encoding(content: bytes) -> str:
