@@ -22,6 +22,11 @@ Density = Callable[[Array], tuple[float, Array]]
 _compiled: dict[Hashable, tuple[Any, list[str]]] = {}
 
 
+def _without_c() -> Any:
+    """Even in its other modes PyTensor would run a C compiler, a second at a time, on subgraphs."""
+    return pytensor.config.change_flags(cxx="")
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """The model's free variables, on their unconstrained scale, laid end to end."""
@@ -54,6 +59,7 @@ class Layout:
                 names.append(f"{value.name}[{where}]" if shape else value.name)
         return names
 
+    @_without_c()
     def evaluate(self, names: Sequence[str], flat: Array) -> list[Array]:
         """Named variables at each of (S, size) points."""
         outputs = self.model.replace_rvs_by_values([self.model[name] for name in names])
@@ -63,6 +69,7 @@ class Layout:
         return function(*self.split(flat))
 
 
+@_without_c()
 def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Array]]:
     if model.discrete_value_vars or not model.free_RVs:
         raise ValueError("The model must have free variables, all of them continuous.")
@@ -74,6 +81,7 @@ def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Arr
     return Layout(model, [point[value.name].shape for value in model.value_vars]), point
 
 
+@_without_c()
 def interpreted_density(layout: Layout) -> Density:
     """Slow to run and quick to build, for the few evaluations of an optimisation."""
     flat, outputs = _graph(layout)
@@ -86,6 +94,7 @@ def interpreted_density(layout: Layout) -> Density:
     return density
 
 
+@_without_c()
 def compiled_density(layout: Layout, family: Hashable) -> Density:
     """Compiled by Numba, so no C compiler is needed, and only once for each family of models.
 
