@@ -41,7 +41,7 @@ def glum(X: np.ndarray, y: np.ndarray, tol: float) -> np.ndarray:
 
 
 def statsmodels(X: np.ndarray, y: np.ndarray, tol: float) -> np.ndarray:
-    """Its Newton solver takes no penalty; at this size the prior hardly moves the answer."""
+    """Its Newton solver takes no penalty, so it is checked against our fit under a flat prior."""
     return sm.Logit(y, sm.add_constant(X), check_rank=False).fit(tol=tol, disp=False).params
 
 
@@ -61,9 +61,10 @@ def binary(n: int, d: int, target: float) -> Iterator[str]:
     X, y = simulated(n, d)
     own, model = timed(lambda: ours(X, y))
     peers = {f"scikit-learn {name}": scikit_learn(name) for name in ("lbfgs", "newton-cholesky")}
-    peers |= {"glum": glum, "statsmodels": statsmodels}
+    times = {name: time_to_accuracy(p, X, y, model) for name, p in (peers | {"glum": glum}).items()}
+    times["statsmodels"] = time_to_accuracy(statsmodels, X, y, ours(X, y, variance=1e8))
     work = f"Laplace fit, {n:,} × {d}"
-    yield faster(work, own, {k: time_to_accuracy(p, X, y, model) for k, p in peers.items()}, target)
+    yield faster(work, own, times, target)
     yield within(work, own, "one Gram product", timed(lambda: X.T @ X)[0], 4)
     extra = peak_bytes(lambda: ours(X, y))
     sizes = f"{extra / 1e6:.0f} MB", f"X, {X.nbytes / 1e6:.0f} MB", f"{extra / X.nbytes:.0%}"
