@@ -122,6 +122,11 @@ class GaussianInference(GenerativeInference):
     def width(self) -> int:
         return self.moments.means.size
 
+    @property
+    def predictive_width(self) -> int:
+        shared = self.moments.form == "shared"
+        return sum(self.moments.means.shape) if shared else self.width
+
     def density_marginals(self, probabilities: tuple[float, ...]) -> Array:
         means, sds = (v * self.standardiser.scale for v in self.posterior.marginals(probabilities))
         means[np.arange(len(means)) != 1] += self.standardiser.centre
@@ -201,4 +206,7 @@ class GaussianInference(GenerativeInference):
         return scale**2 if self.moments.form == "diagonal" else np.outer(scale, scale)
 
     def _columns(self, block: Rows) -> Array:
-        return (block.dense() - self.standardiser.centre) / self.standardiser.scale
+        # Column by column in memory, where NumPy's loops are long and products need no transpose.
+        columns = np.subtract(block.dense(), self.standardiser.centre, order="F")
+        columns *= 1 / self.standardiser.scale
+        return columns

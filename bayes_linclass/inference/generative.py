@@ -74,6 +74,11 @@ class GenerativeInference(Inference):
         """The same data under a prior whose sd is multiplied by about this factor."""
 
     @property
+    def predictive_width(self) -> int:
+        """Numbers allocated for one row's predictive, the dense row included."""
+        return self.width + len(self.schema.encoder.names)
+
+    @property
     def class_probabilities(self) -> Array:
         if self.class_prior is not None:
             return self.class_prior
@@ -135,7 +140,7 @@ class GenerativeInference(Inference):
             with np.errstate(invalid="ignore"):
                 return log_normalise(self.density_predictive(block) + log_chance)
 
-        return rows.collect(predict, self.width + len(self.schema.encoder.names))
+        return rows.collect(predict, self.predictive_width)
 
     def log_joint_at(self, draws: Draws) -> AtDraws:
         density, log_chance = self.density_at(draws), np.log(self.chances_in(draws)).T[..., None]

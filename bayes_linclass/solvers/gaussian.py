@@ -32,7 +32,7 @@ class Gaussians:
     def whitened(self, x: Array) -> Array:
         """(S, K, d, n) residuals of (n, d) rows."""
         if self.diagonal:
-            residuals = np.ascontiguousarray(x.T) - self.means[..., None]
+            residuals = x.T - self.means[..., None]
             return np.multiply(residuals, self.roots[..., None], out=residuals)
         return self.roots @ x.T - self.roots @ self.means[..., None]
 

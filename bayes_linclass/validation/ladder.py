@@ -15,6 +15,8 @@ from bayes_linclass.validation.reference import importance_references
 from bayes_linclass.validation.tolerances import GOOD, Tolerances
 
 UNCERTAIN_ROWS = 64
+# A Gaussian can have the right moments and, where the posterior is skewed, the wrong intervals.
+TAILS, END_ERROR = (0.025, 0.975), 0.15
 # Stricter than the limit for a reference: one Pareto k is noisy, and NUTS is there to fall back on.
 SAFE_K = 0.6
 SAFE_ESS = 2_000
@@ -84,16 +86,19 @@ def _check_ep(ep: LogisticInference, design: Design, tolerances: Tolerances) -> 
         np.abs(errors.value).max()
         for errors in (agreement.means, agreement.sds, agreement.probabilities)
     )
-    return agreement.band.worst == GOOD, (
-        f"against importance sampling its means are within {mean:.2f} sd, its sds within {sd:.0%} "
-        f"and its probabilities within {probability:.3f}"
+    _, own_sd, *own_ends = ep.marginals(TAILS)
+    true_ends = [agreement.reference.quantile(tail)[0] for tail in TAILS]
+    ends = np.abs(np.subtract(own_ends, true_ends) / own_sd).max()
+    return agreement.band.worst == GOOD and ends <= END_ERROR, (
+        f"against importance sampling its means are within {mean:.2f} sd, its sds within {sd:.0%}, "
+        f"its interval ends within {ends:.2f} sd and its probabilities within {probability:.3f}"
     )
 
 
 def _most_uncertain(inference: LogisticInference, design: Design) -> Rows:
     """The rows whose probability the posterior leaves most open: its errors show there."""
     rows = design.rows.subsample(20_000)
-    low, high = inference.intervals(rows, (0.025, 0.975))[:, 1]
+    low, high = inference.intervals(rows, TAILS)[:, 1]
     return rows.take(np.argsort(low - high)[:UNCERTAIN_ROWS])
 
 

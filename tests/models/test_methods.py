@@ -63,7 +63,6 @@ def test_auto_says_what_it_tried():
     separated = blc.fit(
         "y ~ x",
         {"x": range(12), "y": [0] * 6 + [1] * 6},
-        prior_scale=8,
         method="auto",
         random_state=0,
     )
