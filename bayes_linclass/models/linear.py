@@ -35,6 +35,12 @@ def against_baseline(schema: Schema, standardiser: Standardiser, theta: Array) -
     return Discriminants(schema, standardiser, weights[schema.contrast_order])
 
 
+def kept(path: Array | None) -> Array:
+    if path is None:
+        raise AttributeError("The path was not kept. Fit with keep_path=True.")
+    return path
+
+
 class LinearClassifier(Classifier):
     @property
     def coef_(self) -> Array:

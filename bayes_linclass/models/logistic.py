@@ -12,7 +12,7 @@ from bayes_linclass._checks import Seed, listing
 from bayes_linclass._warnings import AliasingWarning, ConvergenceWarning, SeparationWarning, warn
 from bayes_linclass.data.design import Design, Schema
 from bayes_linclass.inference.logistic import regression_kind
-from bayes_linclass.models.linear import Discriminants, LinearClassifier, against_baseline
+from bayes_linclass.models.linear import Discriminants, LinearClassifier, against_baseline, kept
 from bayes_linclass.models.probabilistic import ProbabilisticClassifier
 from bayes_linclass.report.cards import Card
 from bayes_linclass.solvers import predictive
@@ -228,12 +228,6 @@ def with_link_tags(tags: Any, link: str) -> Any:
 def require_log_odds(link: str) -> None:
     if link != "logit":
         raise ValueError("Probit coefficients are not log odds. For odds ratios use link='logit'.")
-
-
-def kept(path: Array | None) -> Array:
-    if path is None:
-        raise AttributeError("The path was not kept. Fit with keep_path=True.")
-    return path
 
 
 def _problems(fit: MaximumLikelihoodFit, schema: Schema, solver: str) -> list[tuple[str, Any]]:

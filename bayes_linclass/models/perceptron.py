@@ -9,8 +9,7 @@ from bayes_linclass import _checks
 from bayes_linclass._checks import Seed
 from bayes_linclass._warnings import ConvergenceWarning, warn
 from bayes_linclass.data.design import Design
-from bayes_linclass.models.linear import Discriminant, Discriminants
-from bayes_linclass.models.logistic import kept
+from bayes_linclass.models.linear import Discriminant, Discriminants, kept
 from bayes_linclass.report.cards import Card
 from bayes_linclass.solvers.perceptron import fit_perceptron, scrambled_order
 from bayes_linclass.solvers.rows import Array

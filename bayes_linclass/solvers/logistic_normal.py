@@ -11,8 +11,6 @@ _NORMAL_WEIGHTS = _NORMAL_WEIGHTS / _NORMAL_WEIGHTS.sum()
 _LOGISTIC_NODES = np.arange(-64, 65) * 0.7
 _LOGISTIC_WEIGHTS = np.exp(log_expit(_LOGISTIC_NODES) + log_expit(-_LOGISTIC_NODES)) * 0.7
 
-NODES = len(_LOGISTIC_NODES)
-
 
 def log_mean_sigmoid(mean: Array, variance: Array) -> tuple[Array, Array, Array]:
     """ln E[sigmoid(a)] for a ~ N(mean, variance), and its first two derivatives in the mean."""

@@ -13,6 +13,7 @@ def test_agrees_with_glm(name):
     model, glm = fitted(name, Model()), reference(name)["glm"]
     assert_allclose(model.summary()["estimate"], glm["coef"], rtol=1e-6)
     assert_allclose(model.standard_errors_, glm["se"], rtol=1e-6)
+    assert_allclose(model.cov_.diagonal(), np.square(glm["se"]), rtol=2e-6)
     assert model.log_likelihood_ == pytest.approx(glm["log_likelihood"])
     assert model.aic_ == pytest.approx(2 * len(glm["coef"]) - 2 * glm["log_likelihood"])
 
