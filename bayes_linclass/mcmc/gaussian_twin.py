@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayes_linclass.mcmc.twin import add_repeats, observe_labels
+from bayes_linclass.mcmc.twin import add_repeats, assembled, observe_labels
 from bayes_linclass.solvers.rows import Array, Rows
 from bayes_linclass.solvers.standardise import Standardiser
 from bayes_linclass.solvers.wishart import NormalInverseWishart
@@ -69,10 +69,12 @@ def _correlated_features(
     groups, d = prior.scale.shape[:2]
     axis, (below, left) = np.arange(d), np.tril_indices(d, -1)
     squares = pm.ChiSquared("bartlett_diagonal", prior.degrees[0] - axis, shape=(groups, d))
-    bartlett = pt.sqrt(squares)[:, :, None] * np.eye(d)
+    places = np.arange(groups * d * d).reshape(groups, d, d)
+    pieces = [(pt.sqrt(squares), places[:, axis, axis])]
     if d > 1:
         normals = pm.Normal("bartlett_below", shape=(groups, len(below)))
-        bartlett = pt.set_subtensor(bartlett[:, below, left], normals)
+        pieces.append((normals, places[:, below, left]))
+    bartlett = assembled(pieces, places.shape, 0.0)
     root = bartlett / pt.sqrt(pm.Data("prior_scale", prior.scale[0].diagonal()))[:, None]
     root = root[0] if groups == 1 else root
 

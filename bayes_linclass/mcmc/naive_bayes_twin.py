@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 
-from bayes_linclass.mcmc.twin import add_repeats, observe_labels
+from bayes_linclass.mcmc.twin import add_repeats, assembled, observe_labels
 from bayes_linclass.solvers.rows import Array, Rows
 
 
@@ -25,13 +24,12 @@ def naive_bayes_model(
         weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
         label = observe_labels(rows.target, weights, len(classes), class_prior)
         concentration = pm.Data("alpha", np.float64(alpha))
-        table = pt.ones((len(classes), len(states)))
+        places, pieces = np.arange(len(classes) * len(states)).reshape(len(classes), -1), []
         for size in np.unique(sizes[sizes > 1]):
             features = np.flatnonzero(sizes == size)
             shape = (len(classes), len(features), int(size))
             chances = pm.Dirichlet(f"table_{size}", concentration * np.ones(shape), shape=shape)
-            places = (starts[features, None] + np.arange(size)).ravel()
-            table = pt.set_subtensor(table[:, places], chances.reshape((len(classes), -1)))
+            pieces.append((chances, places[:, starts[features, None] + np.arange(size)]))
 
             present, dims = np.nonzero(codes[:, features] >= 0), f"cell_{size}"
             row = pm.Data(f"row_{size}", present[0], dims=dims)
@@ -42,5 +40,6 @@ def naive_bayes_model(
             )
             if weights is not None:
                 add_repeats(f"x_{size}", x, state, weights[row])
+        table = assembled(pieces, places.shape, 1.0)
         pm.Deterministic("state_probability", table, dims=("class", "state"))
     return model

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 
 from bayes_linclass.solvers.rows import Array
 
@@ -23,6 +24,18 @@ class Twin:
     outputs: tuple[str, ...]
     whitening: tuple[Array, Array] | None = None
     start: dict[str, Array] = field(default_factory=dict)
+
+
+def assembled(pieces: list[tuple[Any, Array]], shape: tuple[int, ...], rest: float) -> Any:
+    """A tensor with each piece at its flat positions, and `rest` elsewhere.
+
+    It gathers, because PyTensor 2 cannot vectorise an assignment to a slice.
+    """
+    places = np.concatenate([np.empty(0, np.intp), *(np.ravel(where) for _, where in pieces)])
+    source = np.full(int(np.prod(shape)), len(places))
+    source[places] = np.arange(len(places))
+    values = pt.concatenate([*(piece.ravel() for piece, _ in pieces), np.array([rest])])
+    return values[source].reshape(shape)
 
 
 def add_repeats(name: str, observed: Any, values: Any, weights: Any) -> None:

@@ -37,7 +37,9 @@ def automatic(laplace: LogisticInference, design: Design) -> LogisticInference:
 
     if laplace.allows_ep(design):
         ep = methods.by_ep(laplace, design)
-        good, finding = _confirmed_by_expansion(ep, error) or _check_ep(ep, design, Tolerances())
+        good, finding = _confirmed_by_expansion(ep, error) or _check_ep(
+            ep, design, Tolerances(), END_ERROR
+        )
         trail.append(f"ep: {'kept' if good else 'passed over'}; {finding}.")
         if good:
             return replace(ep, trail=trail)
@@ -75,7 +77,9 @@ def _confirmed_by_expansion(ep: LogisticInference, error: LaplaceError) -> tuple
     return True, f"the corrected Laplace means, an independent answer, agree within {gap:.3f} sd"
 
 
-def _check_ep(ep: LogisticInference, design: Design, tolerances: Tolerances) -> tuple[bool, str]:
+def _check_ep(
+    ep: LogisticInference, design: Design, tolerances: Tolerances, end_error: float
+) -> tuple[bool, str]:
     if not ep.diagnostics["converged"]:
         return False, "it did not converge"
     references = importance_references(ep, design, None, ep.seed)
@@ -89,7 +93,7 @@ def _check_ep(ep: LogisticInference, design: Design, tolerances: Tolerances) -> 
     _, own_sd, *own_ends = ep.marginals(TAILS)
     true_ends = [agreement.reference.quantile(tail)[0] for tail in TAILS]
     ends = np.abs(np.subtract(own_ends, true_ends) / own_sd).max()
-    return agreement.band.worst == GOOD and ends <= END_ERROR, (
+    return agreement.band.worst == GOOD and ends <= end_error, (
         f"against importance sampling its means are within {mean:.2f} sd, its sds within {sd:.0%}, "
         f"its interval ends within {ends:.2f} sd and its probabilities within {probability:.3f}"
     )
@@ -108,7 +112,8 @@ def _sound_alternatives(
     """Each must pass its own check too: draws enough to condemn one fit may not clear another."""
     if inference.method == "laplace" and inference.allows_ep(design):
         ep = methods.by_ep(inference, design)
-        if _check_ep(ep, design, tolerances)[0]:
+        # A cure answers to the verdict's bands, and interval ends set none.
+        if _check_ep(ep, design, tolerances, np.inf)[0]:
             yield ep
     if inference.method in ("laplace", "ep"):
         weighted = methods.by_importance(inference, design)

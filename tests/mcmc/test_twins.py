@@ -124,7 +124,9 @@ def test_a_generative_twin_is_the_exact_posterior_times_the_evidence(model, rng)
         assert density(point)[0] - jacobian == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("name", ["pima", "pima_probit", "menarche", "sonar", "womenlf_softmax"])
+@pytest.mark.parametrize(
+    "name", ["pima", "womenlf_softmax", *map(tables.slow, ["pima_probit", "menarche", "sonar"])]
+)
 def test_sample_agrees_with_stan(name):
     draws = fitted(name).sample(1500, random_state=0)["posterior"]["w"].to_numpy()
     mean, sd, their_error = mcmc_moments(name)
@@ -133,7 +135,15 @@ def test_sample_agrees_with_stan(name):
     assert np.abs(draws.std(axis=(0, 1)) / sd - 1).max() < limit
 
 
-@pytest.mark.parametrize("model", [*map(blc.GaussianClassifier, FORMS), blc.NaiveBayes()], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [
+        blc.GaussianClassifier("diagonal"),
+        *(tables.slow(blc.GaussianClassifier(form)) for form in FORMS[:2]),
+        tables.slow(blc.NaiveBayes()),
+    ],
+    ids=repr,
+)
 def test_nuts_agrees_with_an_exact_posterior(model):
     if isinstance(model, blc.NaiveBayes):
         model = blc.fit("Class ~ V1 + V2 + V3", tables.table("votes"), model=model)
@@ -149,6 +159,7 @@ def test_nuts_agrees_with_an_exact_posterior(model):
     )
 
 
+@pytest.mark.slow
 def test_student_t_classes_resist_an_outlier(rng):
     x = np.concatenate([rng.normal(0, 1, 40), [60], rng.normal(4, 1, 40)])
     model = blc.GaussianClassifier("diagonal").fit(x[:, None], np.arange(81) > 40)
@@ -220,6 +231,7 @@ def test_a_column_shaped_y_gives_the_same_twin():
     assert a == pytest.approx(b)
 
 
+@pytest.mark.slow
 def test_compiled_code_is_shared_but_data_is_not():
     for name in ("wells", "penguins"):
         draws = fitted(name).sample(random_state=0)["posterior"]["w"]

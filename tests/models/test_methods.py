@@ -28,7 +28,7 @@ def test_ep_agrees_with_stan(name):
     assert model.log_evidence_ == pytest.approx(reference(name)["stan"]["log_evidence"], abs=0.15)
 
 
-@pytest.mark.parametrize("name", TWO_CLASS + SOFTMAX)
+@pytest.mark.parametrize("name", [*TWO_CLASS[:-1], *map(tables.slow, ["sonar", *SOFTMAX])])
 def test_auto_agrees_with_mcmc_for_any_seed(name):
     for seed in range(2 if name == "sonar" else 10):
         assert np.less(errors(fitted(name, method="auto", random_state=seed), name), 0.1).all()
@@ -70,6 +70,7 @@ def test_auto_says_what_it_tried():
     assert "Tried importance: kept" in separated.describe()
 
 
+@pytest.mark.slow
 def test_auto_ends_at_nuts(monkeypatch):
     monkeypatch.setattr(ladder, "SAFE_ESS", 10**9)
     model = fitted("iris_softmax", method="auto", random_state=0)
@@ -83,6 +84,7 @@ def test_ep_reports_when_it_does_not_converge():
     assert not model.diagnostics_["converged"]
 
 
+@pytest.mark.slow
 def test_hopeless_importance_weights_warn(rng):
     X = rng.normal(size=(40, 150))
     with pytest.warns(blc.ConvergenceWarning, match="Pareto k"):
@@ -129,6 +131,7 @@ def test_every_member_works_with_every_method(method, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_rows_times_draws():
     X, y = tables.simulated(20_000)
     model = blc.BayesianLogisticRegression(method="importance", random_state=0).fit(X[:50], y[:50])

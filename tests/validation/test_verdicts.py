@@ -12,7 +12,7 @@ from tests.tables import fitted
 
 
 @pytest.mark.parametrize(
-    ("name", "verdict"), [("wells", "good"), ("pima", "fair"), ("sonar", "poor")]
+    ("name", "verdict"), [("wells", "good"), ("pima", "fair"), tables.slow("sonar", "poor")]
 )
 def test_verdicts_against_nuts(name, verdict):
     model = fitted(name)
@@ -20,7 +20,7 @@ def test_verdicts_against_nuts(name, verdict):
 
 
 @pytest.mark.parametrize(
-    ("name", "verdict"), [("wells", "good"), ("pima", "fair"), ("iris_softmax", "poor")]
+    ("name", "verdict"), [("wells", "good"), ("pima", "fair"), tables.slow("iris_softmax", "poor")]
 )
 def test_verdicts_against_importance_sampling(name, verdict):
     model = fitted(name)
@@ -29,7 +29,9 @@ def test_verdicts_against_importance_sampling(name, verdict):
     }
 
 
-@pytest.mark.parametrize(("name", "cure"), [("pima", "ep"), ("iris_softmax", "importance")])
+@pytest.mark.parametrize(
+    ("name", "cure"), [("pima", "ep"), tables.slow("iris_softmax", "importance")]
+)
 def test_the_named_cure_works(name, cure):
     assert f"method={cure!r}" in fitted(name).validate("importance", random_state=0).reasons[-1]
     assert fitted(name, method=cure, random_state=0).validate(random_state=0).verdict == "good"
@@ -77,6 +79,7 @@ def test_divergences_give_no_verdict():
     assert "3 transitions diverged" in model.validate(draws).reasons[1]
 
 
+@pytest.mark.slow
 def test_bad_importance_weights_give_no_verdict(rng):
     model = blc.BayesianLogisticRegression().fit(rng.normal(size=(40, 150)), np.arange(40) % 3)
     check = model.validate("importance", random_state=0)

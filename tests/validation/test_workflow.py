@@ -35,6 +35,7 @@ def test_loo_survives_confident_rows():
     assert np.isfinite(loo.elpd) and loo.pointwise[-1] == pytest.approx(0) and not loo.flagged[-1]
 
 
+@pytest.mark.slow
 def test_softmax_loo_from_cavities_matches_importance_sampling():
     X, y = simulated(4_000, 2, 3)
     quick, sampled = (
@@ -246,5 +247,6 @@ def test_a_first_batch_may_lack_a_class():
 
 
 @pytest.mark.parametrize("name", [name for name in study.STUDIES if "auto" not in name])
+@pytest.mark.slow
 def test_simulation_based_calibration_clears_exact_posteriors_and_catches_laplace(name):
     assert (study.uniformity(study.STUDIES[name], 400) > study.LEVEL) == ("laplace" not in name)
