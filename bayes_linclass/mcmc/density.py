@@ -12,6 +12,7 @@ from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
+from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import graph_inputs
 
@@ -85,7 +86,8 @@ def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Arr
 def interpreted_density(layout: Layout) -> Density:
     """Slow to run and quick to build, for the few evaluations of an optimisation."""
     flat, outputs = _graph(layout)
-    function = compile_graph([flat], outputs, mode="FAST_COMPILE")
+    # With all rewrites: without them PyMC 5 rounds a confident row's log probability to -inf.
+    function = compile_graph([flat], outputs, mode=Mode(linker="py", optimizer="fast_run"))
 
     def density(point: Array) -> tuple[float, Array]:
         value, gradient = function(point)
