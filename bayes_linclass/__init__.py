@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from bayes_linclass._version import __version__
 from bayes_linclass._warnings import (
     AliasingWarning,
+    ApproximationWarning,
     ConvergenceWarning,
     DataWarning,
     SeparationWarning,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AliasingWarning",
+    "ApproximationWarning",
     "BayesianLogisticRegression",
     "Calibration",
     "ConvergenceWarning",

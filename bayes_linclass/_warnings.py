@@ -12,6 +12,10 @@ class ConvergenceWarning(UserWarning):
     """A solver or sampler stopped short of an answer that can be trusted."""
 
 
+class ApproximationWarning(UserWarning):
+    """A fit knows its posterior to be poor, or could not confirm it."""
+
+
 class SeparationWarning(UserWarning):
     """The classes are separated, so maximum-likelihood coefficients do not exist."""
 

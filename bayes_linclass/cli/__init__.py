@@ -10,6 +10,7 @@ from typing import Any
 
 from bayes_linclass._warnings import (
     AliasingWarning,
+    ApproximationWarning,
     ConvergenceWarning,
     DataWarning,
     SeparationWarning,
@@ -19,7 +20,7 @@ from bayes_linclass.cli.arguments import parser
 
 BAD_INPUT, INTERRUPTED = 2, 130
 # Other libraries' warnings speak to programmers.
-REMARKS = (AliasingWarning, ConvergenceWarning, DataWarning, SeparationWarning)
+REMARKS = (AliasingWarning, ApproximationWarning, ConvergenceWarning, DataWarning, SeparationWarning)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
