@@ -20,7 +20,13 @@ from bayes_linclass.cli.arguments import parser
 
 BAD_INPUT, INTERRUPTED = 2, 130
 # Other libraries' warnings speak to programmers.
-REMARKS = (AliasingWarning, ApproximationWarning, ConvergenceWarning, DataWarning, SeparationWarning)
+REMARKS = (
+    AliasingWarning,
+    ApproximationWarning,
+    ConvergenceWarning,
+    DataWarning,
+    SeparationWarning,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

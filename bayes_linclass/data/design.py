@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from bayes_linclass.data.states import StateEncoder, learn_states
 from bayes_linclass.data.tables import DROP_THEM, Table
 from bayes_linclass.data.transforms import ALIAS, unlisted_part
 from bayes_linclass.solvers.rows import Rows, RowSource
-from bayes_linclass.solvers.standardise import Standardiser, column_moments, standardiser_for
+from bayes_linclass.solvers.standardise import Standardiser, column_statistics, standardiser_for
+from bayes_linclass.solvers.two_valued import TwoValued, two_valued
 
 Encoder = MatrixEncoder | FormulaEncoder | StateEncoder
 
@@ -37,7 +39,10 @@ class Needs:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """All that a fitted model remembers of its data. Classes are sorted."""
+    """All that a fitted model remembers of its data. Classes are sorted.
+
+    `switches` are the raw columns that held 0 and 1 only; None if a saved model does not say.
+    """
 
     encoder: Encoder
     formula: Formula | None
@@ -49,6 +54,7 @@ class Schema:
     total_weight: float
     dropped: int
     missing: dict[str, int]
+    switches: list[str] | None = None
 
     @property
     def class_names(self) -> list[str]:
@@ -123,17 +129,29 @@ class Schema:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """`source` is the raw frame behind the rows, if any; `mean` and `sd` are of their columns."""
+    """`source` is the raw frame behind the rows, if any. The arrays are of the rows' columns."""
 
     schema: Schema
     rows: RowSource
     source: pd.DataFrame | None
     mean: np.ndarray
     sd: np.ndarray
+    fingerprint: np.ndarray | None = None
 
     @property
     def standardiser(self) -> Standardiser:
         return standardiser_for(self.mean, self.sd, self.schema.intercept)
+
+    @cached_property
+    def two_valued(self) -> TwoValued:
+        return two_valued(self.rows, self.mean, self.sd, len(self.schema.classes))
+
+    @property
+    def mean_offset(self) -> float:
+        if not _has_offset(self.schema.formula):
+            return 0.0
+        total = self.rows.sum(lambda block: (np.dot(block.frequencies, block.offset),))[0]  # type: ignore[arg-type]
+        return float(total / self.schema.total_weight)
 
     @property
     def index(self) -> pd.Index:
@@ -145,24 +163,32 @@ class Design:
 
     def raw_rows(self, positions: np.ndarray) -> pd.DataFrame:
         """Rows as the user gave them, under the names that the encoder takes."""
-        if self.source is not None:
-            return self.source.iloc[positions]
         encoder = self.schema.encoder
+        if self.source is not None and isinstance(encoder, FormulaEncoder):
+            return self.source.iloc[positions]
+        # From the encoded rows, which are checked: the source may have been changed in place.
         values = self.rows.in_memory("Working with the raw columns").take(positions).dense()
-        frame = pd.DataFrame(values, columns=encoder.columns)
+        frame = pd.DataFrame(values, self.index[positions], encoder.columns)
         for name, levels in encoder.levels.items():
             frame[name] = pd.Categorical.from_codes(frame[name].astype(int), levels)
+        if self.source is not None and not encoder.levels:
+            kinds = zip(encoder.columns, self.source.dtypes, strict=True)
+            frame = frame.astype({name: bool for name, dtype in kinds if dtype.kind == "b"})
         return frame
 
     def require_unchanged(self) -> None:
         """The rows are held by reference, so their owner may have altered them since the fit."""
-        if len(self.mean) and not self.partitioned:
-            drift = np.abs(np.array(column_moments(self.rows)) - [self.mean, self.sd])
-            if not (drift <= 1e-9 * (self.sd + 1e-5 * np.abs(self.mean))).all():
-                raise ValueError(
-                    "The array that this model was fitted to has been changed since. "
-                    "Fit the model again, to a copy if the array is to be reused."
-                )
+        if not len(self.mean) or self.partitioned:
+            return
+        allowed = 1e-9 * (self.sd + 1e-5 * np.abs(self.mean))
+        pairs = zip(
+            column_statistics(self.rows), (self.mean, self.sd, self.fingerprint), strict=True
+        )
+        if not all(then is None or (np.abs(now - then) <= allowed).all() for now, then in pairs):
+            raise ValueError(
+                "The array that this model was fitted to has been changed or reordered since. "
+                "Fit the model again, to a copy if the array is to be reused."
+            )
 
 
 def build_design(
@@ -186,6 +212,9 @@ def design_under(schema: Schema, table: Table, needs: Needs) -> Design:
         schema, n_rows=rows.n_rows, total_weight=total, dropped=table.dropped, missing=table.missing
     )
     source = table.features if isinstance(table.features, pd.DataFrame) else None
+    if source is not None and isinstance(schema.encoder, FormulaEncoder):
+        # Effects are worked out from it, so it must stay as it was encoded.
+        source = source.copy()
     return finish_design(schema, rows, source, needs)
 
 
@@ -200,7 +229,7 @@ def finish_design(
 ) -> Design:
     if needs.discrete:
         return Design(schema, rows, source, np.empty(0), np.empty(0))
-    mean, sd = column_moments(rows)
+    mean, sd, fingerprint = column_statistics(rows)
     finite = np.isfinite(mean) & np.isfinite(sd)
     if not finite.all():
         names = schema.encoder.names
@@ -209,7 +238,31 @@ def finish_design(
             require_finite(rows, names, index, cure_for_nan(schema.encoder, DROP_THEM))
         bad = [name for name, good in zip(names, finite, strict=True) if not good]
         raise ValueError(f"The values of {listing(bad)} are too large to square. Rescale them.")
-    return Design(schema, rows, source, mean, sd)
+    design = Design(schema, rows, source, mean, sd, fingerprint)
+    if schema.switches is not None:
+        return design
+    return replace(design, schema=replace(schema, switches=_switches(design)))
+
+
+def _switches(design: Design) -> list[str]:
+    encoder, mean = design.schema.encoder, design.mean
+    # Of whole numbers, only 0 and 1 have this variance.
+    fits = np.abs(design.sd**2 - mean * (1 - mean)) < 1e-9 * design.sd**2
+    if fits.any():
+        fits &= np.isin(design.rows.subsample(64).dense(), (0, 1)).all(axis=0)
+    encoded = dict(zip(encoder.names, fits, strict=True))
+
+    def is_switch(name: str) -> bool:
+        if name in encoded or name in encoder.levels or design.source is None:
+            return encoded.get(name, False)
+        values = frames.as_numbers(design.source[name]).to_numpy()
+        return bool(((values == 0) | (values == 1)).all() and np.ptp(values))
+
+    return list(filter(is_switch, encoder.columns))
+
+
+def _has_offset(formula: Formula | None) -> bool:
+    return formula is not None and any(f.startswith("offset(") for f in formula.factors)
 
 
 def cure_for_nan(encoder: Encoder, otherwise: str) -> str:
@@ -255,8 +308,7 @@ def new_schema(
     intercept = needs.intercept
     if formula is not None and needs.regression:
         intercept = INTERCEPT in formula.terms
-    has_offset = formula is not None and any(f.startswith("offset(") for f in formula.factors)
-    if has_offset and not (needs.regression and len(classes) == 2):
+    if _has_offset(formula) and not (needs.regression and len(classes) == 2):
         raise ValueError("offset() needs a logistic or probit model of two classes. Remove it.")
     if not encoder.names and not (needs.regression and intercept):
         raise ValueError("The model has no features. Name at least one column that varies.")

@@ -14,22 +14,23 @@ from bayes_linclass.inference.base import (
     Inference,
     twin_rows,
 )
-from bayes_linclass.solvers import held_out, predictive
-from bayes_linclass.solvers.ep import fit_ep
+from bayes_linclass.solvers import predictive
+from bayes_linclass.solvers.ep import EP_SWEEPS, allows_ep, fit_ep
+from bayes_linclass.solvers.held_out import HeldOut, from_cavities, from_draws, from_laplace
 from bayes_linclass.solvers.importance import ImportanceSample, ImportanceSampler, resampled
-from bayes_linclass.solvers.laplace import LaplaceError, laplace_error
+from bayes_linclass.solvers.laplace_error import LaplaceError, laplace_error
 from bayes_linclass.solvers.likelihoods import Likelihood, likelihood_for
 from bayes_linclass.solvers.objective import Objective, draw_predictors
 from bayes_linclass.solvers.posterior import Posterior
 from bayes_linclass.solvers.prior import Prior
+from bayes_linclass.solvers.refit import with_refits
 from bayes_linclass.solvers.rows import Array, RowSource
-from bayes_linclass.solvers.variational import variational_gaussian
+from bayes_linclass.solvers.variational import matched_gaussian
 
 if TYPE_CHECKING:
     from bayes_linclass.mcmc.twin import Twin
 
 DEFAULT_PREDICTIVE = {"laplace": "probit", "ep": "quadrature"}
-EP_SWEEPS = 200
 # Estimated errors within which Laplace is taken as it is: a margin inside the "good" band.
 SMALL_MEAN_ERROR = 0.08
 SMALL_SD_ERROR = 0.05
@@ -54,6 +55,7 @@ class LogisticInference(Inference):
     diagnostics: dict[str, Any] = field(default_factory=dict)
     trail: list[str] = field(default_factory=list)
     batches: int = 1
+    remarks: list[str] = field(default_factory=list)
 
     generative = False
 
@@ -129,7 +131,9 @@ class LogisticInference(Inference):
         return Objective(design.rows, self.laplace.standardiser, self.likelihood, self.prior)
 
     def laplace_error(self, design: Design) -> LaplaceError:
-        return self.error or laplace_error(self.objective(design), self.laplace)
+        if self.error is not None and self.error.sees_tails:
+            return self.error
+        return laplace_error(self.objective(design), self.laplace)
 
     def with_error(self, design: Design) -> "LogisticInference":
         return replace(self, error=self.laplace_error(design))
@@ -139,7 +143,7 @@ class LogisticInference(Inference):
         return error.mean_error.max() <= SMALL_MEAN_ERROR and error.sd_error.max() <= SMALL_SD_ERROR
 
     def allows_ep(self, design: Design) -> bool:
-        return self.schema.event is not None and not design.partitioned
+        return allows_ep(self.objective(design))
 
     def start_importance(
         self, design: Design, rng: np.random.Generator
@@ -153,21 +157,22 @@ class LogisticInference(Inference):
         elif known.laplace_will_do(design):
             shifted = self.laplace.location + known.laplace_error(design).shift
             start = replace(self.laplace, location=shifted)
-        elif self.allows_ep(design):
-            start = fit_ep(objective, self.laplace, EP_SWEEPS).posterior
         else:
-            start = variational_gaussian(objective, self.laplace)
+            start = matched_gaussian(objective, self.laplace)
         sampler = ImportanceSampler(objective.log_joint, smooth_log_weights, rng)
         return sampler, sampler.start(start.location, start.factor)
 
-    def held_out(self, design: Design) -> held_out.HeldOut:
+    def held_out(self, design: Design) -> HeldOut:
         """Of the model itself: a Gaussian approximation is first corrected, not taken as it is."""
+        return with_refits(self.objective(design), self._quickly_held_out(design))
+
+    def _quickly_held_out(self, design: Design) -> HeldOut:
         objective, draws, sound = self.objective(design), self.posterior.draws, True
         if draws is None and self.allows_ep(design):
             ep = fit_ep(objective, self.laplace, EP_SWEEPS)
-            return held_out.from_cavities(design.rows.in_memory("loo()"), self.likelihood, ep)
-        if draws is None and self.laplace_will_do(design):
-            return held_out.from_laplace(objective, self.laplace)
+            return from_cavities(design.rows.in_memory("loo()"), self.likelihood, ep)
+        if draws is None and self.diagnostics["converged"] and self.laplace_will_do(design):
+            return from_laplace(objective, self.laplace)
         from bayes_linclass.mcmc.arviz_adapter import smooth_log_weights
 
         if draws is None:
@@ -177,7 +182,7 @@ class LogisticInference(Inference):
             draws = resampled(sample, objective.standardiser, 4_000, rng).draws
             sound = sample.trustworthy
         assert draws is not None
-        result = held_out.from_draws(objective, draws, smooth_log_weights)
+        result = from_draws(objective, draws, smooth_log_weights)
         sound = sound and self.diagnostics.get("converged", True)
         return replace(result, flagged=result.flagged | (not sound))
 

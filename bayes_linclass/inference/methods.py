@@ -6,8 +6,8 @@ import numpy as np
 
 from bayes_linclass.data.design import Design
 from bayes_linclass.inference import sampling
-from bayes_linclass.inference.logistic import EP_SWEEPS, LogisticInference
-from bayes_linclass.solvers.ep import fit_ep
+from bayes_linclass.inference.logistic import LogisticInference
+from bayes_linclass.solvers.ep import EP_SWEEPS, fit_ep
 from bayes_linclass.solvers.importance import bridge_evidence, resampled
 from bayes_linclass.solvers.posterior import from_draws
 
@@ -35,13 +35,7 @@ def by_importance(start: LogisticInference, design: Design) -> LogisticInference
         method="importance",
         posterior=resampled(sample, start.laplace.standardiser, size, rng),
         evidence=evidence,
-        diagnostics={
-            "converged": sample.trustworthy,
-            "pareto_k": sample.pareto_k,
-            "ess": sample.ess,
-            "draws": len(sample.draws),
-            "log_evidence_se": error,
-        },
+        diagnostics={"converged": sample.trustworthy, **sample.figures, "log_evidence_se": error},
     )
 
 

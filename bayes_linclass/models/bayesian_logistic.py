@@ -9,8 +9,9 @@ import pandas as pd
 
 from bayes_linclass import _checks
 from bayes_linclass._checks import Seed
-from bayes_linclass._warnings import ConvergenceWarning, warn
+from bayes_linclass._warnings import ConvergenceWarning, DataWarning, warn
 from bayes_linclass.data.design import Design
+from bayes_linclass.data.thin_levels import describe_thin_levels
 from bayes_linclass.inference import methods
 from bayes_linclass.inference.logistic import LogisticInference
 from bayes_linclass.models import priors
@@ -18,7 +19,6 @@ from bayes_linclass.models.linear import Discriminants, LinearClassifier, agains
 from bayes_linclass.models.logistic import LINKS, require_log_odds, with_link_tags
 from bayes_linclass.models.priors import GaussianPrior
 from bayes_linclass.models.probabilistic import as_probabilities
-from bayes_linclass.models.trust import trust_in, warn_if_unsound
 from bayes_linclass.models.workflow import BayesianClassifier
 from bayes_linclass.report.cards import Card
 from bayes_linclass.solvers import predictive
@@ -32,6 +32,7 @@ from bayes_linclass.solvers.rows import Array
 from bayes_linclass.solvers.standardise import Standardiser
 from bayes_linclass.solvers.threads import borrowed_threads
 from bayes_linclass.validation.ladder import automatic
+from bayes_linclass.validation.trust import screened, trust_in, warn_if_unsound
 
 METHODS = ("laplace", "ep", "importance", "nuts", "auto")
 
@@ -135,7 +136,7 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
 
         Up to 0.1 is good and up to 0.35 fair. It overstates a large error.
         """
-        inference = self._inference
+        inference = self._with_error_if_possible()
         error = inference.error or inference.laplace_error(self._training("laplace_error()"))
         return pd.Series(error.mean_error, inference.names, name="laplace_error")
 
@@ -162,11 +163,21 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
         # BLAS's own threads spin on after each small product, and would starve those over blocks.
         with borrowed_threads() if design.schema.n_rows >= WARM_START_ROWS else nullcontext():
             start = self._under_the_prior(design)
-            return self._improved(start if self.keep_data else start.with_error(design), design)
+            remark = describe_thin_levels(design)
+            if remark is not None:
+                warn(remark, DataWarning)
+                start = replace(start, remarks=[remark])
+            if not self.keep_data:
+                start = start.with_error(design)
+            elif self.method == "laplace":
+                start = screened(start, design)
+            fit = self._improved(start, design)
+        warn_if_unsound(fit)
+        return fit
 
     def _under_the_prior(self, design: Design) -> LogisticInference:
         standardiser, seed = design.standardiser, _checks.seed_from(self.random_state)
-        prior, text = priors.resolve_prior(self.prior, design.schema, standardiser)
+        prior, text = priors.resolve_prior(self.prior, design)
         if isinstance(self.prior_scale, str):
             scale = priors.scale_by_evidence(
                 lambda s: (
@@ -191,6 +202,7 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
         )
         start = replace(start, prior_text=last.prior_text, prior_scale=last.prior_scale)
         update = self._improved(start.with_error(design), design)
+        warn_if_unsound(update)
         evidence = last.evidence + update.evidence
         return replace(update, seed=last.seed, evidence=evidence, batches=last.batches + 1)
 
@@ -199,7 +211,9 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
         start = self._laplace(
             design, own.laplace.standardiser, own.link, own.prior.widened(factor), own.seed
         )
-        return self._improved(start, design, own.method)
+        other = self._improved(start, design, own.method)
+        warn_if_unsound(other)
+        return other
 
     def _laplace(
         self, design: Design, standardiser: Standardiser, link: str, prior: Prior, seed: int
@@ -237,22 +251,16 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
         if method == "laplace":
             return start
         if method == "ep":
-            inference = methods.by_ep(start, design, self.max_iter)
-        else:
-            steps = {
-                "importance": methods.by_importance,
-                "nuts": methods.by_nuts,
-                "auto": automatic,
-            }
-            inference = steps[method](start, design)
-        warn_if_unsound(inference)
-        return inference
+            return methods.by_ep(start, design, self.max_iter)
+        if method == "auto":
+            return automatic(start, design, self.max_iter)
+        return {"importance": methods.by_importance, "nuts": methods.by_nuts}[method](start, design)
 
     def _with_error_if_possible(self) -> LogisticInference:
         inference = self._inference
         # The rows may have been changed since the fit, which must not stop a save or a display.
         with suppress(ValueError):
-            if inference.error is None:
+            if inference.error is None or not inference.error.sees_tails:
                 return inference.with_error(self._training("laplace_error()"))
         return inference
 
@@ -270,7 +278,8 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
                 table["laplace_error"] = inference.error.mean_error.round(2)
         band, notes = trust_in(inference)
         evidence = f"Intervals are central 95%. Log evidence {inference.log_evidence:,.2f}."
-        return Card(inference.title, inference.describe(), table, [evidence, *notes], band)
+        notes = [evidence, *inference.remarks, *notes]
+        return Card(inference.title, inference.describe(), table, notes, band)
 
     def __sklearn_tags__(self) -> Any:
         tags = with_link_tags(super().__sklearn_tags__(), self.link)

@@ -1,7 +1,7 @@
 """Priors as users state them, turned into what the solvers take."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,31 +9,28 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 
 from bayes_linclass import _checks
-from bayes_linclass._warnings import ConvergenceWarning, warn
-from bayes_linclass.data.design import Schema
+from bayes_linclass._warnings import ConvergenceWarning, DataWarning, warn
+from bayes_linclass.data.design import Design, Schema
+from bayes_linclass.models.default_prior import DefaultPrior
 from bayes_linclass.solvers.evidence import best_scale
-from bayes_linclass.solvers.prior import DEFAULT_SD, Prior, default_prior
+from bayes_linclass.solvers.prior import Prior
 from bayes_linclass.solvers.rows import Array
-from bayes_linclass.solvers.standardise import Standardiser
-
-DEFAULT_TEXT = (
-    f"the default, Normal(0, {DEFAULT_SD}²) for each slope per sd of its column and for the "
-    "linear predictor at the column means"
-)
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianPrior:
     """N(mean, cov) on the raw coefficients, intercept first.
 
-    With more than two classes it is the prior of the difference between any two classes'
-    coefficients, unless it has an entry for every coefficient of every class.
+    With more than two classes, means are of each class against the first, and `cov` is of the
+    difference between any two classes, unless it has an entry for every coefficient of every
+    class. A name such as "x" is of every class, and one such as "Labour: x" of that class alone.
 
     Parameters
     ----------
-    mean : a number, a vector, or a mapping from coefficient names to means (the rest are 0).
+    mean : a number, a vector, or a mapping from coefficient names to means. Coefficients that it
+        does not name keep the default prior's mean.
     cov : a variance, a vector of variances, a matrix, or a mapping from names to variances.
-        Coefficients that it does not cover keep the default prior's width.
+        Coefficients that it does not cover keep the default prior's spread, whatever their mean.
     """
 
     mean: Any = 0.0
@@ -57,13 +54,13 @@ def scale_by_evidence(log_evidence: Callable[[float], float]) -> float:
     return scale
 
 
-def resolve_prior(
-    prior: GaussianPrior | None, schema: Schema, standardiser: Standardiser
-) -> tuple[Prior, str]:
+def resolve_prior(prior: GaussianPrior | None, design: Design) -> tuple[Prior, str]:
     """The prior on standardised coefficients, and its description."""
+    schema, standardiser = design.schema, design.standardiser
     n_predictors, size = len(schema.classes) - 1, standardiser.size
     if prior is None:
-        return default_prior(size, n_predictors), DEFAULT_TEXT
+        default = DefaultPrior.of(design)
+        return default.prior, default.text
     mean, cov = _plain("mean", prior.mean), _plain("cov", prior.cov)
     whole = any(
         isinstance(v, np.ndarray) and v.shape[:1] == (size * n_predictors,) for v in (mean, cov)
@@ -71,28 +68,44 @@ def resolve_prior(
     names = schema.coefficient_names if whole else schema.column_names
     if isinstance(prior.cov, pd.DataFrame):
         cov = _plain("cov", prior.cov.reindex(index=names, columns=names))
-    to_raw = standardiser.to_raw(np.eye(len(names))).T
-    means = _vector("mean", mean, names, 0.0)
-
+    means = _by_class("mean", mean, schema, names)
     if isinstance(cov, np.ndarray):
-        factor = _cholesky(cov, names)
-        resolved = Prior(standardiser.from_raw(means), solve_triangular(factor, to_raw, lower=True))
+        to_raw = standardiser.to_raw(np.eye(len(names))).T
+        root = solve_triangular(_cholesky(cov, names), to_raw, lower=True)
+        centred = Prior(np.zeros(len(names)), root).for_predictors(1 if whole else n_predictors)
+        resolved = replace(centred, mean=standardiser.from_raw(np.nan_to_num(means)).ravel())
         text = f"Normal({_shown(mean)}, variance {_shown(cov)}) on the raw coefficients"
     else:
-        variances = _vector("cov", cov or {}, names, np.nan)
-        given = ~np.isnan(variances)
-        if (variances[given] <= 0).any():
+        variances = _by_class("cov", cov or {}, schema, names)
+        if (variances <= 0).any():
             raise ValueError("The prior's cov must be positive: each entry is a variance.")
-        # Each coefficient has its own independent statement, on the raw scale if it was given one.
-        raw = given | (means != 0)
-        statements = np.where(raw[:, None], to_raw, np.eye(len(names)))
-        usual = DEFAULT_SD * statements.diagonal()
-        root = statements / np.where(given, np.sqrt(variances), usual)[:, None]
-        resolved = Prior(np.linalg.solve(statements, means), root)
-        sds = np.where(given, np.sqrt(variances), usual)
-        parts = [f"{names[j]} ~ Normal({means[j]:.4g}, {sds[j]:.4g}²)" for j in np.flatnonzero(raw)]
-        text = "; ".join([*parts, *([] if raw.all() else [f"otherwise {DEFAULT_TEXT}"])])
-    return (resolved if whole else resolved.for_predictors(n_predictors)), text
+        default = DefaultPrior.of(design)
+        # One number moves the whole default, so that a mean of 0 is the default itself.
+        moves_all = isinstance(mean, np.ndarray) and mean.ndim == 0
+        moved = means + np.where(np.isnan(variances) & moves_all, default.centre, 0.0)
+        resolved, text = default.but_for(moved, variances, independent=whole and n_predictors > 1)
+    if n_predictors > 1 and np.nan_to_num(means).any():
+        text += f"; means are against {schema.class_names[0]!r}"
+        if not whole:
+            _point_out_baseline(mean, schema)
+    return resolved, text
+
+
+def _point_out_baseline(mean: Any, schema: Schema) -> None:
+    """A mean for every class at once favours them all over whichever class sorts first."""
+    columns = schema.column_names
+    if isinstance(mean, dict):
+        shared = [name for name in columns if mean.get(name)]
+    else:
+        shared = [columns[j] for j in np.flatnonzero(np.broadcast_to(mean, len(columns)))]
+    if shared:
+        baseline, other = schema.class_names[:2]
+        warn(
+            f"The prior's mean for {_checks.listing(shared)} is that of every other class against "
+            f"{baseline!r}, the first in sorted order, so renaming a class can change the fit. "
+            f"To say which class you mean, use names such as {f'{other}: {shared[0]}'!r}.",
+            DataWarning,
+        )
 
 
 def _plain(part: str, value: Any) -> Any:
@@ -112,22 +125,34 @@ def _plain(part: str, value: Any) -> Any:
     return dict(zip(dict(value), numbers, strict=True)) if named else numbers
 
 
-def _vector(part: str, value: Any, names: list[str], rest: float) -> Array:
-    if isinstance(value, dict):
-        for name in value:
-            if name not in names:
-                raise ValueError(
-                    f"The prior names {name!r}, which is no coefficient."
-                    f"{_checks.suggestion(name, names)} They are {_checks.listing(names, 12)}."
-                )
-        return np.array([value.get(name, rest) for name in names])
+def _by_class(part: str, value: Any, schema: Schema, names: list[str]) -> Array:
+    """(C, M) values, NaN where a mapping gives none. A vector has an entry for each of `names`."""
+    columns, coefficients = schema.column_names, schema.coefficient_names
+    if not isinstance(value, dict):
+        values = np.resize(_vector(part, value, names), len(coefficients))
+        return values.reshape(-1, len(columns))
+    for name in value.keys() - {*columns, *coefficients}:
+        baseline = schema.class_names[0]
+        hint = _checks.suggestion(name, [*columns, *coefficients])
+        if schema.event is None and str(name).startswith(f"{baseline}: "):
+            hint = f" The other classes' coefficients are against {baseline!r}, which has none."
+        raise ValueError(
+            f"The prior names {name!r}, which is no coefficient.{hint} They are "
+            f"{_checks.listing(coefficients, 12)}."
+        )
+    pairs = zip(coefficients, columns * (len(schema.classes) - 1), strict=True)
+    values = np.array([value.get(own, value.get(column, np.nan)) for own, column in pairs])
+    return values.reshape(-1, len(columns))
+
+
+def _vector(part: str, value: Array, names: list[str]) -> Array:
     if value.shape not in ((), (len(names),)):
         raise _wrong_shape(part, value, names)
     return np.broadcast_to(value, len(names))
 
 
 def _cholesky(cov: Array, names: list[str]) -> Array:
-    matrix = cov if cov.ndim == 2 else np.diag(_vector("cov", cov, names, np.nan))
+    matrix = cov if cov.ndim == 2 else np.diag(_vector("cov", cov, names))
     if matrix.shape != (len(names), len(names)):
         raise _wrong_shape("cov", cov, names)
     if (matrix.diagonal() <= 0).any():

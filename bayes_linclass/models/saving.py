@@ -24,7 +24,7 @@ from bayes_linclass.models.perceptron import Perceptron, PerceptronRecord
 from bayes_linclass.models.priors import GaussianPrior
 from bayes_linclass.solvers.class_moments import ClassMoments
 from bayes_linclass.solvers.dirichlet import Dirichlets
-from bayes_linclass.solvers.laplace import LaplaceError
+from bayes_linclass.solvers.laplace_error import LaplaceError
 from bayes_linclass.solvers.posterior import Posterior
 from bayes_linclass.solvers.prior import Prior
 from bayes_linclass.solvers.rows import Rows

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayes_linclass import _checks
 from bayes_linclass._checks import Seed
+from bayes_linclass._warnings import ApproximationWarning, warn
 from bayes_linclass.data.new_rows import index_of
 from bayes_linclass.inference import sampling
 from bayes_linclass.inference.base import Inference
@@ -65,12 +66,18 @@ class BayesianClassifier(PosteriorClassifier):
         )
 
     def loo(self) -> LeaveOneOut:
-        """How well each label is predicted with its row left out, without refitting."""
+        """How well each label is predicted with its row left out. Only a few rows are refitted."""
         return leave_one_out(self._inference, self._training("loo()"))
 
     def calibration(self, bins: int = 10, *, level: float = 0.95) -> Calibration:
-        """The reliability curve, log loss and Brier score of the leave-one-out probabilities."""
-        return calibration_of(self.loo(), _checks.count("bins", bins), level)
+        """The reliability curve, log loss and Brier score of the leave-one-out probabilities.
+
+        They are of the true posterior, so a fit that is not good gives an `ApproximationWarning`.
+        """
+        loo = self.loo()
+        if loo._caution is not None:
+            warn(loo._caution, ApproximationWarning)
+        return calibration_of(loo, _checks.count("bins", bins), level)
 
     def posterior_predictive_check(
         self,

@@ -13,18 +13,23 @@ from bayes_linclass.solvers.posterior import Posterior, from_precision
 from bayes_linclass.solvers.rows import Array, Rows, Terms
 
 TOLERANCE = 1e-4
+EP_SWEEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
 class EPFit:
-    """`cavity` is the mean and variance of each row's predictor with that row left out."""
+    """`marginal` is the mean and variance of each row's predictor; `cavity`, without that row."""
 
     posterior: Posterior
     log_evidence: float
+    marginal: Array
     cavity: Array
-    leverage: Array
     converged: bool
     n_iter: int
+
+
+def allows_ep(objective: Objective) -> bool:
+    return isinstance(objective.likelihood, BinaryLikelihood) and isinstance(objective.rows, Rows)
 
 
 def fit_ep(objective: Objective, laplace: Posterior, max_iter: int) -> EPFit:
@@ -66,8 +71,7 @@ def fit_ep(objective: Objective, laplace: Posterior, max_iter: int) -> EPFit:
     volume = np.log(posterior.factor.diagonal()).sum() + len(laplace.location) / 2 * np.log(
         2 * np.pi
     )
-    leverage = np.minimum(rows.frequencies, 1.0) * sites[0] * marginal[1]
-    return EPFit(posterior, float(height + volume), matched[2:4], leverage, converged, n_iter)
+    return EPFit(posterior, float(height + volume), marginal, matched[2:4], converged, n_iter)
 
 
 def _marginals(rows: Rows, posterior: Posterior) -> Array:

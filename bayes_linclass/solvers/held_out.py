@@ -12,8 +12,11 @@ from bayes_linclass.solvers.posterior import Posterior
 from bayes_linclass.solvers.predictive import integrate
 from bayes_linclass.solvers.rows import Array, Rows
 
-# Past this share of what is known of its own predictor, a row's cavity is far from Gaussian.
-LEVERAGE_LIMIT = 0.5
+# How far leaving a row out may move its predictor's posterior, as a Kullback-Leibler divergence.
+# Past it, the answer rests on a tail that neither a Gaussian nor the draws describe.
+INFLUENCE_LIMIT = 0.1
+# Weights of which none is above this multiple of their average need no smoothing.
+UNEVEN = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +38,11 @@ def from_cavities(rows: Rows, likelihood: Likelihood, ep: EPFit) -> HeldOut:
         mean, variance = ep.cavity[:, block.span]
         return integrate(likelihood, mean[None], variance[None, None])
 
-    flagged = (ep.leverage > LEVERAGE_LIMIT) | (not ep.converged)
+    (mean, variance), (cavity_mean, cavity_variance) = ep.marginal, ep.cavity
+    scale = np.where(cavity_variance > 0, cavity_variance, np.inf)
+    kept = np.where(cavity_variance > 0, variance / scale, 1.0)
+    influence = (kept - 1 - np.log(kept) + (mean - cavity_mean) ** 2 / scale) / 2
+    flagged = ~(influence <= INFLUENCE_LIMIT) | (not ep.converged)
     return HeldOut(rows.collect(predict, 64), flagged, "the cavities of expectation propagation")
 
 
@@ -48,13 +55,19 @@ def from_laplace(objective: Objective, laplace: Posterior) -> HeldOut:
         (mean, covariance), share = moments(block), left_out_share(block)
         slope = share * likelihood.value_and_slope(mean, block.target)[1]
         curvature = (share * likelihood.curvature(mean, block.target)).T
-        influence = covariance.T @ curvature
-        cavity = np.linalg.solve(identity - influence, covariance.T).T
-        logs = likelihood.moderated(mean - np.einsum("kjn,jn->kn", cavity, slope), cavity)
-        return np.vstack([logs, influence.trace(axis1=1, axis2=2)])
+        kept = identity - covariance.T @ curvature
+        cavity = np.linalg.solve(kept, covariance.T).T
+        move = np.einsum("kjn,jn->kn", cavity, slope)
+        logs = likelihood.moderated(mean - move, cavity)
+        # The closed form is close in probability, but not in the logarithm of a small one.
+        unlikely = np.flatnonzero(-own_class(logs, block.target) * cavity.trace() > 0.5)
+        for part in np.array_split(unlikely, len(unlikely) // 64 + 1):
+            logs[:, part] = integrate(likelihood, (mean - move)[:, part], cavity[..., part])
+        narrowing = (kept - identity).trace(axis1=1, axis2=2) - np.linalg.slogdet(kept)[1]
+        return np.vstack([logs, (narrowing + (slope * move).sum(axis=0)) / 2])
 
     values = objective.rows.collect(predict, laplace.width)
-    return HeldOut(values[:-1], values[-1] > LEVERAGE_LIMIT / 2, "the cavities of the Laplace fit")
+    return HeldOut(values[:-1], ~(values[-1] <= INFLUENCE_LIMIT), "the cavities of the Laplace fit")
 
 
 def from_draws(objective: Objective, draws: Array, smooth: Smoother) -> HeldOut:
@@ -62,12 +75,34 @@ def from_draws(objective: Objective, draws: Array, smooth: Smoother) -> HeldOut:
     at_draws, likelihood = draw_predictors(objective.standardiser, draws), objective.likelihood
 
     def predict(block: Rows) -> Array:
-        logs = likelihood.log_probabilities(at_draws(block))
-        log_weights = log_normalise(-left_out_share(block) * own_class(logs, block.target))
+        predictor = at_draws(block)
+        logs = likelihood.log_probabilities(predictor)
+        own = own_class(logs, block.target)
+        log_weights = log_normalise(-left_out_share(block) * own)
+        influence = -log_weights.mean(axis=0) - np.log(len(draws))
         shapes = np.zeros(block.n_rows)
-        for row in np.flatnonzero(np.exp(2 * log_weights).sum(axis=0) * len(draws) > 2):
+        for row in np.flatnonzero(np.exp(log_weights.max(axis=0)) * len(draws) > UNEVEN):
             log_weights[:, row], shapes[row] = smooth(log_weights[:, row])
-        return np.vstack([log_normalise(log_sum(logs + log_weights, axis=1)), shapes])
+        flagged = ~(influence <= INFLUENCE_LIMIT) | (shapes > K_LIMIT)
+        flagged |= _cuts_off_unseen_mass(likelihood, predictor, own, block)
+        return np.vstack([log_normalise(log_sum(logs + log_weights, axis=1)), flagged])
 
     values = objective.rows.collect(predict, len(draws))
-    return HeldOut(values[:-1], values[-1] > K_LIMIT, "Pareto-smoothed importance sampling")
+    return HeldOut(values[:-1], values[-1] > 0, "Pareto-smoothed importance sampling")
+
+
+def _cuts_off_unseen_mass(
+    likelihood: Likelihood, predictor: Array, own: Array, block: Rows
+) -> Array:
+    """A far row is a wall: no draw lies beyond it, so no weight can show what it keeps out.
+
+    A Gaussian with the draws' moments does reach beyond it, and gives the label less probability.
+    """
+    found = np.zeros(block.n_rows, dtype=bool)
+    wide = np.flatnonzero(np.ptp(predictor[:, :64], axis=1).max(axis=0) > 10)
+    mean = predictor[..., wide].mean(axis=1)
+    centred = predictor[..., wide] - mean[:, None]
+    covariance = np.einsum("ksn,jsn->kjn", centred, centred) / len(own)
+    gaussian = own_class(likelihood.moderated(mean, covariance), block.target[wide])
+    found[wide] = np.log(np.exp(own[:, wide]).mean(axis=0) + 1e-300) - gaussian > 0.05
+    return found

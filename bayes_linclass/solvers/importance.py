@@ -1,7 +1,7 @@
 """Importance sampling from an adapted Student-t, and evidence from draws."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,10 @@ MOST_DRAWS = 300_000
 DRAW_CELLS = 20_000_000
 K_LIMIT = 0.7
 ESS_FLOOR = 400
+# When a proposal is all but exact, any few weights above the rest look like a heavy tail to Pareto
+# k. So weights are accepted as nearly equal, whatever k is, if this share of the draws is effective
+# and no weight is above this multiple of the average.
+EVEN_SHARE, EVEN_WEIGHT = 0.7, 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +68,22 @@ class ImportanceSample:
         return float(1 / np.sum(self.weights**2))
 
     @property
+    def largest_weight(self) -> float:
+        """As a multiple of the average, before any smoothing."""
+        return float(np.exp(log_normalise(self.log_ratios).max()) * len(self.log_ratios))
+
+    @property
+    def figures(self) -> dict[str, float]:
+        return {
+            "draws": len(self.draws),
+            "ess": self.ess,
+            "pareto_k": self.pareto_k,
+            "largest_weight": self.largest_weight,
+        }
+
+    @property
     def trustworthy(self) -> bool:
-        return self.pareto_k <= K_LIMIT and self.ess >= ESS_FLOOR
+        return not weight_problems(self.figures)
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
@@ -81,10 +99,29 @@ class ImportanceSample:
         return float(top + np.log(pairs.mean())), float(error)
 
 
+def nearly_equal(figures: Mapping[str, float]) -> bool:
+    effective = figures["ess"] >= EVEN_SHARE * figures["draws"]
+    return effective and figures["largest_weight"] <= EVEN_WEIGHT
+
+
+def weight_problems(
+    figures: Mapping[str, float], k_limit: float = K_LIMIT, least_ess: float = ESS_FLOOR
+) -> list[str]:
+    """Why weights with these figures cannot be trusted. Written so that NaN fails."""
+    found, shape, ess = [], figures["pareto_k"], figures["ess"]
+    if not (shape <= k_limit or nearly_equal(figures)):
+        found.append(f"Pareto k is {shape:.2f} (the limit is {k_limit})")
+    if not ess >= least_ess:
+        found.append(f"the ESS is {ess:,.0f} (at least {least_ess:,.0f} is needed)")
+    return found
+
+
 @dataclass(frozen=True, eq=False)
 class ImportanceSampler:
+    """Without `smooth`, the weights are left as they are and Pareto k is NaN."""
+
     log_joint: LogJoint
-    smooth: Smoother
+    smooth: Smoother | None
     rng: np.random.Generator
 
     def start(self, location: Array, factor: Array) -> ImportanceSample:
@@ -92,7 +129,8 @@ class ImportanceSampler:
         dimension = len(location)
         best = latest = self.fresh(StudentT(location, factor, 30.0), PILOT_DRAWS)
         for _ in range(4):
-            if _merit(best) > 0.6:
+            # With far fewer effective draws than coefficients, a refit would change nothing.
+            if _merit(best) > 0.6 or latest.ess < dimension / 100:
                 break
             mean, covariance = latest.moments
             old = latest.proposal
@@ -117,6 +155,9 @@ class ImportanceSampler:
     def grow(self, sample: ImportanceSample, ess: float) -> ImportanceSample:
         """Draw more until the effective size is near `ess`, or the draws would fill memory."""
         most = min(MOST_DRAWS, max(DRAW_CELLS // sample.draws.shape[1], int(ess))) // 2 * 2
+        if sample.ess * most < 0.1 * ESS_FLOOR * len(sample.draws):
+            # No number of draws that fits in memory would come near a usable size.
+            return sample
         while sample.ess < 0.9 * ess and len(sample.draws) < most:
             sample = self.extend(
                 sample, min(2 * int(len(sample.draws) * ess / sample.ess / 2), most)
@@ -128,19 +169,20 @@ class ImportanceSampler:
         return self._weigh(proposal, draws, self.log_joint(draws) - log_density)
 
     def _weigh(self, proposal: StudentT, draws: Array, log_ratios: Array) -> ImportanceSample:
+        weights = np.exp(log_normalise(log_ratios))
+        raw = ImportanceSample(proposal, draws, log_ratios, weights, np.nan)
+        if self.smooth is None:
+            return raw
         log_weights, pareto_k = self.smooth(log_ratios)
-        raw = log_normalise(log_ratios)
-        if pareto_k > 0.5 and np.exp(2 * raw).sum() * len(raw) < 2:
-            # When most weights are all but equal, any few above them look like a heavy tail.
-            # Bounded noise spreads the bunch and leaves a true tail's shape as it is (Breiman).
-            noise = np.log(self.rng.uniform(0.5, 1.5, len(raw)))
-            log_weights, pareto_k = raw, self.smooth(log_ratios + noise)[1]
-        return ImportanceSample(proposal, draws, log_ratios, np.exp(log_weights), pareto_k)
+        # Smoothing by a tail that is not there would only bias them.
+        weights = weights if nearly_equal(raw.figures) else np.exp(log_weights)
+        return replace(raw, weights=weights, pareto_k=pareto_k)
 
 
 def _merit(sample: ImportanceSample) -> float:
     """The effective share of the draws, marked down for a heavy tail of weights."""
-    return sample.ess / len(sample.draws) - max(min(sample.pareto_k, 2.0) - 0.4, 0.0)
+    heavy = sample.pareto_k > 0.4 and not nearly_equal(sample.figures)
+    return sample.ess / len(sample.draws) - (min(sample.pareto_k, 2.0) - 0.4 if heavy else 0.0)
 
 
 def resampled(

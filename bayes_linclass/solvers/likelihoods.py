@@ -217,10 +217,7 @@ class Softmax(Likelihood):
     def moderated(self, mean: Array, covariance: Array) -> Array:
         # Each pairwise difference is moderated by its own variance, so no class is special.
         mean = np.pad(mean, ((1, 0), (0, 0)))
-        covariance = np.pad(covariance, ((1, 0), (1, 0), (0, 0)))
-        own = np.einsum("kkn->kn", covariance)
-        variance = np.maximum(own[:, None] + own - 2 * covariance, 0.0)
-        lead = (mean[:, None] - mean) / np.sqrt(1 + np.pi / 8 * variance)
+        lead = (mean[:, None] - mean) / np.sqrt(1 + np.pi / 8 * pairwise_variances(covariance))
         return log_normalise(-log_sum(lead))
 
 
@@ -233,6 +230,14 @@ def likelihood_for(link: str, n_classes: int, event: int | None) -> Likelihood:
             f"{n_classes} classes. Use link='logit', which becomes the softmax."
         )
     return Softmax(n_classes)
+
+
+def pairwise_variances(covariance: Array) -> Array:
+    """The (K, K, n) variances of the differences between classes' predictors."""
+    full = np.zeros((len(covariance) + 1, len(covariance) + 1, covariance.shape[2]))
+    full[1:, 1:] = covariance
+    own = np.einsum("kkn->kn", full)
+    return np.maximum(own[:, None] + own - 2 * full, 0.0)
 
 
 def own_class(values: Array, target: Array) -> Array:

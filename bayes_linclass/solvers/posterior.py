@@ -10,7 +10,9 @@ from scipy.special import ndtri
 
 from bayes_linclass.solvers.objective import predictors
 from bayes_linclass.solvers.rows import Array, Rows, spread_positions
-from bayes_linclass.solvers.standardise import Standardiser
+from bayes_linclass.solvers.standardise import Affine, Standardiser
+
+MANY_PREDICTORS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,8 @@ class Posterior:
         """A function from a block to its predictors' mean (C, n) and covariance (C, C, n)."""
         standardiser = self.standardiser
         centre = standardiser.affine(self.location)
+        if self.factor.shape[1] > MANY_PREDICTORS * standardiser.size:
+            return self._moments_by_class(centre)
         by_class = self.factor.reshape(-1, standardiser.size, self.factor.shape[1]).swapaxes(1, 2)
         spread, shape = standardiser.affine(by_class), by_class.shape[:2]
 
@@ -71,6 +75,22 @@ class Posterior:
             basis = standardiser.at(block)
             loadings = basis.apply(spread).reshape(*shape, block.n_rows)
             return predictors(basis, centre, block), np.einsum("kpn,jpn->kjn", loadings, loadings)
+
+        return moments
+
+    @cached_property
+    def _covariance(self) -> Array:
+        return self.factor @ self.factor.T
+
+    def _moments_by_class(self, centre: Affine) -> Callable[[Rows], tuple[Array, Array]]:
+        """From the covariance's blocks: C times less work than from its factor."""
+        standardiser, size = self.standardiser, self.standardiser.size
+        strips = self._covariance.reshape(-1, size, len(self.location))
+
+        def moments(block: Rows) -> tuple[Array, Array]:
+            phi, shape = standardiser.dense(block), (block.n_rows, len(strips), size)
+            covariance = [np.einsum("njm,nm->jn", (phi @ s).reshape(shape), phi) for s in strips]
+            return predictors(standardiser.at(block), centre, block), np.array(covariance)
 
         return moments
 

@@ -54,7 +54,7 @@ def lattice_predictors(mean: Array, covariance: Array, points: int) -> Array:
     variances, axes = np.linalg.eigh(covariance.transpose(2, 0, 1))
     # The symmetric root, unlike the eigenvectors, has no arbitrary signs.
     roots = (axes * np.sqrt(np.maximum(variances, 0.0))[:, None, :]) @ axes.swapaxes(1, 2)
-    offsets = (roots @ _normal_lattice(len(mean), points)).transpose(1, 2, 0)
+    offsets = (roots @ normal_lattice(len(mean), points)).transpose(1, 2, 0)
     return np.ascontiguousarray(mean[:, None] + offsets)
 
 
@@ -109,7 +109,7 @@ def _log_average(likelihood: Likelihood, predictor: Array) -> Array:
 
 
 @cache
-def _normal_lattice(dimension: int, size: int) -> Array:
+def normal_lattice(dimension: int, size: int) -> Array:
     from scipy.stats import qmc
 
     points = ndtri(qmc.Sobol(dimension, rng=0).random(size // 2)).T

@@ -42,11 +42,16 @@ class Prior:
         """The prior of each class against class 0 when any two classes differ by this one."""
         if n_predictors == 1:
             return self
-        shared = np.linalg.cholesky((np.eye(n_predictors) + 1) / 2)
-        return Prior(np.tile(self.mean, n_predictors), np.kron(np.linalg.inv(shared), self.root))
+        root = np.kron(between_classes(n_predictors), self.root)
+        return Prior(np.tile(self.mean, n_predictors), root)
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         return self.mean + rng.standard_normal((size, len(self.mean))) @ self.factor.T
+
+
+def between_classes(n_predictors: int) -> Array:
+    """Whitens classes' differences from class 0, which correlate at one half if all are alike."""
+    return np.linalg.inv(np.linalg.cholesky((np.eye(n_predictors) + 1) / 2))
 
 
 def default_prior(size: int, n_predictors: int) -> Prior:

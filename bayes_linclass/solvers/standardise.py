@@ -11,6 +11,8 @@ from bayes_linclass.solvers.rows import Array, Rows, RowSource, Terms
 
 # Centring by algebra loses (mean / sd)^2 in precision. Past this, it is done by subtraction.
 FAR_FROM_ZERO = 8.0
+# Its multiples have fractions that are all different, and far apart in neighbouring rows.
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Affine(NamedTuple):
@@ -41,7 +43,7 @@ class Standardiser:
         return self.centre - self.shift
 
     def at(self, block: Rows) -> "Basis":
-        return Basis(self, _subtract(block.features, self.shift))
+        return Basis(self, subtract(block.features, self.shift))
 
     def dense(self, block: Rows) -> Array:
         """The matrix Phi itself, for the few algorithms that work row by row."""
@@ -122,6 +124,11 @@ class Basis:
 
 def column_moments(rows: RowSource) -> tuple[Array, Array]:
     """Weighted means and standard deviations in one pass; not finite if any value is not."""
+    return column_statistics(rows)[:2]
+
+
+def column_statistics(rows: RowSource) -> tuple[Array, Array, Array]:
+    """The moments, and a fingerprint of each column that any change of a row or its place moves."""
     sample = rows.subsample(64).dense()
     with np.errstate(all="ignore"):
         # A value that occurs in the column makes a constant column's variance exactly zero.
@@ -131,19 +138,21 @@ def column_moments(rows: RowSource) -> tuple[Array, Array]:
 
     def sums(block: Rows) -> Terms:
         with np.errstate(all="ignore"):
-            values, weights = _subtract(block.features, shift), block.frequencies
+            values, weights = subtract(block.features, shift), block.frequencies
             if sparse.issparse(values):
                 squares = weights @ values.multiply(values)
             elif block.weights is None:
                 squares = np.einsum("ij,ij->j", values, values)
             else:
                 squares = weights @ (values * values)
-            return weights.sum(), values.T.dot(weights), squares
+            probe = np.arange(block.start, block.start + block.n_rows) * GOLDEN_RATIO
+            probe -= np.rint(probe)
+            return weights.sum(), values.T.dot(weights), squares, values.T.dot(probe)
 
     with np.errstate(all="ignore"):
-        total, first, second = rows.sum(sums)
+        total, first, second, fingerprint = rows.sum(sums)
         variance = np.maximum(second / total - (first / total) ** 2, 0.0)
-        return shift + first / total, np.sqrt(variance)
+        return shift + first / total, np.sqrt(variance), fingerprint / np.sqrt(rows.n_rows)
 
 
 def standardiser_for(mean: Array, sd: Array, intercept: bool) -> Standardiser:
@@ -153,7 +162,7 @@ def standardiser_for(mean: Array, sd: Array, intercept: bool) -> Standardiser:
     return Standardiser(centre, np.where(constant, 1.0, sd), intercept)
 
 
-def _subtract(features: Any, shift: Array) -> Any:
+def subtract(features: Any, shift: Array) -> Any:
     if not shift.any():
         return features.astype(np.float64, copy=False)
     if not sparse.issparse(features):

@@ -6,6 +6,7 @@ It is Newton's method with each row's derivatives averaged over q (Opper and Arc
 import numpy as np
 from scipy.linalg.lapack import dpotrs
 
+from bayes_linclass.solvers.ep import EP_SWEEPS, allows_ep, fit_ep
 from bayes_linclass.solvers.newton import lower_cholesky
 from bayes_linclass.solvers.objective import Objective, block_gram
 from bayes_linclass.solvers.posterior import Posterior, from_precision
@@ -17,6 +18,13 @@ DAMPING = 0.5
 # In sd. A proposal need be no more exact, and one that has not settled is still valid.
 TOLERANCE = 0.02
 MAX_ITER = 40
+
+
+def matched_gaussian(objective: Objective, laplace: Posterior) -> Posterior:
+    """The best Gaussian that is cheap to get: EP's where it applies."""
+    if allows_ep(objective):
+        return fit_ep(objective, laplace, EP_SWEEPS).posterior
+    return variational_gaussian(objective, laplace)
 
 
 def variational_gaussian(objective: Objective, laplace: Posterior) -> Posterior:

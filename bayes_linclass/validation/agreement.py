@@ -60,16 +60,14 @@ class Agreement:
 
     @property
     def settled(self) -> bool:
-        """More draws could not change the verdict. Its lesser half may stay a close call."""
-        halves = (self.coefficient_band, self.prediction_band)
-        clear = self.band.settled and Band(GOOD, POOR) not in halves
+        """More draws could change neither half of the verdict."""
+        clear = self.coefficient_band.settled and self.prediction_band.settled
         return clear and not self.reference.problems
 
     def verdict_on(self, band: Band) -> str:
-        """Only an error that stands out from the noise counts against a posterior."""
-        if self.reference.problems or band == Band(GOOD, POOR):
-            return "inconclusive"
-        return BANDS[band.best]
+        """A band must be shown. A close call gets the worse one once drawing more has failed."""
+        open_question = band == Band(GOOD, POOR) or (self.reference.fixed and not band.settled)
+        return "inconclusive" if self.reference.problems or open_question else BANDS[band.worst]
 
     def of_another(self, inference: Inference) -> "Agreement":
         """Another posterior of the same model, against the same draws."""
@@ -79,8 +77,13 @@ class Agreement:
 
 
 def first_settled(
-    inference: Inference, references: Iterable[Reference], rows: Rows, tolerances: Tolerances
+    inference: Inference,
+    references: Iterable[Reference],
+    rows: Rows,
+    tolerances: Tolerances,
+    good_or_not: bool = False,
 ) -> Agreement:
+    """Against ever more draws. With `good_or_not`, fair need not be told from poor."""
     predicted = np.exp(inference.log_predictive(rows))
     for reference in references:
         errors, expected = (
@@ -88,7 +91,8 @@ def first_settled(
             reference.predictive(inference, rows),
         )
         agreement = Agreement(inference, reference, rows, tolerances, *errors, predicted, *expected)
-        if agreement.settled:
+        refuted = agreement.band.best != GOOD and not reference.problems
+        if agreement.settled or (good_or_not and refuted):
             break
     return agreement
 

@@ -45,7 +45,7 @@ def calibration_of(loo: LeaveOneOut, bins: int, level: float) -> Calibration:
         squares += weights @ (predicted - happened) ** 2
         curve = _curve(predicted, happened, weights, bins, tails)
         curves.append(pd.DataFrame({"class": schema.classes[k]} | curve))
-    notes = [schema.describe_classes(), schema.describe_rows()]
+    notes = loo._notes
     if loo.flagged.any():
         notes.append(f"Leave-one-out is unreliable in {_checks.counted(loo.flagged.sum(), 'row')}.")
     total = float(weights.sum())

@@ -7,52 +7,60 @@ import numpy as np
 
 from bayes_linclass.data.design import Design
 from bayes_linclass.inference import methods
+from bayes_linclass.inference.base import twin_rows
 from bayes_linclass.inference.logistic import SMALL_MEAN_ERROR, SMALL_SD_ERROR, LogisticInference
-from bayes_linclass.solvers.laplace import LaplaceError
+from bayes_linclass.solvers.importance import weight_problems
+from bayes_linclass.solvers.laplace_error import LaplaceError
 from bayes_linclass.solvers.rows import Rows
 from bayes_linclass.validation.agreement import Agreement, first_settled
 from bayes_linclass.validation.reference import importance_references
 from bayes_linclass.validation.tolerances import GOOD, Tolerances
+from bayes_linclass.validation.trust import SAFE_ESS, describe_weights
 
 UNCERTAIN_ROWS = 64
 # A Gaussian can have the right moments and, where the posterior is skewed, the wrong intervals.
 TAILS, END_ERROR = (0.025, 0.975), 0.15
 # Stricter than the limit for a reference: one Pareto k is noisy, and NUTS is there to fall back on.
 SAFE_K = 0.6
-SAFE_ESS = 2_000
 # Laplace errors within which the expansion about the mode can vouch for EP, and its largest gap.
 NEAR_MEAN_ERROR, NEAR_SD_ERROR, NEAR_GAP = 0.35, 0.1, 0.03
 
 
-def automatic(laplace: LogisticInference, design: Design) -> LogisticInference:
+def automatic(laplace: LogisticInference, design: Design, max_iter: int) -> LogisticInference:
     laplace = laplace.with_error(design)
-    error = laplace.laplace_error(design)
+    error, at_the_mode = laplace.laplace_error(design), laplace.diagnostics["converged"]
     finding = (
-        f"its means are off by an estimated {error.mean_error.max():.2f} sd and its sds by at most "
-        f"about {error.sd_error.max():.0%} (limits {SMALL_MEAN_ERROR} and {SMALL_SD_ERROR:.0%})"
+        f"its means are off by an estimated {error.mean_error.max():.2f} sd and its sds by "
+        f"{error.sd_error.max():.0%} (limits {SMALL_MEAN_ERROR} and {SMALL_SD_ERROR:.0%})"
     )
-    if laplace.laplace_will_do(design):
+    if at_the_mode and laplace.laplace_will_do(design):
         return replace(laplace, trail=[f"laplace: kept; {finding}."])
-    trail, start = [f"laplace: passed over; {finding}."], laplace
+    trail = [f"laplace: passed over; {finding if at_the_mode else 'it did not converge'}."]
+    start = best = laplace
 
     if laplace.allows_ep(design):
-        ep = methods.by_ep(laplace, design)
-        good, finding = _confirmed_by_expansion(ep, error) or _check_ep(
-            ep, design, Tolerances(), END_ERROR
+        start = methods.by_ep(laplace, design, max_iter)
+        good, finding = (at_the_mode and _confirmed_by_expansion(start, error)) or _check_ep(
+            start, design, Tolerances(), END_ERROR
         )
         trail.append(f"ep: {'kept' if good else 'passed over'}; {finding}.")
         if good:
-            return replace(ep, trail=trail)
-        start = ep if ep.diagnostics["converged"] else laplace
+            return replace(start, trail=trail)
+        best = start if start.diagnostics["converged"] else best
 
     weighted = methods.by_importance(start, design)
-    shape, ess = weighted.diagnostics["pareto_k"], weighted.diagnostics["ess"]
-    good = _weights_are_safe(weighted)
-    finding = f"Pareto k is {shape:.2f} and the ESS {ess:,.0f} (limits {SAFE_K} and {SAFE_ESS:,})"
-    trail.append(f"importance: {'kept' if good else 'passed over'}; {finding}.")
-    if good:
+    problems = _unsafe(weighted)
+    finding = "; ".join(problems) or describe_weights(weighted.diagnostics)
+    trail.append(f"importance: {'passed over' if problems else 'kept'}; {finding}.")
+    if not problems:
         return replace(weighted, trail=trail)
 
+    try:
+        twin_rows(design, len(laplace.names))
+    except ValueError as obstacle:
+        best = weighted if weighted.diagnostics["converged"] else best
+        trail.append(f"nuts: not possible. {str(obstacle).partition('. ')[0]}.")
+        return replace(best, trail=trail, diagnostics=best.diagnostics | {"confirmed": False})
     sampled = methods.by_nuts(laplace, design)
     found = sampled.diagnostics
     finding = (
@@ -62,8 +70,8 @@ def automatic(laplace: LogisticInference, design: Design) -> LogisticInference:
     return replace(sampled, trail=[*trail, f"nuts: kept; {finding}."])
 
 
-def _weights_are_safe(weighted: LogisticInference) -> bool:
-    return weighted.diagnostics["pareto_k"] <= SAFE_K and weighted.diagnostics["ess"] >= SAFE_ESS
+def _unsafe(weighted: LogisticInference) -> list[str]:
+    return weight_problems(weighted.diagnostics, SAFE_K, SAFE_ESS)
 
 
 def _confirmed_by_expansion(ep: LogisticInference, error: LaplaceError) -> tuple[bool, str] | None:
@@ -83,7 +91,8 @@ def _check_ep(
     if not ep.diagnostics["converged"]:
         return False, "it did not converge"
     references = importance_references(ep, design, None, ep.seed)
-    agreement = first_settled(ep, references, _most_uncertain(ep, design), tolerances)
+    rows = _most_uncertain(ep, design)
+    agreement = first_settled(ep, references, rows, tolerances, good_or_not=True)
     if agreement.reference.problems:
         return False, f"importance sampling could not check it: {agreement.reference.problems[0]}"
     mean, sd, probability = (
@@ -117,7 +126,7 @@ def _sound_alternatives(
             yield ep
     if inference.method in ("laplace", "ep"):
         weighted = methods.by_importance(inference, design)
-        if _weights_are_safe(weighted):
+        if not _unsafe(weighted):
             yield weighted
 
 
@@ -131,16 +140,22 @@ def cure(agreement: Agreement, design: Design | None) -> str:
         )
     if design is None:
         return "Refit with method='auto', which checks its own result."
-    if inference.method == "laplace" and agreement.coefficient_band.best == GOOD:
+    if inference.method == "laplace" and agreement.coefficient_band.worst == GOOD:
         integrated = np.exp(inference.log_predictive(agreement.rows, "quadrature"))
-        if agreement.errors_of(integrated).within(agreement.tolerances.probability).best == GOOD:
+        if agreement.errors_of(integrated).within(agreement.tolerances.probability).worst == GOOD:
             return (
                 "The posterior will do; the probit formula does not. Use "
                 "predict_proba(X, method='quadrature'), which is good against the same draws."
             )
     for better in _sound_alternatives(inference, design, agreement.tolerances):
-        if agreement.of_another(better).band.best == GOOD:
+        band = agreement.of_another(better).band
+        if band.worst == GOOD:
             return f"Refit with method={better.method!r}: against the same draws it is good."
+        if band.best == GOOD:
+            return (
+                f"Refit with method={better.method!r}: it passes its own check, and these draws "
+                "find no fault with it."
+            )
     if inference.method == "nuts":
         return "Use a longer run from sample(draws=...) in place of the stored draws."
     return "Refit with method='nuts': no cheaper method is good against these draws."

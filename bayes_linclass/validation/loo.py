@@ -8,9 +8,11 @@ import pandas as pd
 from bayes_linclass._checks import counted, listing
 from bayes_linclass.data.design import Design, Schema
 from bayes_linclass.inference.base import Inference
+from bayes_linclass.inference.logistic import LogisticInference
 from bayes_linclass.report.cards import Card, Displayed
 from bayes_linclass.solvers.likelihoods import own_class
 from bayes_linclass.solvers.rows import Array
+from bayes_linclass.validation.trust import gap_to_predictions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,22 +39,29 @@ class LeaveOneOut(Displayed):
     _schema: Schema
     _target: Array
     _weights: Array
+    _caution: str | None
 
     def _card(self) -> Card:
         lines = [f"elpd {self.elpd:.2f} ± {self.se:.2f}, by {self.method}."]
         if self.flagged.any():
             lines.append(
                 f"Unreliable in {counted(self.flagged.sum(), 'row')}: "
-                f"{listing(self.index[self.flagged])}. Such a row moves the posterior much; refit "
-                "without it to be sure."
+                f"{listing(self.index[self.flagged])}. Such a row moves the posterior much, and "
+                "could not be refitted here. Use cross_val_score to be sure."
             )
         else:
             lines.append("No row is flagged as unreliable.")
-        notes = [self._schema.describe_classes(), self._schema.describe_rows()]
-        return Card("Leave-one-out", lines, None, notes)
+        return Card("Leave-one-out", lines, None, self._notes)
+
+    @property
+    def _notes(self) -> list[str]:
+        schema = self._schema
+        return [*filter(None, [self._caution]), schema.describe_classes(), schema.describe_rows()]
 
 
 def leave_one_out(inference: Inference, design: Design) -> LeaveOneOut:
+    if isinstance(inference, LogisticInference) and inference.method == "laplace":
+        inference = inference.with_error(design)
     held_out = inference.held_out(design)
     target, weights = design.rows.collect(lambda b: np.stack([b.target, b.frequencies]))
     target = target.astype(np.intp)
@@ -67,6 +76,7 @@ def leave_one_out(inference: Inference, design: Design) -> LeaveOneOut:
         design.schema,
         target,
         weights,
+        gap_to_predictions(inference),
     )
 
 

@@ -56,7 +56,7 @@ def record_of(
         | {f"largest_{name}": value for name, value in errors.items()},
         "reference": {"name": agreement.reference.name, **check.diagnostics},
         **_workflow(inference, design, level),
-        "notes": check._notes,
+        "notes": list(dict.fromkeys([*check._notes, *getattr(inference, "remarks", [])])),
         "seed": seed,
         "versions": {"bayes_linclass": __version__, "python": platform.python_version()}
         | {name: version(name) for name in LIBRARIES},
@@ -82,6 +82,7 @@ def _workflow(inference: Inference, design: Design | None, level: float) -> dict
             "log_loss": calibration.log_loss,
             "brier": calibration.brier,
             "curve": calibration.curve,
+            "caution": loo._caution,
         },
         "effects": effects,
     }

@@ -1,7 +1,7 @@
 """The draws that a posterior is judged against, and ever more of them on request."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.inference import sampling
 from bayes_linclass.inference.base import Draws, Inference, taken
 from bayes_linclass.inference.logistic import LogisticInference
-from bayes_linclass.solvers.importance import DRAW_CELLS, ESS_FLOOR, K_LIMIT, ImportanceSample
+from bayes_linclass.solvers.importance import DRAW_CELLS, ImportanceSample, weight_problems
 from bayes_linclass.solvers.likelihoods import log_sum
 from bayes_linclass.solvers.rows import Array, Rows
 from bayes_linclass.validation.tolerances import BATCHES
@@ -22,7 +22,10 @@ IMPORTANCE_DRAWS = (8_000, 32_000, 128_000)
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Weighted draws. Their Monte Carlo error comes from the spread of contiguous batches."""
+    """Weighted draws. Their Monte Carlo error comes from the spread of contiguous batches.
+
+    They are `fixed` if the user gave them or set their number, so that none can be added.
+    """
 
     name: str
     draws: Draws
@@ -32,6 +35,7 @@ class Reference:
     problems: list[str]
     run: sampling.Run | None = None
     given: Any = field(default=None, repr=False)
+    fixed: bool = False
 
     @cached_property
     def batches(self) -> list[slice]:
@@ -105,9 +109,11 @@ def spread(residuals: Array) -> Array:
     return np.sqrt((residuals**2).sum(axis=0) * len(residuals) / (len(residuals) - 1))
 
 
-def from_run(name: str, run: sampling.Run, given: Any = None) -> Reference:
+def from_run(name: str, run: sampling.Run, fixed: bool, given: Any = None) -> Reference:
     weights = np.full(len(run.values), 1 / len(run.values))
-    return Reference(name, run.draws, run.values, weights, run.summary, run.problems, run, given)
+    return Reference(
+        name, run.draws, run.values, weights, run.summary, run.problems, run, given, fixed
+    )
 
 
 def nuts_references(
@@ -121,7 +127,7 @@ def nuts_references(
         # Another stream than the one that method="nuts" drew the posterior itself from.
         stream = int(np.random.default_rng([seed, attempt, 2]).integers(2**31))
         run = sampling.run_twin(inference, twin, size, chains, stream, accept)
-        yield from_run("NUTS", run)
+        yield from_run("NUTS", run, draws is not None)
         if run.problems:
             accept = sampling.CAUTIOUS_ACCEPT if accept < sampling.CAUTIOUS_ACCEPT else 0.99
 
@@ -137,7 +143,7 @@ def importance_references(
     sampler, sample = inference.start_importance(design, np.random.default_rng([seed, 3]))
     if draws is not None:
         sampling.require_room(inference, draws)
-        yield _from_sample(inference, sampler.fresh(sample.proposal, draws))
+        yield replace(_from_sample(inference, sampler.fresh(sample.proposal, draws)), fixed=True)
         return
     yield _from_sample(inference, sample)
     for size in IMPORTANCE_DRAWS:
@@ -148,13 +154,8 @@ def importance_references(
 
 
 def _from_sample(inference: LogisticInference, sample: ImportanceSample) -> Reference:
-    problems = []
-    if not sample.pareto_k <= K_LIMIT:
-        problems.append(f"Pareto k is {sample.pareto_k:.2f} (the limit is {K_LIMIT})")
-    if not sample.ess >= ESS_FLOOR:
-        problems.append(f"the ESS is {sample.ess:.0f} (at least {ESS_FLOOR} is needed)")
     draws = inference.named(sample.draws)
-    diagnostics = {"draws": len(sample.draws), "ess": sample.ess, "pareto_k": sample.pareto_k}
+    problems = weight_problems(sample.figures)
     return Reference(
-        "importance sampling", draws, draws["w"], sample.weights, diagnostics, problems
+        "importance sampling", draws, draws["w"], sample.weights, sample.figures, problems
     )

@@ -20,7 +20,7 @@ from bayes_linclass.solvers.rows import Rows, RowSource, spread_positions
 from bayes_linclass.validation import ladder, reference, sentences, tables
 from bayes_linclass.validation.agreement import Agreement, first_settled
 from bayes_linclass.validation.record import record_of
-from bayes_linclass.validation.tolerances import Tolerances
+from bayes_linclass.validation.tolerances import GOOD, Tolerances
 
 MOST_ROWS = 20_000
 SHOWN = ["mean", "reference_mean", "mean_error", "mean_error_mcse", "sd_ratio", "sd_ratio_mcse"]
@@ -58,7 +58,10 @@ class Validation(Displayed):
             self.reasons += sentences.findings(agreement, self.table, self.probabilities)
         if self.verdict == "inconclusive":
             self.reasons += sentences.no_verdict(agreement)
-        elif self.verdict != "good":
+        elif not agreement.band.settled:
+            self.reasons.append(sentences.close_call(agreement))
+        shown_to_err = agreement.band.best != GOOD and not agreement.reference.problems
+        if shown_to_err or (self.verdict == "fair" and not agreement.inference.generative):
             self.reasons.append(ladder.cure(agreement, design))
 
     @cached_property
@@ -146,7 +149,8 @@ def validate(
     inference = replace(inference, seed=seed)
     references: Any
     if not isinstance(against, str):
-        references = [reference.from_run("the given draws", given_run(inference, against), against)]
+        run = given_run(inference, against)
+        references = [reference.from_run("the given draws", run, True, against)]
     elif _checks.choice("against", against, ("nuts", "importance")) == "nuts":
         assert design is not None
         references = reference.nuts_references(inference, design, draws, chains, seed)

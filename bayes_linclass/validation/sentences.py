@@ -19,6 +19,10 @@ MEANING = {
 def headline(agreement: Agreement, verdict: str) -> str:
     subject = METHOD_NAMES[agreement.inference.method]
     meaning = MEANING[verdict].format(reference=agreement.reference.name)
+    if verdict == "fair" and not agreement.band.settled:
+        meaning = f"is near {agreement.reference.name}, but was not shown to be good"
+    elif verdict == "poor" and not agreement.band.settled:
+        meaning = f"is off {agreement.reference.name}, and was not shown to be even fair"
     if agreement.inference.generative:
         meaning = meaning.replace("coefficients", "parameters")
     return f"{subject[0].upper()}{subject[1:]} {meaning}."
@@ -31,10 +35,19 @@ def no_verdict(agreement: Agreement) -> list[str]:
     elif not agreement.usable.any():
         return ["Every row is too far from the data for draws to check it. Give other rows."]
     else:
-        cause = "The reference is too noisy to tell good from poor."
+        return [close_call(agreement)]
     if reference.run is None:
         return [cause, "Its weights cannot be trusted here. Use against='nuts'."]
     return [cause, "Run longer chains (draws=), or give the model a narrower prior."]
+
+
+def close_call(agreement: Agreement) -> str:
+    best, worst = (BANDS[band] for band in agreement.band)
+    cure = "Give more draws" if agreement.reference.given is not None else "Ask for more (draws=)"
+    return (
+        f"The reference's {len(agreement.reference.weights):,} draws are too noisy to tell {best} "
+        f"from {worst}. {cure} to settle it."
+    )
 
 
 def findings(agreement: Agreement, table: pd.DataFrame, predictions: pd.DataFrame) -> list[str]:
@@ -60,7 +73,7 @@ def _judged(band: Band) -> str:
         return BANDS[band.best]
     if band.worst - band.best > 1:
         return "too noisy to judge"
-    return f"{BANDS[band.best]}, though too close to {BANDS[band.worst]} to rule that out"
+    return f"too close to call between {BANDS[band.best]} and {BANDS[band.worst]}"
 
 
 def _probabilities(agreement: Agreement, predictions: pd.DataFrame) -> str:

@@ -1,0 +1,59 @@
+"""Levels in which a class never occurs, so that only the prior bounds their effect."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayes_linclass._checks import counted, listing
+from bayes_linclass.data import frames
+from bayes_linclass.data.design import Design
+from bayes_linclass.solvers.rows import Array, Rows
+
+MOST_NAMED = 5
+
+
+def describe_thin_levels(design: Design) -> str | None:
+    """A remark that names them, if there are any."""
+    found = dict(_of_categories(design))
+    # An indicator column repeats what its level has said.
+    said = {counts.round(6).tobytes() for counts in found.values()}
+    found |= {n: c for n, c in _of_two_valued(design) if c.round(6).tobytes() not in said}
+    if not found:
+        return None
+    classes, parts = design.schema.classes, []
+    for name, counts in list(found.items())[:MOST_NAMED]:
+        rows = counted(counts.sum(), "row") if counts.sum() >= 1 else "less than a row"
+        parts.append(f"{name} ({rows}, none of them {listing(classes[counts == 0])})")
+    more = f"; and {len(found) - MOST_NAMED:,} more" if len(found) > MOST_NAMED else ""
+    return (
+        f"Some levels have only one outcome or lack a class: {'; '.join(parts)}{more}. The data "
+        "bounds such an effect on one side only, so its size comes from the prior. Merge rare "
+        "levels, or see prior_sensitivity() before reporting it."
+    )
+
+
+def _of_categories(design: Design) -> Iterator[tuple[str, Array]]:
+    """From the raw columns, because a reference level has no column of its own."""
+    rows, n_classes = design.rows, len(design.schema.classes)
+    if design.source is None or not isinstance(rows, Rows):
+        return
+    for name, levels in design.schema.encoder.levels.items():
+        cells = frames.codes_of(design.source[name], levels).astype(np.intp) * n_classes
+        tally = np.bincount(cells + rows.target, rows.frequencies, len(levels) * n_classes)
+        counts = tally.reshape(-1, n_classes)
+        for j in np.flatnonzero(_lacking(counts)):
+            yield f"{name!r} = {levels[j]!r}", counts[j]
+
+
+def _of_two_valued(design: Design) -> Iterator[tuple[str, Array]]:
+    (columns, values, counts), names = design.two_valued, design.schema.encoder.names
+    counts = counts.transpose(2, 0, 1)
+    for j, side in np.argwhere(_lacking(counts)):
+        value = round(values[side, j] / np.ptp(values[:, j]), 9) * np.ptp(values[:, j]) + 0.0
+        yield f"{names[columns[j]]!r} = {value:.6g}", counts[j, side]
+
+
+def _lacking(counts: Array) -> Array:
+    """Which of (..., levels, K) counts have rows, but none of a class that other levels have."""
+    absent = (counts == 0) & counts.any(axis=-2, keepdims=True)
+    return absent.any(axis=-1) & counts.any(axis=-1)
