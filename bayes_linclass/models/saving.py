@@ -22,6 +22,7 @@ from bayes_linclass.models.logistic import LogisticFit, LogisticRegression
 from bayes_linclass.models.naive_bayes import NaiveBayes
 from bayes_linclass.models.perceptron import Perceptron, PerceptronRecord
 from bayes_linclass.models.priors import GaussianPrior
+from bayes_linclass.models.saved_shapes import require_shapes
 from bayes_linclass.solvers.class_moments import ClassMoments
 from bayes_linclass.solvers.dirichlet import Dirichlets
 from bayes_linclass.solvers.laplace_error import LaplaceError
@@ -30,6 +31,7 @@ from bayes_linclass.solvers.prior import Prior
 from bayes_linclass.solvers.rows import Rows
 from bayes_linclass.solvers.standardise import Standardiser
 from bayes_linclass.storage import archive
+from bayes_linclass.storage.soundness import require_sound
 
 ESTIMATORS: dict[str, tuple[type[Classifier], type]] = {
     "BayesianLogisticRegression": (BayesianLogisticRegression, LogisticInference),
@@ -78,8 +80,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         if not (isinstance(fit, record) and isinstance(design, Design | None)):
             raise TypeError("it holds the wrong kind of record")
         for owner in filter(None, (content["fit"], design)):
-            if not isinstance(owner.schema, Schema):
-                raise TypeError("it holds no schema")
+            require_sound(owner)
+            require_shapes(owner, content["fit"].schema)
             owner.schema.require_saveable()
         model = kind(**content["params"])
         model._restore(fit, design)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import math
 import os
 import zipfile
 from collections.abc import Mapping
@@ -18,6 +19,9 @@ from bayes_linclass.storage.values import Packer, unpack
 NAME = "bayes_linclass model"
 FORMAT = 1
 MANIFEST = "model.json"
+# We store without compression, but a file that was zipped again should still open. It may unpack
+# to this multiple of its size, or to a fixed amount: less for JSON, which swells when it is parsed.
+MOST_GROWTH, ALWAYS_ALLOWED, ALWAYS_ALLOWED_JSON = 20, 2**26, 2**22
 
 
 class UnreadableModel(ValueError):
@@ -28,7 +32,7 @@ def write(path: str | os.PathLike[str], content: Any, records: Mapping[str, type
     packer = Packer(records)
     packed = packer.pack(content)
     digest = _digest_of(packed)
-    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with atomic_write(path, compress=False) as stream, zipfile.ZipFile(stream, "w") as archive:
         for place, array in enumerate(packer.arrays):
             buffer = io.BytesIO()
             np.save(buffer, array, allow_pickle=False)
@@ -76,10 +80,12 @@ def _content(
 ) -> Any:
     if MANIFEST not in archive.namelist():
         raise _foreign(path)
-    # We store without compression, but a file that was zipped again should still open.
-    if sum(member.file_size for member in archive.infolist()) > max(20 * size, 2**26):
+    total = sum(member.file_size for member in archive.infolist())
+    json_size = archive.getinfo(MANIFEST).file_size
+    most = MOST_GROWTH * size
+    if total > max(most, ALWAYS_ALLOWED) or json_size > max(most, ALWAYS_ALLOWED_JSON):
         raise damaged(path, "it would unpack to far more than its size")
-    manifest = json.loads(archive.read(MANIFEST))
+    manifest = json.loads(_member(archive, MANIFEST))
     if not isinstance(manifest, dict) or manifest.get("name") != NAME:
         raise _foreign(path)
     if manifest["format"] > FORMAT:
@@ -89,21 +95,33 @@ def _content(
         )
     digest, arrays = _digest_of(manifest["content"]), []
     for place in range(manifest["arrays"]):
-        raw = archive.read(f"arrays/{place}.npy")
+        raw = _member(archive, f"arrays/{place}.npy")
         digest.update(raw)
-        arrays.append(_array(raw))
+        arrays.append(_array(raw, total))
     if digest.hexdigest() != manifest["sha256"]:
         raise damaged(path, "its checksum does not match")
     return unpack(manifest["content"], arrays, records)
 
 
-def _array(raw: bytes) -> Array:
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    """Unlike `archive.read`, this unpacks no more than the size that the member states."""
+    member = archive.getinfo(name)
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is compressed by a method other than deflate")
+    with archive.open(member) as stream:
+        return stream.read(member.file_size)
+
+
+def _array(raw: bytes, total: int) -> Array:
     """Unlike `np.load`, this allocates no more than the bytes that are there."""
     stream = io.BytesIO(raw)
     np.lib.format.read_magic(stream)
     shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in "biufU":
+    if dtype.kind not in "biufU" or not dtype.itemsize:
         raise ValueError(f"an array has type {dtype}")
+    # An empty array takes no bytes, however many rows it claims.
+    if math.prod(filter(None, shape)) > total:
+        raise ValueError(f"an array has shape {shape}")
     values = np.frombuffer(raw, dtype, offset=stream.tell())
     return values.reshape(shape, order="F" if fortran else "C").copy(order="K")
 

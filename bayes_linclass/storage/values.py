@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
@@ -19,6 +20,8 @@ _TEXTUAL: dict[str, tuple[type, Any]] = {
     "date": (datetime.date, datetime.date.fromisoformat),
     "decimal": (decimal.Decimal, decimal.Decimal),
 }
+# Records share some arrays, such as a standardiser's. But each use of one can become a copy.
+MOST_USES = 8
 
 
 class Packer:
@@ -27,6 +30,7 @@ class Packer:
     def __init__(self, records: Mapping[str, type]) -> None:
         self._names = {kind: name for name, kind in records.items()}
         self._places: dict[int, int] = {}
+        self._uses = Counter[int]()
         self.arrays: list[Array] = []
 
     def pack(self, value: Any) -> Any:
@@ -64,9 +68,10 @@ class Packer:
     def _array(self, value: Array) -> Any:
         if value.dtype.kind not in "biufU":
             return {"objects": self.pack(value.astype(object).tolist())}
-        if id(value) not in self._places:
+        if self._uses[id(value)] % MOST_USES == 0:
             self._places[id(value)] = len(self.arrays)
             self.arrays.append(value)
+        self._uses[id(value)] += 1
         return {"array": self._places[id(value)]}
 
     def _frame(self, frame: pd.DataFrame) -> Any:
@@ -80,6 +85,13 @@ class Packer:
 
 
 def unpack(value: Any, arrays: Sequence[Array], records: Mapping[str, type]) -> Any:
+    uses = [0] * len(arrays)
+
+    def items(content: Any) -> list[Any]:
+        if not isinstance(content, list):
+            raise TypeError("something other than a list stands for a list")
+        return inner(content)
+
     def inner(value: Any) -> Any:
         if isinstance(value, list):
             return [inner(item) for item in value]
@@ -90,24 +102,37 @@ def unpack(value: Any, arrays: Sequence[Array], records: Mapping[str, type]) -> 
             case "float":
                 return float(content)
             case "tuple":
-                return tuple(inner(content))
+                return tuple(items(content))
             case "mapping":
                 return {inner(key): inner(item) for key, item in content}
             case "array":
+                uses[content] += 1
+                if uses[content] > MOST_USES:
+                    raise ValueError(f"array {content} is used more than {MOST_USES} times")
                 return arrays[content]
             case "objects":
-                return np.fromiter(inner(content), dtype=object)
+                return np.fromiter(items(content), dtype=object)
             case "frame":
-                return pd.DataFrame(dict(inner(content[1])), index=inner(content[0]))
+                return _frame(inner(content[0]), dict(items(content[1])))
             case "csr":
-                *entries, shape = inner(content)
-                matrix = sparse.csr_array(tuple(entries), shape)
+                data, indices, pointers, shape = items(content)
+                matrix = sparse.csr_array((data, indices, pointers), shape)
                 matrix.check_format(full_check=True)
                 return matrix
             case "interval":
-                return pd.Interval(*inner(content))
+                return pd.Interval(*items(content))
             case "record":
                 return records[content[0]](**{name: inner(v) for name, v in content[1].items()})
         return _TEXTUAL[tag][1](content)
 
     return inner(value)
+
+
+def _frame(index: Array, columns: dict[Any, Array]) -> pd.DataFrame:
+    # pandas would repeat a single value down the whole index.
+    if any(
+        not isinstance(c, np.ndarray) or c.shape != (len(index),)
+        for c in [index, *columns.values()]
+    ):
+        raise ValueError("a table's columns are not as long as its index")
+    return pd.DataFrame(columns, index=index)
