@@ -34,7 +34,7 @@ def parser() -> argparse.ArgumentParser:
 
     predict = command("predict", "Write a saved model's prediction for each row of a file.")
     predict.add_argument("model", metavar="MODEL", help="a file written by fit")
-    _add_files(predict, "the .csv, .tsv or .parquet file to write")
+    _add_files(predict, "the .csv, .tsv or .parquet file to write; add .gz to compress it")
     predict.add_argument(
         "--missing",
         choices=("raise", "blank"),
@@ -90,7 +90,11 @@ def _add_fitting(command: argparse.ArgumentParser, output: str) -> None:
 
 
 def _add_files(command: argparse.ArgumentParser, output: str) -> Any:
-    command.add_argument("data", metavar="DATA", help="a CSV, TSV, Parquet or Excel file")
+    command.add_argument(
+        "data",
+        metavar="DATA",
+        help="a CSV, TSV, JSON lines, Excel, Parquet, Feather, Stata or SPSS file, zipped or not",
+    )
     command.add_argument("-o", "--output", metavar="FILE", required=True, help=output)
     group = command.add_argument_group(
         "reading DATA (each is worked out from the file if not given)"

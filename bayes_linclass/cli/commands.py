@@ -10,12 +10,10 @@ import pandas as pd
 
 from bayes_linclass import _checks
 from bayes_linclass._atomic import atomic_write, require_writable
-from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.cli import inputs
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import unique_names
-from bayes_linclass.data.files.reading import DataFile, ReadOptions, open_data
 from bayes_linclass.data.files.writing import write_table
-from bayes_linclass.data.formula import parse_formula
 from bayes_linclass.data.tables import DROP_THEM
 from bayes_linclass.models.bayesian_logistic import BayesianLogisticRegression
 from bayes_linclass.models.fisher import FisherDiscriminant
@@ -67,15 +65,9 @@ def fit(options: Namespace, notes: list[str]) -> None:
 
 def predict(options: Namespace, notes: list[str]) -> None:
     _require_outputs([options.data, options.model], [options.output])
-    model, file = load(options.model), _opened(options)
-    schema, encoder = model._schema, model._schema.encoder
-    if not encoder.named:
-        raise ValueError(
-            "This model was fitted to columns without names. Refit it to a data frame."
-        )
-    textual = [name for name, levels in encoder.levels.items() if str in map(type, levels)]
-    known = {name: encoder.levels[name] for name in textual}
-    table, kept = _read(file, encoder.columns, known), frames.select(file.cells, options.keep)
+    model = load(options.model)
+    schema = model._schema
+    table, kept = inputs.rows_to_predict(options, schema.encoder)
     complete = table if isinstance(model, NaiveBayes) else table.dropna()
     if len(complete) < len(table) and options.missing == "raise":
         raise frames.missing_values_error(table, "Fill them in, or pass --missing blank.")
@@ -116,42 +108,14 @@ def _estimator(options: Namespace) -> Any:
 
 
 def _fitted(estimator: Any, options: Namespace) -> Any:
-    file, text = _opened(options), options.formula
-    if text is None:
-        text = f"{_quoted(options.target)} ~ ."
-    reserved = [] if options.weights is None else [options.weights]
-    used = [*parse_formula(text, file.columns, {}, reserved).aliases.values(), *reserved]
-    frames.select(file.cells, options.categorical)
-    table = _read(file, used, dict.fromkeys(options.categorical, ()))
-    # Columns that the formula only subtracts must still be there.
-    table = pd.concat([table, file.cells.drop(columns=table.columns)], axis=1)
-    return fit_formula(text, table, estimator, options.weights, options.missing, {}, {})
-
-
-def _quoted(name: str) -> str:
-    if name.isidentifier():
-        return name
-    return f'Q("{name}")' if "`" in name else f"`{name}`"
-
-
-def _opened(options: Namespace) -> DataFile:
-    separator = "\t" if options.separator in ("tab", r"\t") else options.separator
-    markers = (
-        None if options.na_values is None else [v.strip() for v in options.na_values.split(",")]
+    text, table, event = inputs.rows_to_fit(options, estimator._needs().discrete)
+    return fit_formula(
+        text, table, estimator, options.weights, options.missing, {"event": event}, {}
     )
-    settings = options.decimal, options.encoding, options.header_line, options.sheet, markers
-    return open_data(options.data, ReadOptions(separator, *settings))
 
 
-def _read(file: DataFile, columns: list[str], as_text: dict[str, Any]) -> pd.DataFrame:
-    table = file.table(columns, as_text)
-    for note in file.notes:
-        warn(note, DataWarning)
-    return table
-
-
-def _require_outputs(inputs: list[str], outputs: list[str | None]) -> None:
-    taken = [Path(path).resolve() for path in inputs]
+def _require_outputs(sources: list[str], outputs: list[str | None]) -> None:
+    taken = [Path(path).resolve() for path in sources]
     for path in outputs:
         if path is not None:
             require_writable(path)

@@ -1,11 +1,17 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
+import bz2
 import gzip
 import io
+import lzma
+import sys
 import unicodedata
+import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyreadstat
 import pytest
 
 from bayes_linclass.data.files.reading import ReadOptions, open_data
@@ -30,6 +36,15 @@ def binary(write, **options):
     return buffer.getvalue()
 
 
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+DECOMPOSED = CLEAN.replace("Zürich", unicodedata.normalize("NFD", "Zürich"))
+JSON_LINES = CLEAN.to_json(orient="records", lines=True)
 SAVED = {
     "clean": text().encode(),
     "tabs": text(sep="\t").encode(),
@@ -52,7 +67,24 @@ SAVED = {
     "R's write.table": text(index=True, index_label=False, sep="\t").encode(),
     "thousands": text().replace("1200.75", '"1,200.75"').encode(),
     "gzip": gzip.compress(text().encode()),
+    "bzip2": bz2.compress(text().encode()),
+    "xz": lzma.compress(text().encode()),
+    "zstandard": pa.compress(text().encode(), "zstd", asbytes=True),
+    "zip": zipped({"a.csv": text()}),
+    "zip of a folder on macOS": zipped({"d/": "", "d/a.csv": text(), "__MACOSX/d/._a.csv": "\0"}),
+    "zipped excel": zipped({"a.xlsx": binary(CLEAN.to_excel, index=False)}),
+    "json lines": JSON_LINES.encode(),
+    "json lines from Windows": JSON_LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+    "json list": CLEAN.to_json(orient="records", indent=1).encode(),
+    "feather": binary(CLEAN.to_feather),
     "parquet": binary(CLEAN.to_parquet),
+    "parquet with a named index": binary(CLEAN.set_index("größe").to_parquet),
+    "parquet whose index is a column": binary(CLEAN.set_index("n", drop=False).to_parquet),
+    "parquet with half its index a column": binary(
+        CLEAN.set_index(["größe", CLEAN["n"]]).to_parquet
+    ),
+    "parquet with decomposed accents": binary(DECOMPOSED.to_parquet),
+    "excel with decomposed accents": binary(DECOMPOSED.to_excel, index=False),
     "excel": binary(CLEAN.to_excel, index=False),
     "excel with a margin": binary(CLEAN.to_excel, index=False, startrow=2, startcol=1),
     **{
@@ -72,6 +104,100 @@ def read(content, tmp_path, **options):
 def test_every_way_of_saving_gives_the_same_table(kind, tmp_path):
     found = read(SAVED[kind], tmp_path)[0].reset_index(drop=True)
     pd.testing.assert_frame_equal(found, CLEAN, check_dtype=False, check_column_type=False)
+
+
+@pytest.mark.parametrize("kind", ["clean", "utf-16", "zip", "json lines", "excel", "feather"])
+def test_a_clean_file_gets_no_note(kind, tmp_path):
+    assert read(SAVED[kind], tmp_path)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [(w, e) for w in ("Łódź", "−1°", "$%#") for e in ("utf-8", "utf-16-le", "utf-16-be", "utf-32")]
+    + [(word, "cp1252") for word in ("ÄÖÜ", "“q”", "±", "Ñ")],
+)
+def test_an_encoding_is_found_from_a_few_odd_characters(word, encoding, tmp_path):
+    for header in ("x,y", "xx,y"):
+        content = f"{header}\n0,{word}\n1,{word}\n".encode(encoding)
+        assert read(content, tmp_path)[0]["y"].tolist() == [word, word]
+
+
+def labelled(kind, tmp_path):
+    """A file whose numbers have labels: all those of `arm`, and one of `age`."""
+    columns = {"age": [31.0, 42, 99, 57, 64], "arm": [1.0, 2, 1, 2, 2], "y": [0.0, 1, 1, 0, None]}
+    frame = pd.DataFrame(columns | {"town": ["Bern", "", "Basel", "Bern", "01"]})
+    labels = {"age": {99: "refused"}, "arm": {1: "placebo", 2: "drug"}}
+    if kind == "spss":
+        pyreadstat.write_sav(frame, tmp_path / "made", variable_value_labels=labels)
+    else:
+        frame.to_stata(tmp_path / "made", write_index=False, value_labels=labels, version=kind)
+    return (tmp_path / "made").read_bytes()
+
+
+@pytest.mark.parametrize("kind", [114, 118, "spss"])
+def test_stata_and_spss_files_are_read_with_their_labels(kind, tmp_path):
+    with pytest.raises(ValueError, match="'age' holds numbers, but line 3 has 'refused'"):
+        read(labelled(kind, tmp_path), tmp_path)
+    table = read(labelled(kind, tmp_path), tmp_path, na_values=["refused"])[0]
+    assert table.to_csv(index=False).split() == [
+        "age,arm,y,town",
+        "31,placebo,0,Bern",
+        "42,drug,1,",
+        ",placebo,1,Basel",
+        "57,drug,0,Bern",
+        "64,drug,,01",
+    ]
+    assert table["arm"].cat.categories.tolist() == ["placebo", "drug"]
+    assert table.isna().sum().tolist() == [1, 0, 1, 1]
+
+
+def test_spss_without_its_library_names_the_extra(tmp_path, monkeypatch):
+    content = labelled("spss", tmp_path)
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(ValueError, match=r"bayes-linclass\[spss\]"):
+        read(content, tmp_path)
+
+
+def test_na_values_apply_to_a_typed_file(tmp_path):
+    table = read(SAVED["parquet"], tmp_path, na_values=["3", "Bern"])[0]
+    assert table.isna().sum().tolist() == [2, 1, 2, 0]
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_very_long_cell_is_read(kind, tmp_path):
+    frame = CLEAN.replace("a, b", "word, " * 200_000 + "end")
+    content = binary(getattr(frame, f"to_{kind}"), index=False)
+    assert read(content, tmp_path)[0]["town name"].tolist() == frame["town name"].tolist()
+
+
+def test_a_quoted_comma_that_could_be_decimal_is_pointed_out(tmp_path):
+    content = b'x,g\n"1,125",a\n'
+    table, notes = read(content, tmp_path)
+    assert table["x"].tolist() == [1125]
+    assert "'x', '1,125' on line 2" in notes[0] and "--decimal" in notes[0]
+    for settled, decimal, value in [
+        (content, ",", 1.125),
+        (content, ".", 1125),
+        (content + b'"2,5",b\n', None, 1.125),
+        (b'x,z\n"1,125",0.5\n', None, 1125),
+        (b"x,g\n1.125,a\n", None, 1.125),
+    ]:
+        table, notes = read(settled, tmp_path, decimal=decimal)
+        assert (table["x"].iloc[0], notes) == (value, [])
+
+
+@pytest.mark.parametrize("separator", "\t,;")
+@pytest.mark.parametrize("closing", ['big"', '12" pipe'])
+def test_rows_merged_by_a_stray_quotation_mark_are_pointed_out(separator, closing, tmp_path):
+    content = 'x size y\n1 small a\n2 "big b\n3 small a\n4 @ b\n5 small b\n'
+    notes = read(content.replace(" ", separator).replace("@", closing).encode(), tmp_path)[1]
+    assert len(notes) == 1 and "Lines 3 to 5" in notes[0] and "quotation mark" in notes[0]
+
+
+def test_line_breaks_in_quoted_text_get_no_note(tmp_path):
+    texts = ["Dear Sir,\nno", "one\ntwo", "a\n\nb", "plain", "plain"]
+    table, notes = read(binary(pd.DataFrame({"t": texts, "x": 1}).to_csv, index=False), tmp_path)
+    assert (table["t"].tolist(), notes) == (texts, [])
 
 
 def test_a_real_category_is_not_lost_as_missing(tmp_path):
@@ -102,6 +228,12 @@ def test_a_real_category_is_not_lost_as_missing(tmp_path):
         (b"\x89PNG\r\n\x1a\n\x00\x00\x01", "neither text"),
         (SAVED["parquet"][:-20], "whole Parquet"),
         (SAVED["excel"][:900], "whole Excel"),
+        (SAVED["feather"][:-20], "whole Feather"),
+        (SAVED["xz"][:-20], "whole xz"),
+        (zipped({"a.csv": text(), "b.csv": text()}), "2 files: 'a.csv', 'b.csv'"),
+        (JSON_LINES[:-5].encode(), "Line 6 is not whole JSON"),
+        (b'{"x": 1}\n[2]\n', "Row 2 is not a JSON object"),
+        (b'x\tg\ty\n1\t"a\tno\n2\tb\tyes"\n3\tc\tno\n4\tc\tno\n', "quotation mark on line 2"),
     ],
 )
 def test_what_cannot_be_read_names_the_cause(content, cause, tmp_path):

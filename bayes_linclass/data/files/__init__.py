@@ -1,1 +1,1 @@
-"""Reading CSV, TSV, Parquet and Excel files as people save them, and writing predictions."""
+"""Reading data files as people save them, and writing predictions."""

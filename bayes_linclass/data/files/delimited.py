@@ -1,29 +1,26 @@
 """Delimited text as numbered rows of cells: the encoding and the separator."""
 
-import codecs
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from charset_normalizer import from_bytes
+
 NumberedRow = tuple[int, list[str]]
 
 SEPARATORS = ("\t", ";", ",", "|")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
 def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
-    chosen = encoding or _guess_encoding(content)
     try:
+        chosen = encoding or _encoding_of(content)
         text = content.decode(chosen)
     except LookupError:
         raise ValueError(f"{chosen!r} is not an encoding. Try utf-8 or cp1252.") from None
@@ -31,28 +28,28 @@ def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
         raise ValueError(
             f"It is not text in {chosen}. Name its encoding with --encoding, or save it as UTF-8."
         ) from None
-    if _CONTROL.search(text):
-        raise ValueError("It is neither text, Parquet nor Excel, or it is damaged. Save it as CSV.")
+    if control := _CONTROL.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise ValueError(
+            "It is neither text nor another kind of file that --help lists, or it is damaged: "
+            f"line {line} holds the control character {control[0]!r}. Save it as CSV."
+        )
     if chosen == "cp1252" and encoding is None:
         notes.append("The file is not UTF-8 and was read as Windows-1252; --encoding changes that.")
     return unicodedata.normalize("NFC", text).lstrip("\ufeff").rstrip("\x1a")
 
 
-def _guess_encoding(content: bytes) -> str:
-    for mark, name in _MARKS:
-        if content.startswith(mark):
-            return name
-    head = content[:4096]
-    if head.count(0) > len(head) / 4:
-        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        content.decode("utf-8")
-    except UnicodeError:
-        return "cp1252"
-    return "utf-8"
+def _encoding_of(content: bytes) -> str:
+    readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf)
+    # They are ranked as prose, which a table is not: "Łódź" in UTF-8 can come out as Chinese.
+    lines = [r.encoding for r in readings if re.match("[^\0\r\n]*[\r\n](?!\0)", str(r))]
+    return "utf_8" if "utf_8" in lines or not lines else lines[0]
 
 
-def split_rows(text: str, separator: str | None) -> tuple[Iterator[NumberedRow], str]:
+def split_rows(
+    text: str, separator: str | None, notes: list[str]
+) -> tuple[Iterator[NumberedRow], str]:
+    csv.field_size_limit(2**31 - 1)
     hint = re.match(r'"?sep=(.)"?[ \t]*(?=[\r\n])', text)
     if hint:
         separator, text = separator or hint[1], text[hint.end() :]
@@ -61,34 +58,53 @@ def split_rows(text: str, separator: str | None) -> tuple[Iterator[NumberedRow],
         separator = max(SEPARATORS, key=lambda candidate: _regularity(head, candidate))
     elif len(separator) != 1 or separator in '"\r\n':
         raise ValueError(f"The separator must be one character, not {separator!r}.")
-    return _rows(text, separator), separator
+    return _rows(text, separator, notes), separator
 
 
-def _rows(text: str, separator: str) -> Iterator[NumberedRow]:
+def _rows(text: str, separator: str, notes: list[str]) -> Iterator[NumberedRow]:
     # The reader closes an open quote at the end without a word; a last line exposes that.
     end = "\x00"
     stream = io.StringIO(f"{text}\n{end}", newline=None)
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            if cells == [end]:
-                return
-            if cells and cells[-1].endswith(end):
-                break
-            if any(map(str.strip, cells)):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error:
-        pass
-    raise ValueError(f"A quotation mark on line {line} is never closed. Close or remove it.")
+    line, long_rows, merged = 1, 0, list[str]()
+    for cells in reader:
+        if cells == [end]:
+            break
+        if cells and cells[-1].endswith(end):
+            raise ValueError(
+                f"A quotation mark on line {line} is never closed. Close or remove it."
+            )
+        if reader.line_num > line:
+            long_rows += 1
+            if _holds_whole_rows(cells, separator):
+                merged.append(f"{line} to {reader.line_num}")
+        if any(map(str.strip, cells)):
+            yield line, cells
+        line = reader.line_num + 1
+    # Where cells often hold line breaks, a few look like rows by chance.
+    if merged and len(merged) >= long_rows / 2:
+        more = f" (as were {len(merged) - 1:,} more runs of lines)" if len(merged) > 1 else ""
+        notes.append(
+            f"Lines {merged[0]} were read as one row{more}, because a quotation mark opens on the "
+            "first and closes on the last. Each looks like a row of its own: if so, remove the "
+            "marks, or those rows are lost."
+        )
+
+
+def _holds_whole_rows(cells: list[str], separator: str) -> bool:
+    """Whether a cell runs from its column on one line to the same column on a later one."""
+    for cell in cells:
+        breaks = len(re.findall(r"\n+", cell))
+        if breaks and cell.count(separator) == breaks * (len(cells) - 1):
+            return True
+    return False
 
 
 def _regularity(head: str, separator: str) -> tuple[bool, bool, int]:
     """Ranks separators: most rows split alike, a header of that width among them."""
     rows = []
     try:
-        for _, cells in islice(_rows(head, separator), 200):
+        for _, cells in islice(_rows(head, separator, []), 200):
             rows.append(cells)
     except ValueError:
         pass

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import pandas as pd
 
-from bayes_linclass.data.files.columns import looks_numeric
+from bayes_linclass.data.files.columns import TEXT, looks_numeric
 from bayes_linclass.data.files.delimited import NumberedRow
 
 CHUNK_CELLS = 1_000_000
@@ -35,9 +35,9 @@ def read_grid(
     remaining, chunks = chain(body, rows), []
     while chunk := list(islice(remaining, max(CHUNK_CELLS // len(names), 1))):
         cells = [row if len(row) == len(names) else _fit(n, row, names) for n, row in chunk]
-        chunks.append(pd.DataFrame(cells, [n for n, _ in chunk], dtype="string[pyarrow]"))
+        chunks.append(pd.DataFrame(cells, [n for n, _ in chunk], dtype=TEXT))
     grid = pd.concat(chunks).apply(lambda column: column.str.strip())
-    repeats = (grid == pd.Series(names, dtype="string[pyarrow]")).all(axis=1)
+    repeats = (grid == pd.Series(names, dtype=TEXT)).all(axis=1)
     if repeats.any():
         raise ValueError(f"Line {repeats.idxmax()} repeats the header. Remove that line.")
     return _name_columns(grid, names, notes)
@@ -76,6 +76,11 @@ def _find_header(head: list[NumberedRow], header_line: int | None) -> int:
 def _fit(line: int, cells: list[str], names: list[str]) -> list[str]:
     named = max((j + 1 for j, name in enumerate(names) if name), default=0)
     if len(cells) < named or any(cell.strip() for cell in cells[len(names) :]):
+        if any("\n" in cell for cell in cells):
+            raise ValueError(
+                f"A quotation mark on line {line} joins it to the next, and the row has "
+                f"{len(cells)} cells where the header has {len(names)}. Close or remove the mark."
+            )
         raise ValueError(
             f"Line {line} has {len(cells)} cells where the header has {len(names)}: it begins "
             f"{cells[0][:30]!r}. Complete or remove the line, and quote any text that holds the "

@@ -5,14 +5,21 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_linclass._atomic import atomic_write
+from bayes_linclass._atomic import COMPRESSORS, atomic_write
+from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.files.columns import looks_numeric
+
+_NOT_WRITTEN = (".7z", ".arrow", ".dta", ".feather", ".json", ".jsonl", ".sav", ".tar", ".tgz")
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:
-    suffix = Path(path).suffix.lower()
+    name = Path(Path(path).name.lower())
+    suffix = Path(name.stem).suffix if name.suffix in COMPRESSORS else name.suffix
+    cure = "choose a name that ends in .csv, .tsv or .parquet."
     if suffix in (".xlsx", ".xls", ".ods"):
-        raise ValueError(f"Cannot write {path}: choose a name that ends in .csv, .tsv or .parquet.")
+        raise ValueError(f"Cannot write {path}: {cure}")
+    if suffix in _NOT_WRITTEN:
+        warn(f"{path} is written as CSV, not as {suffix}: {cure}", DataWarning)
     with atomic_write(path) as stream:
         if suffix == ".parquet":
             table.to_parquet(stream, index=False)

@@ -1,0 +1,89 @@
+"""DATA as the table that a command needs. What the reader noticed is shown as notes."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+
+from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.data.design import Encoder
+from bayes_linclass.data.files.columns import cell_text
+from bayes_linclass.data.files.data_file import DataFile
+from bayes_linclass.data.files.reading import ReadOptions, open_data
+from bayes_linclass.data.files.spellings import level_meant
+from bayes_linclass.data.formula import Formula, parse_formula
+from bayes_linclass.data.transforms import ALIAS
+
+# With a number among its options, as in C(code, contr.treatment(310)), C() asks for numbers.
+_CATEGORY = re.compile(rf"""C\({ALIAS.pattern}(,([^0-9'"]|'[^']*'|"[^"]*")*)?\)""")
+
+
+def rows_to_fit(options: Namespace, discrete: bool) -> tuple[str, pd.DataFrame, str | None]:
+    """The formula, its table, and the event as the table spells it."""
+    text = f"{_quoted(options.target)} ~ ." if options.formula is None else options.formula
+    text, reserved = cell_text(text), [] if options.weights is None else [options.weights]
+    with _opened(options) as file:
+        weights = [level_meant(name, file.columns) for name in reserved]
+        formula = parse_formula(text, file.columns, {}, weights)
+        file.named(options.categorical)
+        as_text = {level_meant(name, file.columns): () for name in options.categorical}
+        slopes = [] if discrete else _plain_columns(formula)
+        codes = formula.aliases.values() if discrete else _categories(formula)
+        table = file.table([*formula.aliases.values(), *weights], as_text, set(codes), set(slopes))
+    event = options.event
+    if event is not None and formula.response[0] in formula.aliases:
+        labels = table[formula.aliases[formula.response[0]]].dropna().unique().tolist()
+        event = level_meant(event, [label for label in labels if isinstance(label, str)])
+    # Columns that the formula only subtracts must still be there.
+    table = pd.concat([table, file.cells.drop(columns=table.columns)], axis=1)
+    return text, table.rename(columns=dict(zip(weights, reserved, strict=True))), event
+
+
+def rows_to_predict(options: Namespace, encoder: Encoder) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The model's columns, and the cells of those to keep."""
+    if not encoder.named:
+        raise ValueError(
+            "This model was fitted to columns without names. Refit it to a data frame."
+        )
+    textual = {name: levels for name, levels in encoder.levels.items() if str in map(type, levels)}
+    formula = getattr(encoder, "formula", None)
+    plain = encoder.columns if formula is None else _plain_columns(formula)
+    with _opened(options) as file:
+        table = file.table(encoder.columns, textual, slopes=set(plain) - set(encoder.levels))
+        return table, file.named(options.keep)
+
+
+@contextmanager
+def _opened(options: Namespace) -> Iterator[DataFile]:
+    separator = "\t" if options.separator in ("tab", r"\t") else options.separator
+    markers = options.na_values
+    if markers is not None:
+        markers = [cell_text(marker).strip() for marker in markers.split(",")]
+    settings = options.decimal, options.encoding, options.header_line, options.sheet, markers
+    file = open_data(options.data, ReadOptions(separator, *settings))
+    try:
+        yield file
+    finally:
+        # Before an error too, whose cause may be in one of them: the wrong sheet, or a total.
+        for note in file.notes:
+            warn(note, DataWarning)
+
+
+def _plain_columns(formula: Formula) -> list[str]:
+    return formula.columns_in(filter(ALIAS.fullmatch, formula.factors))
+
+
+def _categories(formula: Formula) -> set[str]:
+    """The label and the columns in C(), unless they are used as numbers too."""
+    numeric = [factor for factor in formula.factors if not _CATEGORY.fullmatch(factor)]
+    if len(formula.response) > 1 or not ALIAS.fullmatch(formula.response[0]):
+        numeric += formula.response
+    return set(formula.aliases.values()) - set(formula.columns_in(numeric))
+
+
+def _quoted(name: str) -> str:
+    if name.isidentifier():
+        return name
+    return f'Q("{name}")' if "`" in name else f"`{name}`"
