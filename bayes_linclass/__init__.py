@@ -14,23 +14,10 @@ from bayes_linclass._warnings import (
     DataWarning,
     SeparationWarning,
 )
-from bayes_linclass.models.bayesian_logistic import BayesianLogisticRegression
-from bayes_linclass.models.density import LaplaceApproximation, laplace
-from bayes_linclass.models.fisher import FisherDiscriminant
-from bayes_linclass.models.functions import compare, fit, load
-from bayes_linclass.models.gaussian import GaussianClassifier
-from bayes_linclass.models.least_squares import LeastSquaresClassifier
-from bayes_linclass.models.logistic import LogisticRegression
-from bayes_linclass.models.naive_bayes import NaiveBayes
-from bayes_linclass.models.perceptron import Perceptron
-from bayes_linclass.models.priors import GaussianPrior
-from bayes_linclass.validation.calibration import Calibration
-from bayes_linclass.validation.loo import LeaveOneOut
-from bayes_linclass.validation.result import Validation
-from bayes_linclass.validation.tolerances import Tolerances
 
 if TYPE_CHECKING:
     from bayes_linclass import basis, plot
+    from bayes_linclass._public import *
 
 __all__ = [
     "AliasingWarning",
@@ -62,8 +49,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    # Loading takes seconds, and the command line must be able to answer Ctrl-C before it starts.
     if name in ("basis", "plot"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name in __all__:
+        # All through one module, so that threads which start together wait for one another.
+        return getattr(importlib.import_module(f"{__name__}._public"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -167,7 +167,7 @@ def test_a_label_in_two_unicode_forms_is_one_class():
 
 
 def test_a_model_with_decomposed_names_and_levels_predicts_from_a_file(capsys):
-    data = tables.mixed(40).replace("a", DECOMPOSED).rename(columns={"g": DECOMPOSED})
+    data = tables.mixed().replace("a", DECOMPOSED).rename(columns={"g": DECOMPOSED})
     model = blc.fit("y ~ .", data)
     model.save("m.blc")
     workbook(Data=rows_of(data))

@@ -1,5 +1,8 @@
 """The code in the README, the docs and the notebooks runs, and the reference is up to date."""
 
+import importlib
+import inspect
+import pickle
 import re
 import shutil
 import warnings
@@ -14,6 +17,20 @@ from tests.tables import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# A name that has been released stays, so adding one here is a promise.
+PUBLIC = {
+    "bayes_linclass": """
+        AliasingWarning ApproximationWarning BayesianLogisticRegression Calibration
+        ConvergenceWarning DataWarning FisherDiscriminant GaussianClassifier GaussianPrior
+        LaplaceApproximation LeastSquaresClassifier LeaveOneOut LogisticRegression NaiveBayes
+        Perceptron SeparationWarning Tolerances Validation __version__ basis compare fit laplace
+        load plot""",
+    "bayes_linclass.basis": "GaussianBasis PolynomialBasis SigmoidalBasis SplineBasis",
+    "bayes_linclass.plot": """
+        calibration class_densities coefficients comparison convergence decision_regions
+        discriminant_geometry fisher_projection laplace marginals pairs probabilities
+        probability_curve""",
+}
 
 
 @pytest.fixture
@@ -63,6 +80,19 @@ def test_the_api_reference_is_that_of_the_docstrings():
     )
 
 
-def test_nothing_is_public_by_accident():
-    assert dir(blc) == sorted(blc.__all__)
+@pytest.mark.parametrize("path", PUBLIC)
+def test_nothing_is_public_by_accident(path):
+    module, names = importlib.import_module(path), PUBLIC[path].split()
+    imported = {}
+    exec(f"from {path} import *", imported)
+    assert imported.keys() - {"__builtins__"} == set(names) <= set(dir(module))
+    for name in set(names) - {"__version__"}:
+        thing = getattr(module, name)
+        assert thing.__name__.split(".")[-1] == name
+        assert inspect.ismodule(thing) or pickle.loads(pickle.dumps(thing)) is thing
+
+
+def test_the_package_shows_only_its_public_names_and_each_is_documented():
+    assert dir(blc) == sorted(PUBLIC["bayes_linclass"].split())
+    assert not hasattr(blc, "fit_formula")
     assert "(undocumented)" not in make_api.reference()

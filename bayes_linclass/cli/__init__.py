@@ -1,73 +1,41 @@
-"""The command line: one clear message and exit status 2 for bad input."""
+"""The command line. This module loads at once, so that Ctrl-C gets one line from the start."""
 
 import os
-import re
 import signal
 import sys
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from bayes_linclass._warnings import (
-    AliasingWarning,
-    ApproximationWarning,
-    ConvergenceWarning,
-    DataWarning,
-    SeparationWarning,
-)
-from bayes_linclass.cli import commands
-from bayes_linclass.cli.arguments import parser
-
-BAD_INPUT, INTERRUPTED = 2, 130
-# Other libraries' warnings speak to programmers.
-REMARKS = (
-    AliasingWarning,
-    ApproximationWarning,
-    ConvergenceWarning,
-    DataWarning,
-    SeparationWarning,
-)
+INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(argv)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
-    notes: list[str] = []
-
-    def note(message: Any, category: Any, *details: Any, **more: Any) -> None:
-        text = commands.in_flags(str(message))
-        if category in REMARKS and text not in notes:
-            notes.append(text)
-            print(f"note: {text}", file=sys.stderr)
-
-    # A polite kill then unwinds like Ctrl-C, and leaves no temporary file.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = note
-            for category in REMARKS:
-                warnings.simplefilter("always", category)
-            getattr(commands, options.command)(options, notes)
-            sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, TypeError, OSError, MemoryError) as error:
-        print(f"error: {_explained(error)}", file=sys.stderr)
-        return BAD_INPUT
+        # A library that is loading may swallow an exception, or report it as a broken install.
+        with _on_interrupt(lambda *_: os._exit(_interrupted())):
+            from bayes_linclass.cli.running import run
+
+        # Now work unwinds, even after a polite kill, and leaves no temporary file.
+        with _on_interrupt(signal.default_int_handler):
+            return run(argv)
     except KeyboardInterrupt:
-        print("Interrupted. No partial file was left.", file=sys.stderr)
-        return INTERRUPTED
+        return _interrupted()
+
+
+def _interrupted() -> int:
+    print("Interrupted. No partial file was left.", file=sys.stderr, flush=True)
+    return INTERRUPTED
+
+
+@contextmanager
+def _on_interrupt(handler: Callable[..., Any]) -> Iterator[None]:
+    # A shell starts a background job with Ctrl-C ignored, and that must stay so.
+    ignored = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    numbers = [signal.SIGTERM] if ignored else [signal.SIGINT, signal.SIGTERM]
+    previous = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
-    return 0
-
-
-def _explained(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename or 'A file'}: {error.strerror}."
-    if isinstance(error, MemoryError):
-        return "There is not enough memory. Use fewer rows or columns."
-    text = commands.in_flags(str(error))
-    return f"{text} Rows are numbered as in the file." if re.search(r"\b[Rr]ow \d", text) else text
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

@@ -1,0 +1,80 @@
+"""What is installed with the package, and how it starts."""
+
+import ast
+import os
+import re
+import signal
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+
+import numpy as np
+import pytest
+import xarray as xr
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import bayes_linclass as blc
+from tests import tables
+
+PROJECT = tomllib.loads((tables.ROOT / "pyproject.toml").read_text())["project"]
+
+
+def declared(python):
+    extras = PROJECT["optional-dependencies"]
+    requirements = map(Requirement, [*PROJECT["dependencies"], *extras["dask"], *extras["spss"]])
+    return {
+        canonicalize_name(each.name)
+        for each in requirements
+        if not each.marker or each.marker.evaluate({"python_version": python})
+    }
+
+
+def imported():
+    for path in (tables.ROOT / "bayes_linclass").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.split(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module.split(".")[0]
+
+
+def test_every_import_is_declared():
+    owners = packages_distributions()
+    modules = set(imported()) - sys.stdlib_module_names - {"bayes_linclass"}
+    needed = {canonicalize_name(owners.get(module, [module])[0]) for module in modules}
+    needed |= {"h5netcdf", "h5py"}
+    assert needed - declared("3.12") == set()
+    # The older ArviZ is one package, and the adapter asks for this part only of the newer.
+    assert needed - declared("3.11") == {"arviz-stats"}
+
+
+def test_draws_can_be_written_and_read_back(tmp_path):
+    draws = blc.fit("y ~ x + g", tables.mixed(), random_state=0).to_arviz()
+    draws.to_netcdf(tmp_path / "draws.nc")
+    with xr.open_dataset(tmp_path / "draws.nc", group="posterior") as found:
+        assert np.array_equal(found["w"], draws["posterior"]["w"])
+        assert found["coefficient"].to_numpy().tolist() == ["Intercept", "x", "g[T.b]", "g[T.c]"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("as_module", [True, False])
+def test_an_interrupt_during_start_up_gets_one_line(as_module, number, tmp_path):
+    # It stands in for a slow library that, like real ones, turns an interrupt into another error.
+    (tmp_path / "numpy.py").write_text(
+        "import time\ntry:\n print(flush=True)\n time.sleep(60)\nfinally:\n raise ImportError"
+    )
+    script = re.sub("(.*):(.*)", r"from \1 import \2; \2()", PROJECT["scripts"]["bayes-linclass"])
+    process = subprocess.Popen(
+        [sys.executable, *(["-m", "bayes_linclass"] if as_module else ["-c", script]), "--help"],
+        cwd=tables.ROOT,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    process.stdout.readline()
+    process.send_signal(number)
+    assert process.communicate(timeout=30)[1] == "Interrupted. No partial file was left.\n"
+    assert process.returncode == 130
