@@ -101,6 +101,13 @@ def test_codes_stay_apart_and_in_the_order_of_their_numbers(codes):
     assert names()[1:] == [f"C(g)[T.{code}]" for code in codes[1:]]
 
 
+def test_the_flag_for_categories_takes_many_codes():
+    tables.mixed().assign(g=[f"{n % 10:03}" for n in range(150)]).to_csv("data.csv", index=False)
+    assert run("fit data.csv --formula y~g --categorical g -o m.blc") == 0
+    assert names()[1:] == [f"g[T.00{n}]" for n in range(1, 10)]
+    assert run("predict m.blc data.csv -o out.csv") == 0
+
+
 @pytest.mark.parametrize(("twin", "outcome"), [("0310", "kept apart"), ("310.0", "one level")])
 def test_one_number_in_two_spellings_is_pointed_out(twin, outcome, capsys):
     tables.mixed().replace({"g": {"a": "310", "b": twin, "c": "7"}}).to_csv("data.csv", index=False)

@@ -32,6 +32,11 @@ def rows_to_fit(options: Namespace, discrete: bool) -> tuple[str, pd.DataFrame, 
         slopes = [] if discrete else _plain_columns(formula)
         codes = formula.aliases.values() if discrete else _categories(formula)
         table = file.table([*formula.aliases.values(), *weights], as_text, set(codes), set(slopes))
+    if not discrete:
+        # As plain text, the fit would take many codes for numbers with a mistake among them.
+        table = table.astype(
+            dict.fromkeys(as_text.keys() & set(formula.feature_columns), "category")
+        )
     event = options.event
     if event is not None and formula.response[0] in formula.aliases:
         labels = table[formula.aliases[formula.response[0]]].dropna().unique().tolist()

@@ -232,6 +232,7 @@ def test_a_real_category_is_not_lost_as_missing(tmp_path):
         (SAVED["xz"][:-20], "whole xz"),
         (zipped({"a.csv": text(), "b.csv": text()}), "2 files: 'a.csv', 'b.csv'"),
         (JSON_LINES[:-5].encode(), "Line 6 is not whole JSON"),
+        (CLEAN.to_json().encode(), "only lists or further objects"),
         (b'{"x": 1}\n[2]\n', "Row 2 is not a JSON object"),
         (b'x\tg\ty\n1\t"a\tno\n2\tb\tyes"\n3\tc\tno\n4\tc\tno\n', "quotation mark on line 2"),
     ],

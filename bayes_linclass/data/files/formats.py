@@ -34,7 +34,10 @@ def foreign(kind: str, read: Callable[..., Any], *arguments: Any, **options: Any
         raise
     except BaseException as error:
         cause = str(error).strip().split("\n")[0]
-        raise ValueError(f"It is not a whole {kind} file ({cause}). Save it again.") from None
+        raise ValueError(
+            f"It is not a whole {kind} file, or not one that can be read ({cause}). Save it "
+            "again, or as CSV."
+        ) from None
 
 
 def unpacked(content: bytes) -> bytes:

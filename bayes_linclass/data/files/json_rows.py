@@ -8,6 +8,8 @@ import pandas as pd
 
 from bayes_linclass.data.files.columns import TEXT, cell_text
 
+_CURE = "Give each row as an object on a line of its own, or all rows as one list of objects."
+
 
 def is_json(text: str) -> bool:
     return re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', text) is not None
@@ -22,7 +24,9 @@ def json_grid(text: str) -> pd.DataFrame:
         rows = {number: _parsed(line, number) for number, line in lines if line.strip()}
     for number, row in rows.items():
         if not isinstance(row, dict):
-            raise ValueError(f"Row {number} is not a JSON object. Complete or remove it.")
+            raise ValueError(f"Row {number} is not a JSON object. {_CURE}")
+    if all(isinstance(value, dict | list) for row in rows.values() for value in row.values()):
+        raise ValueError(f"Its objects hold only lists or further objects. {_CURE}")
     cells = [
         {k: cell_text(v).strip() for k, v in row.items() if v is not None} for row in rows.values()
     ]
@@ -34,7 +38,7 @@ def _parsed(text: str, line: int) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise ValueError(
-            f"Line {line + error.lineno - 1} is not whole JSON ({error.msg}). Give each row as an "
-            "object on a line of its own, or all rows as one list of objects."
-        ) from None
+        line += error.lineno - 1
+        raise ValueError(f"Line {line} is not whole JSON ({error.msg}). {_CURE}") from None
+    except RecursionError:
+        raise ValueError(f"Line {line} is nested too deeply. {_CURE}") from None
