@@ -4,6 +4,8 @@ COEFFICIENTS = 5_000
 CLASSES = 200
 LEVELS = 2_000
 CELLS = 500_000_000
+# A generative model holds about eight arrays of this size at once.
+DENSITY_PARAMETERS = 60_000_000
 TWIN_PARAMETERS = 2_000
 
 

@@ -111,6 +111,20 @@ def test_a_density_with_its_approximation(ax):
     assert blc.plot.laplace(blc.laplace(lambda z: -z @ z, [1.0, 1.0])).get_ylabel() == "z[1]"
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_curve_says_what_it_holds_fixed(classes, ax):
+    data = tables.mixed(classes=classes).rename(columns={"size": "$size$"})
+    model = blc.fit("y ~ x + `$size$` + g", data)
+    for level in "ab":
+        rows = data[data["g"] == level]
+        blc.plot.probability_curve(model, rows, "x", ax=ax)
+        median = np.quantile(rows["$size$"], 0.5, method="lower")
+        labels = [text.get_text() for text in ax.get_legend().get_texts()]
+        assert labels[-1] == rf"held at \$size\$ = {median:.6g}, g = {level}"
+    colours = [line.get_color() for line in ax.lines if len(line.get_xdata()) == 200]
+    assert len(set(colours)) == len(colours) == (2 if classes == 2 else 6)
+
+
 def test_coefficients_effects_and_the_probability_curve(ax):
     model, data = fitted("wells"), tables.table("wells")
     segments = blc.plot.coefficients(model, ax=ax).collections[0].get_segments()

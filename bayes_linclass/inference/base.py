@@ -111,6 +111,18 @@ class Inference(ABC):
         meaning = ", ".join(f"{c} is {n}" for c, n in zip(codes, schema.class_names, strict=True))
         return {"classes": schema.describe_classes(), "y": meaning, "rows": schema.describe_rows()}
 
+    @property
+    @abstractmethod
+    def prior_data(self) -> dict[str, Array]:
+        """The twin's data that its prior rests on, by name.
+
+        PyMC 5 takes them for changed unless the draws hold them, and then draws from the prior.
+        """
+
+    def free_variables(self, draws: Draws) -> Draws:
+        """The twin's free variables that are not among `draws`, which PyMC would draw anew."""
+        return {}
+
     def observed(self, codes: Array) -> Array:
         """Class codes as the twin's variable `y` has them."""
         return codes

@@ -32,7 +32,10 @@ def posterior_container(
     wanted: Pointwise | None = None,
     seed: int = 0,
 ) -> Any:
-    groups: dict[str, Any] = {"posterior": _variables(inference, draws, n_chains)}
+    groups: dict[str, Any] = {
+        "posterior": _variables(inference, draws | inference.free_variables(draws), n_chains),
+        "constant_data": {n: (_axes(n, v.ndim), v) for n, v in inference.prior_data.items()},
+    }
     if statistics:
         groups["sample_stats"] = {name: (BY_ROW[:2], v) for name, v in statistics.items()}
     if wanted is not None:
@@ -40,7 +43,7 @@ def posterior_container(
     elif design is not None and isinstance(design.rows, Rows):
         groups["observed_data"] = _labels(inference, design.rows)
         if design.rows.weights is not None:
-            groups["constant_data"] = {"weight": (["row"], design.rows.weights)}
+            groups["constant_data"]["weight"] = (["row"], design.rows.weights)
     return container(groups, inference.coords, inference.attributes)
 
 
@@ -105,9 +108,17 @@ def random_classes(probabilities: Array, seed: int, first_row: int) -> Array:
 
 def _variables(inference: Inference, draws: Draws, n_chains: int) -> dict[str, Any]:
     return {
-        name: ((*BY_ROW[:2], *dims), draws[name].reshape(n_chains, -1, *draws[name].shape[1:]))
-        for name, dims in inference.dims.items()
+        name: (
+            (*BY_ROW[:2], *inference.dims.get(name, _axes(name, values.ndim - 1))),
+            values.reshape(n_chains, -1, *values.shape[1:]),
+        )
+        for name, values in draws.items()
     }
+
+
+def _axes(name: str, number: int) -> list[str]:
+    """ArviZ's names for the axes of a variable that has none."""
+    return [f"{name}_dim_{axis}" for axis in range(number)]
 
 
 def _labels(inference: Inference, rows: Rows) -> dict[str, Any]:

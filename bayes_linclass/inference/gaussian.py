@@ -151,11 +151,7 @@ class GaussianInference(GenerativeInference):
         return {"mean": means, name: spreads[:, 0] if self.moments.form == "shared" else spreads}
 
     def density_at(self, draws: Draws) -> AtDraws:
-        spreads = draws[list(self.density_dims)[1]] / self._squared_units
-        densities = Gaussians(
-            (draws["mean"] - self.standardiser.centre) / self.standardiser.scale,
-            spreads[:, None] if self.moments.form == "shared" else spreads,
-        )
+        densities = self._standardised(draws)
         jacobian = np.log(self.standardiser.scale).sum()
         return lambda block: densities.log_density(self._columns(block), self.student_t) - jacobian
 
@@ -198,6 +194,29 @@ class GaussianInference(GenerativeInference):
         family = ("gaussian", *options, rows.weights is None)
         return Twin(
             model, family, tuple(self.dims), start={"standard_mean": self.posterior.location}
+        )
+
+    @property
+    def prior_data(self) -> dict[str, Array]:
+        scale = self.prior.scale
+        return {"prior_scale": scale if self.prior.diagonal else scale[0].diagonal()}
+
+    def free_variables(self, draws: Draws) -> Draws:
+        densities = self._standardised(draws)
+        free = {"standard_mean": densities.means}
+        if densities.diagonal:
+            return free | {"standard_variance": densities.covariances}
+        root = np.linalg.cholesky(densities.roots.swapaxes(-1, -2) @ densities.roots)
+        bartlett = root * np.sqrt(self.prior_data["prior_scale"])[:, None]
+        free["bartlett_diagonal"] = bartlett.diagonal(0, -2, -1) ** 2
+        below, left = np.tril_indices(len(self.features), -1)
+        return free | ({"bartlett_below": bartlett[..., below, left]} if len(below) else {})
+
+    def _standardised(self, draws: Draws) -> Gaussians:
+        spreads = draws[list(self.density_dims)[1]] / self._squared_units
+        return Gaussians(
+            (draws["mean"] - self.standardiser.centre) / self.standardiser.scale,
+            spreads[:, None] if self.moments.form == "shared" else spreads,
         )
 
     @property

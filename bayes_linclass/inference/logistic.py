@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayes_linclass import _limits
 from bayes_linclass.data.design import Design
 from bayes_linclass.inference.base import (
     AVERAGING_DRAWS,
@@ -191,18 +192,27 @@ class LogisticInference(Inference):
         from bayes_linclass.mcmc.logistic_twin import logistic_model
         from bayes_linclass.mcmc.twin import Twin
 
-        standardiser, n_classes = self.laplace.standardiser, len(self.schema.classes)
+        n_classes = len(self.schema.classes)
         model = logistic_model(
             replace(rows, target=self.observed(rows.target)),
             self.schema.intercept,
             self.names,
             self.link,
             n_classes,
-            standardiser.to_raw(self.prior.mean),
-            standardiser.to_raw(self.prior.factor.T).T,
+            **self.prior_data,
         )
         family = ("logistic", self.link, n_classes, rows.weights is None, rows.offset is None)
         return Twin(model, family, ("w",), (self.laplace.mean, self.laplace.raw_factor))
+
+    @property
+    def prior_data(self) -> dict[str, Array]:
+        if len(self.prior.mean) > _limits.TWIN_PARAMETERS:
+            return {}
+        to_raw = self.laplace.standardiser.to_raw
+        # By QR, because forming the covariance first would square its condition number.
+        upper = np.linalg.qr(to_raw(self.prior.factor.T), mode="r")
+        cholesky = upper.T * np.sign(upper.diagonal())
+        return {"prior_mean": to_raw(self.prior.mean), "prior_cholesky": cholesky}
 
     def observed(self, codes: Array) -> Array:
         return 1 - codes if self.schema.event == 0 else codes

@@ -120,6 +120,17 @@ class NaiveBayesInference(GenerativeInference):
         return Twin(model, family, tuple(self.dims))
 
     @property
+    def prior_data(self) -> dict[str, Array]:
+        return {"alpha": np.array(self.alpha)}
+
+    def free_variables(self, draws: Draws) -> Draws:
+        sizes, starts = self.states.sizes, self.states.starts
+        return {
+            f"table_{size}": draws[TABLE][..., starts[sizes == size, None] + np.arange(size)]
+            for size in np.unique(sizes[sizes > 1])
+        }
+
+    @property
     def _free(self) -> Array:
         """The states worth a line in a table: of two, the first follows from the second."""
         free = np.ones(self.states.sizes.sum(), dtype=bool)

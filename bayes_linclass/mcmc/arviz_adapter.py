@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayes_linclass.mcmc.exclusive import exclusive
 from bayes_linclass.solvers.rows import Array
 
 NEW_GENERATION = int(version("arviz").split(".")[0]) >= 1
@@ -21,9 +22,9 @@ Variables = Mapping[str, tuple[Sequence[str], Array]]
 @cache
 def _arviz() -> Any:
     """Imported on need: it takes seconds, and on 1.x the smoothing of weights does without it."""
-    with warnings.catch_warnings():
+    with exclusive(), warnings.catch_warnings():
         # ArviZ 0.23 announces its successor on import.
-        warnings.simplefilter("ignore", FutureWarning)
+        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
         import arviz
 
     return arviz
@@ -59,8 +60,7 @@ def smooth_log_weights(log_ratios: Array) -> tuple[Array, float]:
     if tail[len(tail) // 4] > -1e-8:
         # The largest weights are equal, so they are bounded and there is no tail to fit.
         return raw, -np.inf
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with exclusive(), np.errstate(all="ignore"):
         if NEW_GENERATION:
             from arviz_stats.base import array_stats
 
@@ -81,8 +81,7 @@ def chain_diagnostics(draws: Array) -> dict[str, Array]:
     if len(draws) == 1:
         halves = draws[0, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
         return chain_diagnostics(halves)
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with exclusive(), np.errstate(all="ignore"):
         return {
             "r_hat": _arviz().rhat(dataset, method="rank")["x"].to_numpy(),
             "ess_bulk": _arviz().ess(dataset, method="bulk")["x"].to_numpy(),

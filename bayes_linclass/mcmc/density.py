@@ -1,7 +1,8 @@
 """A PyMC model's log density and gradient as a function of one flat vector."""
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import graph_inputs
 
+from bayes_linclass.mcmc.exclusive import exclusive
 from bayes_linclass.solvers.rows import Array
 
 Density = Callable[[Array], tuple[float, Array]]
@@ -23,9 +25,11 @@ Density = Callable[[Array], tuple[float, Array]]
 _compiled: dict[Hashable, tuple[Any, list[str]]] = {}
 
 
-def _without_c() -> Any:
+@contextmanager
+def _without_c() -> Iterator[None]:
     """Even in its other modes PyTensor would run a C compiler, a second at a time, on subgraphs."""
-    return pytensor.config.change_flags(cxx="")
+    with exclusive(), pytensor.config.change_flags(cxx=""):
+        yield
 
 
 @dataclass(frozen=True, eq=False)

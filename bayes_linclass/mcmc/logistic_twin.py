@@ -7,10 +7,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayes_linclass.mcmc.exclusive import exclusive
 from bayes_linclass.mcmc.twin import add_repeats
 from bayes_linclass.solvers.rows import Array, Rows
 
 
+@exclusive()
 def logistic_model(
     rows: Rows,
     intercept: bool,
@@ -18,19 +20,16 @@ def logistic_model(
     link: str,
     n_classes: int,
     prior_mean: Array,
-    prior_factor: Array,
+    prior_cholesky: Array,
 ) -> Any:
-    """`w` holds the raw coefficients; the prior's covariance is `prior_factor @ prior_factor.T`."""
+    """`w` holds the raw coefficients; `prior_cholesky` is the lower factor of their covariance."""
     design = np.column_stack([np.ones((rows.n_rows, int(intercept))), rows.dense()])
-    # By QR, because forming the covariance first would square its condition number.
-    upper = np.linalg.qr(prior_factor.T, mode="r")
-    cholesky = upper.T * np.sign(upper.diagonal())
     with pm.Model(coords={"coefficient": list(names)}) as model:
         X = pm.Data("X", design, dims=("row", "column"))
         label = pm.Data("label", rows.target.astype(np.int64), dims="row")
         offset = None if rows.offset is None else pm.Data("offset", rows.offset, dims="row")
         weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
-        mean, chol = pm.Data("prior_mean", prior_mean), pm.Data("prior_cholesky", cholesky)
+        mean, chol = pm.Data("prior_mean", prior_mean), pm.Data("prior_cholesky", prior_cholesky)
         w = pm.MvNormal("w", mu=mean, chol=chol, dims="coefficient")
         # The shape follows X, so that pm.set_data can predict any number of rows.
         observe = {"observed": label, "shape": X.shape[0], "dims": "row"}

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from bayes_linclass.mcmc.exclusive import exclusive
 from bayes_linclass.mcmc.twin import add_repeats, assembled, observe_labels
 from bayes_linclass.solvers.rows import Array, Rows
 
 
+@exclusive()
 def naive_bayes_model(
     rows: Rows,
     classes: Sequence[str],

@@ -140,6 +140,12 @@ class GaussianClassifier(GenerativeClassifier, LinearClassifier):
 
     def _statistics(self, design: Design) -> GaussianInference:
         standardiser, n_classes = design.standardiser, len(design.schema.classes)
+        if self.covariance == "per_class":
+            size, cure = (
+                n_classes * len(design.mean) ** 2,
+                "Use covariance='shared' or covariance='diagonal'.",
+            )
+            _limits.require(size, _limits.DENSITY_PARAMETERS, "numbers in the covariances", cure)
         moments = class_moments(design.rows, standardiser, n_classes, self.covariance)
         return GaussianInference(*self._common_fields(design), standardiser, moments, 1.0)
 

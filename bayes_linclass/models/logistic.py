@@ -240,11 +240,12 @@ def _problems(fit: MaximumLikelihoodFit, schema: Schema, solver: str) -> list[tu
         )
         problems.append((text, AliasingWarning))
     if fit.separation is not None:
+        unbounded = listing(np.array(schema.coefficient_names)[fit.unidentified])
         text = (
             f"{'Complete' if fit.separation.complete else 'Quasi-complete'} separation by "
-            f"{listing(names[j] for j in fit.separation.columns)}: the maximum-likelihood "
-            "coefficients are infinite. Those given only classify alike, and have no standard "
-            "errors. Use BayesianLogisticRegression, whose posterior exists."
+            f"{listing(names[j] for j in fit.separation.columns)}: maximum likelihood has no "
+            f"finite answer for {unbounded}. The values given for these only classify alike, and "
+            "have no standard errors. Use BayesianLogisticRegression, whose posterior exists."
         )
         problems.append((text, SeparationWarning))
     elif fit.ascent.stop != "converged":

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_linclass import _limits
 from bayes_linclass._checks import Seed
 from bayes_linclass.data.design import Design, Needs
 from bayes_linclass.inference.naive_bayes import NaiveBayesInference
@@ -91,6 +92,11 @@ class NaiveBayes(GenerativeClassifier):
 
     def _statistics(self, design: Design) -> NaiveBayesInference:
         sizes = np.array([len(levels) for levels in design.schema.encoder.levels.values()])
+        size, cure = (
+            len(design.schema.classes) * sizes.sum(),
+            "Merge rare levels, or use fewer columns.",
+        )
+        _limits.require(size, _limits.DENSITY_PARAMETERS, "classes times states", cure)
         counts = count_states(design.rows, len(design.schema.classes), sizes)
         return NaiveBayesInference(*self._common_fields(design), *counts, 1.0)
 

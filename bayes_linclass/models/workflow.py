@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,7 @@ from bayes_linclass.data.new_rows import index_of
 from bayes_linclass.inference import sampling
 from bayes_linclass.inference.base import Inference
 from bayes_linclass.models.posterior_draws import PosteriorClassifier
-from bayes_linclass.solvers.rows import Array
-from bayes_linclass.validation import effects
+from bayes_linclass.validation import averaging, effects
 from bayes_linclass.validation.calibration import Calibration, calibration_of
 from bayes_linclass.validation.loo import LeaveOneOut, leave_one_out
 from bayes_linclass.validation.replication import predictive_check
@@ -107,13 +107,21 @@ class BayesianClassifier(PosteriorClassifier):
         table["sensitive"] = table[list(shifts)].abs().max(axis=1) > Tolerances().mean[1]
         return self._labelled(table)
 
-    def marginal_effects(self, X: Any = None, *, level: float = 0.95) -> pd.DataFrame:
+    def marginal_effects(
+        self, X: Any = None, *, weights: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
         """The average change in probability per unit of each raw column, or from level to level.
 
-        The average is over X, or over the training rows (a sample of them, if they are many).
-        A column with no slope, as in I(age > 40), is changed from its lower to its upper quartile.
+        The average is over the training rows with their weights, or over X with `weights`: a
+        column's name or an array. A column that held 0 and 1 in training is changed from 0 to 1.
+        One with no slope, as in I(age > 40), is changed from its lower to its upper quartile.
         """
-        return effects.marginal_effects(self._inference, *self._averaged_over(X), level)
+        training = averaged = self._averaged_over(X, weights)
+        if X is not None:
+            # A loaded model, or one of Dask data, has no training rows at hand.
+            with suppress(ValueError):
+                training = self._averaged_over(None, None)
+        return effects.marginal_effects(self._inference, averaged, training, level)
 
     def contrast(
         self,
@@ -121,15 +129,22 @@ class BayesianClassifier(PosteriorClassifier):
         second: Mapping[str, Any],
         X: Any = None,
         *,
+        weights: Any = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """The average probability with columns set as in `first`, less that with `second`."""
-        return effects.contrast(self._inference, first, second, *self._averaged_over(X), level)
+        """The average probability with columns set as in `first`, less that with `second`.
+
+        `X` and `weights` are the rows to average over, as in `marginal_effects`.
+        """
+        averaged = self._averaged_over(X, weights)
+        return effects.contrast(self._inference, first, second, averaged, level)
 
     @abstractmethod
     def _with_wider_prior(self, factor: float) -> Inference: ...
 
-    def _averaged_over(self, X: Any) -> tuple[pd.DataFrame, Array]:
-        if X is None:
-            return effects.training_rows(self._inference, self._training("An effect without X"))
-        return effects.given_rows(self._inference, X)
+    def _averaged_over(self, X: Any, weights: Any) -> averaging.Population:
+        if X is not None:
+            return averaging.given_rows(self._inference, X, weights)
+        if weights is not None:
+            raise ValueError("weights go with X. The training rows keep the weights of the fit.")
+        return averaging.training_rows(self._inference, self._training("An effect without X"))

@@ -12,6 +12,9 @@ from bayes_linclass.plot._data import MOST_POINTS, event_position, inputs_of, la
 from bayes_linclass.plot._style import GREY, axes_for, by_name, dashed, legend, literal, marked
 from bayes_linclass.solvers.rows import spread_positions
 
+CURVE = "probability_curve"
+MOST_HELD = 10
+
 
 def coefficients(
     models: Any, *, intercept: bool = False, level: float = 0.95, ax: Axes | None = None
@@ -46,24 +49,32 @@ def probability_curve(
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """The probability along one column, with its band. Others are at their median or mode."""
+    """The probability along one column, with its band.
+
+    The other columns are held at their median or mode in X, and the legend gives those values.
+    """
     inputs = inputs_of(model, X, y)
     frame = inputs.frame
     column = frame.columns[column] if isinstance(column, int) else column
     values = frames.as_numbers(frames.select(frame, [str(column)])[column]).to_numpy()
     x = np.linspace(values.min(), values.max(), 200)
-    grid = pd.DataFrame({name: _typical(each) for name, each in frame.items()} | {column: x})
+    typical = {name: _typical(each) for name, each in frame.items()}
+    grid, held = pd.DataFrame(typical | {column: x}), _held(typical, column)
     classifier, seen = last_step(model, inputs.like_the_data(grid))
     table, classes = classifier.predict_table(seen, level=level), classifier.classes_
 
     ax = axes_for(ax)
     shown = [event_position(model)] if len(classes) == 2 else range(len(classes))
-    for style, k in enumerate(shown):
+    # A second curve on the same axes must be told from the first.
+    drawn = sum(line.get_gid() == CURVE for line in ax.lines)
+    for style, k in enumerate(shown, start=drawn):
         if f"lower_{classes[k]}" in table:
             band = table[f"lower_{classes[k]}"], table[f"upper_{classes[k]}"]
             ax.fill_between(x, *band, color=_style.colour(style), alpha=0.2, linewidth=0)
-        text = literal(classes[k]) if len(shown) > 1 else None
-        ax.plot(x, table[f"p_{classes[k]}"], label=text, **dashed(style))
+        text = literal(classes[k]) if len(shown) > 1 else held
+        ax.plot(x, table[f"p_{classes[k]}"], label=text, gid=CURVE, **dashed(style))
+    if held and len(shown) > 1:
+        ax.plot([], [], linestyle="", label=held)
     if inputs.labels is not None and len(shown) == 1:
         rug = spread_positions(len(values), MOST_POINTS)
         happened = inputs.labels[rug] == classes[shown[0]]
@@ -117,6 +128,15 @@ def _intervals(source: Any, intercept: bool, level: float) -> pd.DataFrame:
         several = table["class"].nunique() > 1
         return table.set_axis(labels + " → " + table["class"].to_numpy(str) if several else labels)
     return table if intercept else table[~table.index.str.fullmatch("(.*: )?Intercept")]
+
+
+def _held(typical: dict[Any, Any], along: Any) -> str | None:
+    texts = {name: f"{v:.6g}" if isinstance(v, float) else v for name, v in typical.items()}
+    parts = [f"{literal(n, 30)} = {literal(text, 30)}" for n, text in texts.items() if n != along]
+    if len(parts) > MOST_HELD:
+        parts[MOST_HELD:] = [f"and {len(parts) - MOST_HELD:,} more at their median or mode"]
+    lines = (", ".join(parts[first : first + 2]) for first in range(0, len(parts), 2))
+    return "held at " + ",\n".join(lines) if parts else None
 
 
 def _typical(column: pd.Series) -> Any:

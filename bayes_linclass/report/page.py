@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from bayes_linclass import plot
 from bayes_linclass.mcmc import arviz_adapter
+from bayes_linclass.mcmc.exclusive import exclusive
 from bayes_linclass.plot._style import grid_for, literal
 from bayes_linclass.report.templating import template
 
@@ -23,7 +24,7 @@ SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "report", "text.usetex": Fal
 
 
 def render(check: Any, record: dict[str, Any]) -> str:
-    with mpl.rc_context(SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
+    with exclusive(), mpl.rc_context(SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
         warnings.filterwarnings("ignore", "(Glyph|Matplotlib currently does not support)")
         figures = {name: _embedded(figure) for name, figure in _figures(check, record).items()}

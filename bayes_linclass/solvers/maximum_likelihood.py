@@ -19,6 +19,8 @@ MAX_ITER = {"newton": 100, "gradient": 20_000, "sequential": 500}
 # Separated data has no maximum. A prior this many times the default's width gives finite
 # coefficients that still classify as the limit would.
 SEPARATED_WIDTH = 40.0
+# The mean curvature of the rows along a direction, below which they do not bound it.
+FLAT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,8 @@ def fit_maximum_likelihood(
     objective = Objective(rows, standardiser, likelihood, pinned)
 
     ascent, separation = find_mode(objective, 30), None
-    if not _clearly_finite(ascent, np.kron(each_class, columns.whitener)):
+    limit, whitener = ascent, np.kron(each_class, columns.whitener)
+    if not _clearly_finite(ascent, whitener):
         separation = find_separation(rows, standardiser, n_predictors + 1)
     if separation is not None:
         weak = default_prior(standardiser.size, n_predictors).widened(SEPARATED_WIDTH)
@@ -68,22 +71,47 @@ def fit_maximum_likelihood(
     elif from_zero or separation or ascent.stop != "converged" or ascent.n_iter > max_iter:
         ascent = newton(objective, np.zeros(len(null)), max_iter)
 
-    cholesky = lower_cholesky(objective.information(ascent.point) + objective.prior.precision)
-    undefined = separation is not None or cholesky is None
-    estimate = from_precision(
-        standardiser, ascent.point, np.eye(len(null)) if cholesky is None else cholesky
-    )
-    estimate = replace(estimate, factor=estimate.factor - null @ (null.T @ estimate.factor))
+    log_likelihood = ascent.value - float(objective.prior.log_kernel(ascent.point))
+    if separation is None:
+        estimate, unidentified = _at_the_maximum(objective, ascent.point, null)
+    else:
+        estimate, unidentified = _at_the_limit(objective, ascent.point, limit.point, whitener, null)
     aliased = columns.dependent_columns - standardiser.intercept
     return MaximumLikelihoodFit(
         estimate,
-        ascent.value - float(objective.prior.log_kernel(ascent.point)),
+        log_likelihood,
         columns.whitener.shape[1] * n_predictors,
-        _moved_by(null, standardiser) | undefined,
+        unidentified,
         aliased[aliased >= 0],
         separation,
         ascent,
     )
+
+
+def _at_the_maximum(objective: Objective, point: Array, null: Array) -> tuple[Posterior, Array]:
+    """The estimate with its covariance, and which coefficients have none."""
+    standardiser = objective.standardiser
+    cholesky = lower_cholesky(objective.information(point) + objective.prior.precision)
+    estimate = from_precision(
+        standardiser, point, np.eye(len(null)) if cholesky is None else cholesky
+    )
+    estimate = replace(estimate, factor=estimate.factor - null @ (null.T @ estimate.factor))
+    return estimate, _moved_by(null, standardiser) | (cholesky is None)
+
+
+def _at_the_limit(
+    objective: Objective, finite: Array, limit: Array, whitener: Array, null: Array
+) -> tuple[Posterior, Array]:
+    """The same under separation. By `limit`, Newton's method has pushed the separated rows so far
+    that they tell nothing, and what the other rows determine has converged."""
+    curvatures, axes = np.linalg.eigh(whitener.T @ objective.information(limit) @ whitener)
+    # One direction at least is separating, however far Newton's method got along it.
+    kept = curvatures > FLAT if curvatures[0] <= FLAT else np.zeros(len(axes), dtype=bool)
+    free = np.linalg.qr(np.hstack([null, whitener @ axes[:, ~kept]]))[0]
+    factor = whitener @ axes * np.where(kept, 1 / np.sqrt(np.maximum(curvatures, FLAT)), 0.0)
+    point = limit + free @ (free.T @ (finite - limit))
+    estimate = Posterior(objective.standardiser, point if kept.any() else finite, factor)
+    return estimate, _moved_by(free, objective.standardiser)
 
 
 def _clearly_finite(ascent: Ascent, whitener: Array) -> bool:
@@ -91,7 +119,7 @@ def _clearly_finite(ascent: Ascent, whitener: Array) -> bool:
     if ascent.stop != "converged" or ascent.cholesky is None:
         return False
     root = ascent.cholesky.T @ whitener
-    return bool(np.linalg.eigvalsh(root.T @ root).min(initial=1.0) > 1e-9)
+    return bool(np.linalg.eigvalsh(root.T @ root).min(initial=1.0) > FLAT)
 
 
 def _moved_by(null: Array, standardiser: Standardiser) -> Array:

@@ -10,6 +10,8 @@ from bayes_linclass.solvers.rows import Array, Rows
 from bayes_linclass.validation.reference import Reference
 from bayes_linclass.validation.tolerances import BANDS, GOOD, POOR, Band, Errors, Tolerances, worse
 
+CHEAP_DRAWS = 32_000
+
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
@@ -60,9 +62,13 @@ class Agreement:
 
     @property
     def settled(self) -> bool:
-        """More draws could change neither half of the verdict."""
-        clear = self.coefficient_band.settled and self.prediction_band.settled
-        return clear and not self.reference.problems
+        """More draws could not change the verdict. Its lesser half is pursued while cheap."""
+        halves, reference = (self.coefficient_band, self.prediction_band), self.reference
+        if reference.run is None and len(reference.weights) < CHEAP_DRAWS:
+            clear = all(half.settled for half in halves)
+        else:
+            clear = self.band.settled and Band(GOOD, POOR) not in halves
+        return clear and not reference.problems
 
     def verdict_on(self, band: Band) -> str:
         """A band must be shown. A close call gets the worse one once drawing more has failed."""

@@ -1,23 +1,17 @@
 """Average changes in probability when raw columns are changed."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from bayes_linclass import _checks
 from bayes_linclass.data import frames
-from bayes_linclass.data.design import Design
-from bayes_linclass.data.new_rows import new_rows
-from bayes_linclass.inference.base import AVERAGING_DRAWS, Inference, number_of
-from bayes_linclass.solvers.rows import Array, Rows, spread_positions
+from bayes_linclass.inference.base import Inference
+from bayes_linclass.solvers.rows import Array
+from bayes_linclass.validation.averaging import Averager, Population
 
-MOST_ROWS = 5_000
-# Rows times draws times columns that are worked through when the user names no rows.
-EFFORT = 1e9
 STEP = 1e-6
 
 
@@ -30,66 +24,27 @@ class Change(NamedTuple):
     unit: Any = 1.0
 
 
-class Averager:
-    """The (K, S) mean probability over a set of rows, with some columns set to other values."""
-
-    def __init__(self, inference: Inference, rows: pd.DataFrame, weights: Array) -> None:
-        if rows.empty:
-            raise ValueError("There are no rows and columns to average over.")
-        draws = inference.representatives()
-        self.inference, self.rows, self.weights = inference, rows, weights / weights.sum()
-        self.probabilities = inference.probabilities_at(draws)
-        self.width = number_of(draws) * inference.width
-
-    def encoded(self, settings: Mapping[str, Any]) -> Rows:
-        changed = self.rows.copy(deep=False)
-        for name, value in settings.items():
-            changed[name] = value
-        return new_rows(self.inference.schema.encoder, changed, "the model").in_memory("An effect")
-
-    def __call__(self, settings: Mapping[str, Any]) -> Array:
-        rows = replace(self.encoded(settings), weights=self.weights)
-        return rows.sum(lambda block: (self.probabilities(block) @ block.weights,), self.width)[0]
-
-
-def training_rows(inference: Inference, design: Design) -> tuple[pd.DataFrame, Array]:
-    rows = design.rows.in_memory("Averaging over the training rows")
-    each = AVERAGING_DRAWS * inference.width * max(rows.features.shape[1], 1)
-    positions = spread_positions(rows.n_rows, int(np.clip(EFFORT / each, 200, MOST_ROWS)))
-    return design.raw_rows(positions), rows.frequencies[positions]
-
-
-def given_rows(inference: Inference, data: Any) -> tuple[pd.DataFrame, Array]:
-    encoder = inference.schema.encoder
-    new_rows(encoder, data, "the model").in_memory("An effect")
-    frame = frames.as_frame(data)
-    if frame is None or not encoder.named:
-        values = data.toarray() if sparse.issparse(data) else data
-        frame = pd.DataFrame(values).set_axis(encoder.columns, axis=1)
-    return frame, np.ones(len(frame))
-
-
 def marginal_effects(
-    inference: Inference, rows: pd.DataFrame, weights: Array, level: float
+    inference: Inference, averaged: Population, training: Population, level: float
 ) -> pd.DataFrame:
+    """How a column is changed is judged from `training`, so that all sets of rows compare."""
     columns = inference.schema.encoder.columns
     if not columns:
-        return _summarised(inference, {}, len(rows), level)
-    average, effects = Averager(inference, rows, weights), {}
+        return _summarised(inference, {}, averaged.n_rows, level)
+    average, effects = Averager(inference, averaged), {}
     observed = average({})
     for column in columns:
-        for change in _changes(average, column):
+        for change in _changes(average, training, column):
             before = observed if change.before is None else average({column: change.before})
             effects[column, change.name] = (average({column: change.after}) - before) / change.unit
-    return _summarised(inference, effects, len(rows), level)
+    return _summarised(inference, effects, averaged.n_rows, level)
 
 
 def contrast(
     inference: Inference,
     first: Mapping[str, Any],
     second: Mapping[str, Any],
-    rows: pd.DataFrame,
-    weights: Array,
+    averaged: Population,
     level: float,
 ) -> pd.DataFrame:
     columns = inference.schema.encoder.columns
@@ -99,50 +54,74 @@ def contrast(
         for name in settings:
             if name not in columns:
                 raise frames.unknown_column(name, columns)
-    average = Averager(inference, rows, weights)
+    average = Averager(inference, averaged)
     changed = ", ".join(dict.fromkeys([*first, *second]))
     after, before = (_checks.listing(s.values()) or "as observed" for s in (first, second))
     effect = {(changed, f"{after} vs {before}"): average(first) - average(second)}
-    return _summarised(inference, effect, len(rows), level)
+    return _summarised(inference, effect, averaged.n_rows, level)
 
 
-def _changes(average: Averager, column: str) -> Iterator[Change]:
-    levels = average.inference.schema.encoder.levels.get(column)
+def _changes(average: Averager, training: Population, column: str) -> Iterator[Change]:
+    schema = average.inference.schema
+    levels = schema.encoder.levels.get(column)
     if levels is not None:
         yield from (Change(f"{level} vs {levels[0]}", levels[0], level) for level in levels[1:])
         return
-    values = frames.as_numbers(average.rows[column]).to_numpy()
-    if average.rows[column].dtype == bool:
+    values = frames.as_numbers(training.rows[column]).to_numpy()
+    switch = set(values) == {0, 1} if schema.switches is None else column in schema.switches
+    if training.rows[column].dtype.kind == "b":
         yield Change("True vs False", False, True)
-    elif set(np.unique(values)) == {0, 1}:
+    elif switch:
         yield Change("1 vs 0", 0, 1)
     else:
-        largest = np.abs(values).max()
+        largest = max(
+            np.abs(values).max(), frames.as_numbers(average.population.rows[column]).abs().max()
+        )
         # A power of two, so that adding it to a large value loses little to rounding.
         step = 2.0 ** np.round(np.log2(max(STEP * values.std(), 1e-11 * largest) or STEP))
-        if _is_smooth(average, column, values, step):
-            yield Change("per unit", None, values + step, step)
+        if _has_a_slope(average, training, column, step):
+            yield Change("per unit", None, _plus(step), step)
         else:
-            low, high = np.quantile(values, [0.25, 0.75], method="nearest")
-            low, high = (values.min(), values.max()) if low == high else (low, high)
+            low, high = _quartiles(values, training.weights)
             yield Change(f"{high:g} vs {low:g}", low, high)
 
 
-def _is_smooth(average: Averager, column: str, values: Array, step: float) -> bool:
-    """False for terms such as I(age > 40), which are flat or jump, and so have no useful slope."""
+def _plus(step: float) -> Any:
+    return lambda column: frames.as_numbers(column).to_numpy() + step
+
+
+def _quartiles(values: Array, weights: Array) -> tuple[float, float]:
+    """The values nearest the quartiles of the repeated rows, or else the extremes."""
+    order = np.argsort(values)
+    ends = np.cumsum(weights[order]) / weights[weights > 0].min(initial=1.0)
+    low, high = values[order][
+        np.searchsorted(ends, np.round([0.25, 0.75] * (ends[-1:] - 1)), "right")
+    ]
+    return (values.min(), values.max()) if low == high else (low, high)
+
+
+def _has_a_slope(average: Averager, training: Population, column: str, step: float) -> bool:
+    """False for terms such as I(age > 40), which are flat or jump."""
     if average.inference.schema.formula is None:
         return True
-    try:
-        encoded = [average.encoded({column: values + k * step}) for k in (0, 1, 16)]
-    except ValueError:
-        # The step has left a transform's domain, or made a new level.
-        return False
-    here, near, far = (
-        rows.features if rows.offset is None else np.column_stack([rows.features, rows.offset])
-        for rows in encoded
-    )
-    short, long = np.abs(near - here).sum(axis=0), np.abs(far - here).sum(axis=0)
-    return bool(long.any() and (short <= long / 8).all())
+    moves = False
+    for population in {training, average.population}:
+        try:
+            encoded = [
+                average.encoded(population.rows, {column: _plus(k * step)}) for k in (0, 1, 16)
+            ]
+        except ValueError:
+            # The step has left a transform's domain, or made a new level.
+            return False
+        here, near, far = (
+            rows.features if rows.offset is None else np.column_stack([rows.features, rows.offset])
+            for rows in encoded
+        )
+        short, long = np.abs(near - here).sum(axis=0), np.abs(far - here).sum(axis=0)
+        if (short > long / 8).any():
+            return False
+        moves |= bool(long.any())
+    return moves
 
 
 def _summarised(

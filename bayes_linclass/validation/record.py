@@ -13,8 +13,9 @@ from bayes_linclass._version import __version__
 from bayes_linclass.data.design import Design
 from bayes_linclass.inference.base import METHOD_NAMES, Inference
 from bayes_linclass.validation.agreement import Agreement
+from bayes_linclass.validation.averaging import training_rows
 from bayes_linclass.validation.calibration import calibration_of
-from bayes_linclass.validation.effects import marginal_effects, training_rows
+from bayes_linclass.validation.effects import marginal_effects
 from bayes_linclass.validation.loo import leave_one_out
 
 LIBRARIES = ("pymc", "arviz", "nutpie", "numpy", "scipy")
@@ -69,13 +70,13 @@ def _workflow(inference: Inference, design: Design | None, level: float) -> dict
         return {"loo": None, "calibration": None, "effects": None}
     loo = leave_one_out(inference, design)
     calibration = calibration_of(loo, 10, level)
-    rows, weights = training_rows(inference, design)
+    rows = training_rows(inference, design)
     try:
-        table = marginal_effects(inference, rows, weights, level).reset_index()
-        effects = {"rows": len(rows), "table": table, "problem": None}
+        table = marginal_effects(inference, rows, rows, level).reset_index()
+        effects = {"rows": rows.n_rows, "table": table, "problem": None}
     except ValueError as error:
         # As with log(a - b), where one column cannot be changed alone. The rest still stands.
-        effects = {"rows": len(rows), "table": [], "problem": str(error)}
+        effects = {"rows": rows.n_rows, "table": [], "problem": str(error)}
     return {
         "loo": {"elpd": loo.elpd, "se": loo.se, "flagged": loo.flagged.sum(), "method": loo.method},
         "calibration": {

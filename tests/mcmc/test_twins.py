@@ -212,15 +212,50 @@ def test_short_chains_warn():
         fitted("pima").sample(20, random_state=0)
 
 
+def replicated(draws, **options):
+    options |= {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}, "random_seed": 0}
+    return pm.sample_posterior_predictive(draws, **options)
+
+
 def test_the_twin_predicts_any_number_of_rows():
-    model = blc.fit("y ~ x", small_binary())
-    draws = model.to_arviz(20, 1)
+    model = fitted("pima")
+    draws, data = model.to_arviz(500, 1, random_state=0), tables.table("pima")
     with model.to_pymc():
-        for n in (3, 1):
-            pm.set_data({"X": np.c_[np.ones(n), np.arange(n)]})
-            options = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
-            new = pm.sample_posterior_predictive(draws, predictions=True, **options)
-            assert new["predictions"]["y"].shape == (1, 20, n)
+        for n in (5, 1):
+            pm.set_data({"X": np.c_[np.ones(n), data.drop(columns="type")[:n]]})
+            new = replicated(draws, predictions=True)["predictions"]["y"]
+            assert new.shape == (1, 500, n)
+            assert_allclose(
+                new.mean(["chain", "draw"]), model.predict_proba(data[:n])[:, 1], atol=0.07
+            )
+
+
+@pytest.mark.parametrize("source", ["to_arviz", "sample"])
+def test_pymc_replicates_labels_from_the_posterior_and_not_the_prior(source):
+    model = fitted("penguins")
+    draws = getattr(model, source)(random_state=0)
+    with model.to_pymc():
+        labels = replicated(draws.sel(draw=slice(50)))["posterior_predictive"]["y"]
+    assert float((labels == draws["observed_data"]["y"]).mean()) == pytest.approx(0.85, abs=0.01)
+
+
+@pytest.mark.parametrize("form", [*FORMS, "states"])
+def test_pymc_replicates_a_generative_model_from_its_posterior(form):
+    data = tables.table("iris").iloc[50:, 2:]
+    X = data.iloc[:, :2].to_numpy()
+    if form == "states":
+        X, model = (X.mean(axis=0) < X).astype(int), blc.NaiveBayes()
+    else:
+        model = blc.GaussianClassifier(form)
+    draws = model.fit(X, data["species"]).to_arviz(40, 1, random_state=0)
+    with model.to_pymc():
+        rows = replicated(draws)["posterior_predictive"]["x_2" if form == "states" else "x"]
+    for own in (slice(50), slice(50, None)):
+        found = rows.to_numpy().reshape(40, 100, 2)[:, own].reshape(-1, 2)
+        assert_allclose(found.mean(axis=0), X[own].mean(axis=0), atol=0.06)
+        assert_allclose(found.std(axis=0), X[own].std(axis=0), rtol=0.3)
+        if form == "per_class":
+            assert np.corrcoef(found.T)[0, 1] == pytest.approx(np.corrcoef(X[own].T)[0, 1], abs=0.1)
 
 
 def test_a_column_shaped_y_gives_the_same_twin():

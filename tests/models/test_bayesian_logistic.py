@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, special
+from scipy import optimize, sparse, special
 
 import bayes_linclass as blc
 from bayes_linclass import BayesianLogisticRegression as Model
@@ -176,6 +176,30 @@ def test_rows_changed_after_the_fit_are_noticed(tmp_path):
         model.loo()
     model.save(tmp_path / "model.blc")
     assert "unknown" in blc.load(tmp_path / "model.blc").describe()
+
+
+@pytest.mark.parametrize("model", [Model(), blc.GaussianClassifier()], ids=repr)
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_rows_reordered_after_the_fit_are_noticed(model, convert):
+    X, y = tables.simulated()
+    X = convert(X)
+    model.fit(X, y).loo()
+    values = X.data.reshape(-1, 3) if sparse.issparse(X) else X
+    values[[17, 18]] = values[[18, 17]]
+    for member in (model.loo, model.marginal_effects, model.validate):
+        with pytest.raises(ValueError, match="changed or reordered"):
+            member()
+
+
+def test_a_model_that_copied_its_rows_ignores_later_changes(rng):
+    X, y = tables.simulated()
+    states, frame = np.digitize(X, [0]), pd.DataFrame(X, columns=list("abc"), copy=False)
+    models = [blc.NaiveBayes(random_state=0).fit(states, y)]
+    models.append(blc.fit("y ~ a * b", frame.assign(y=y), random_state=0))
+    before = [model.posterior_predictive_check() for model in models]
+    rng.shuffle(states), rng.shuffle(X)
+    for model, expected in zip(models, before, strict=True):
+        pd.testing.assert_frame_equal(model.posterior_predictive_check(), expected)
 
 
 def test_a_laplace_fit_imports_nothing_heavy():

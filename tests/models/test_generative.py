@@ -226,3 +226,12 @@ def test_maximum_likelihood_has_no_posterior():
     )
     with pytest.raises(ValueError, match="method='bayes'"):
         model.validate()
+
+
+def test_more_covariances_than_memory_holds_are_refused_at_once(rng):
+    X, y = rng.normal(size=(400, 1_000)), np.arange(400) % 200
+    with pytest.raises(ValueError, match="200,000,000.*covariance='diagonal'"):
+        blc.GaussianClassifier("per_class").fit(X, y)
+    assert blc.GaussianClassifier("diagonal").fit(X, y).means_.shape == (200, 1_000)
+    with pytest.raises(ValueError, match="classes times states"):
+        blc.NaiveBayes(categories=dict.fromkeys(range(200), range(2_000))).fit(X[:, :200] > 0, y)

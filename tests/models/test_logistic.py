@@ -64,7 +64,10 @@ def test_weighted_and_softmax_small_cases():
 def test_separation_is_named(x, y, kind):
     with pytest.warns(blc.SeparationWarning, match=f"{kind} separation by 'x'.*Bayesian"):
         model = blc.fit("y ~ x", {"x": x, "y": y}, model=Model())
-    assert not model.converged_ and np.isnan(model.standard_errors_).all()
+    assert not model.converged_
+    # In the first, the rows at x = 0 still determine the intercept: 1 event in 4.
+    expected = [np.sqrt(1 + 1 / 3), np.nan] if len(y) == 7 else np.nan
+    assert_allclose(model.standard_errors_, expected)
     assert "separation" in model.describe()
 
 
@@ -73,6 +76,22 @@ def test_one_separated_level_among_many_rows_is_found():
     X[:, 1], X[:3, 1], y[:3] = 0, 1, 1
     with pytest.warns(blc.SeparationWarning, match="by 'x1':"):
         Model().fit(X, y)
+
+
+@pytest.mark.parametrize(("link", "classes"), [("logit", 2), ("probit", 2), ("logit", 3)])
+@pytest.mark.parametrize("level", ["a", "c"])
+def test_a_separated_level_leaves_the_other_standard_errors(link, classes, level):
+    data = tables.mixed(300, classes)
+    data.loc[data["g"] == level, "y"] = "no"
+    with pytest.warns(blc.SeparationWarning, match="no finite answer for"):
+        model = blc.fit("y ~ x + g + size", data, model=Model(link=link))
+    rest = blc.fit("y ~ x + g + size", data[data["g"] != level], model=Model(link=link)).summary()
+    found = model.summary().dropna()
+    # Without the reference level, the intercept and every level's effect are unbounded.
+    expected = rest if level == "c" else rest.filter(regex="x|size", axis=0)
+    assert found.index.equals(expected.index)
+    assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
+    assert model.predict_table(data[data["g"] == level])["p_no"].min() > 0.99
 
 
 def test_a_confident_fit_is_no_separation():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special, stats
 
 import bayes_linclass as blc
 from bayes_linclass.mcmc.arviz_adapter import smooth_log_weights
@@ -94,12 +95,16 @@ def test_hopeless_importance_weights_warn(rng):
 
 
 def test_a_nearly_exact_proposal_is_trusted_and_a_heavy_tail_is_not(rng):
-    def pareto_k(log_density):
+    def sample(log_density):
         sampler = ImportanceSampler(log_density, smooth_log_weights, rng)
-        return sampler.fresh(StudentT(np.zeros(1), np.eye(1), 30.0), 20_000).pareto_k
+        return sampler.fresh(StudentT(np.zeros(1), np.eye(1), 30.0), 20_000)
 
-    assert pareto_k(lambda z: -(z[:, 0] ** 2) / 2 + 0.02 * np.tanh(z[:, 0] ** 3 / 20)) < 0.5
-    assert pareto_k(lambda z: -np.log1p(z[:, 0] ** 2 / 900)) > 0.7
+    # A small bump in a tail: bounded weights, which Pareto k takes for a heavy tail.
+    near = sample(lambda z: stats.t.logpdf(z[:, 0], 30) + 1.5 * np.exp(-((z[:, 0] - 3.5) ** 2) * 2))
+    assert near.pareto_k > 0.7 and near.trustworthy
+    assert_allclose(near.weights, special.softmax(near.log_ratios))
+    heavy = sample(lambda z: -np.log1p(z[:, 0] ** 2 / 900))
+    assert heavy.pareto_k > 0.7 and not heavy.trustworthy
 
 
 def test_ep_counts_weights_as_repeated_rows(rng):

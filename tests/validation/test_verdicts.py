@@ -62,6 +62,35 @@ def test_a_shrunken_or_swollen_posterior_fails(wells, factor, verdict):
     assert model.validate(mean + factor * noise).coefficient_verdict == verdict
 
 
+def test_a_close_call_against_given_draws_is_never_good(wells):
+    model, mean, sd, _ = wells
+    checks = []
+    for seed in range(20):
+        draws = np.random.default_rng(seed).multivariate_normal(
+            mean, model.posterior_.cov, (4, 250)
+        )
+        checks.append(
+            model.validate(draws + [0, 0, 0, 0, 0.17 * sd[4]], X=tables.table("wells")[:5])
+        )
+    assert {check.coefficient_verdict for check in checks} == {"fair", "inconclusive"}
+    assert "good" not in {check.verdict for check in checks}
+    assert any("too noisy to tell good from fair" in check.reasons[-1] for check in checks)
+
+
+def test_a_close_call_gets_the_worse_band_once_drawing_more_has_failed():
+    model = fitted("pima")
+    error = model.validate("importance", draws=200_000, X=tables.table("pima")[:2], random_state=1)
+    limit = error.table["mean_error"].abs().max() + 0.001
+    check = model.validate(
+        "importance",
+        X=tables.table("pima")[:2],
+        tolerances=blc.Tolerances(mean=(limit, 0.9), probability=(0.1, 0.2)),
+        random_state=0,
+    )
+    assert (check.verdict, check.diagnostics["draws"]) == ("fair", 128_000)
+    assert "not shown to be good" in check.reasons[0]
+
+
 def test_unconverged_chains_give_no_verdict(wells):
     model, mean, sd, noise = wells
     apart = model.validate(mean + noise + np.arange(4)[:, None, None] * sd)

@@ -22,9 +22,11 @@ def test_loo_agrees_with_r(name, method):
     assert loo.elpd == pytest.approx(reference(name)["stan"]["elpd_loo"], abs=0.5)
 
 
-def test_loo_flags_rows_where_r_does():
-    loo = fitted("sonar").loo()
-    assert loo.flagged.sum() > 20 and "Unreliable in" in str(loo)
+@pytest.mark.parametrize("name", tables.TWO_CLASS)
+def test_loo_flags_rows_where_r_does(name):
+    loo, in_r = fitted(name).loo(), reference(name)["stan"]["rows_with_k_above_0.7"]
+    assert 0.7 * in_r <= loo.flagged.sum() <= 1.3 * in_r
+    assert ("Unreliable in" in str(loo)) == (in_r > 0)
 
 
 def test_loo_survives_confident_rows():

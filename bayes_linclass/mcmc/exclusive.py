@@ -1,0 +1,17 @@
+"""One thread at a time in the libraries that change the whole process's settings as they work.
+
+ArviZ, PyMC and matplotlib swap the warning filters or their own options, and put them back
+afterwards. Two threads that overlap put back each other's, and the change stays for good.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_LOCK = threading.RLock()
+
+
+@contextmanager
+def exclusive() -> Iterator[None]:
+    with _LOCK:
+        yield

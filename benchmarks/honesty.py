@@ -1,0 +1,91 @@
+"""python -m benchmarks.honesty [PROBLEMS]: is what a fit says of itself true?
+
+Each awkward problem is fitted by Laplace's method and by "auto", as a user would, and both are set
+against its exact posterior.
+"""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import bayes_linclass as blc
+from benchmarks import awkward, exact
+
+PROBLEMS = 720
+# A fit is truly good within the first, and wrong beyond the second: in sd, and as a share of an sd.
+GOOD, WRONG = 0.1, 0.12
+FAR_OFF, LOO_WRONG = 0.6, 0.5
+
+
+def outcomes(numbers: Iterable[int]) -> pd.DataFrame:
+    """A row for each problem and method."""
+    records = []
+    for number in numbers:
+        kind, model, problem = awkward.problem(number)
+        truth = exact.solve(problem)
+        for method in ("laplace", "auto"):
+            names = {"number": number, "kind": kind, "model": model, "method": method}
+            records.append(names | _outcome(problem, truth, method, number))
+    return pd.DataFrame(records)
+
+
+def _outcome(problem: exact.Problem, truth: exact.Exact, method: str, seed: int) -> dict[str, Any]:
+    model = blc.BayesianLogisticRegression(
+        link=problem.link, prior_scale=problem.scale, method=method, random_state=seed
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model.fit(problem.X, problem.y, problem.weights)
+    doubts = (blc.ApproximationWarning, blc.ConvergenceWarning)
+    warned = any(issubclass(each.category, doubts) for each in caught)
+    posterior, loo = model.posterior_, model.loo()
+    return {
+        "used": model.method_,
+        "mean_error": np.abs((posterior.mean - truth.mean) / truth.sd).max(),
+        "sd_error": np.abs(posterior.sd / truth.sd - 1).max(),
+        "warned": warned,
+        "vouched": not warned if method == "auto" else "looks good" in model.describe(),
+        "loo_rows": len(loo.flagged),
+        "loo_flagged": loo.flagged.sum(),
+        "loo_error": np.abs(loo.pointwise - truth.loo)[~loo.flagged].max(initial=0.0),
+    }
+
+
+def tally(found: pd.DataFrame) -> dict[str, Any]:
+    error = found[["mean_error", "sd_error"]].max(axis=1)
+    laplace, vouched = found["method"] == "laplace", found["vouched"]
+    return {
+        "problems": laplace.sum(),
+        "truly good": (laplace & (error <= GOOD)).sum(),
+        "of those, called good": (laplace & (error <= GOOD) & vouched).sum(),
+        "wrong, called good": (laplace & (error > WRONG) & vouched).sum(),
+        "far off, no warning": ((found["mean_error"] > FAR_OFF) & ~found["warned"]).sum(),
+        "wrong, kept by auto": (~laplace & (error > WRONG) & vouched).sum(),
+        "wrong unflagged loo": (found["loo_error"] > LOO_WRONG).sum(),
+    }
+
+
+def main() -> None:
+    found = outcomes(range(int(sys.argv[1]) if len(sys.argv) > 1 else PROBLEMS))
+    rows = {kind: tally(part) for kind, part in found.groupby("kind", sort=False)}
+    rows["all"] = tally(found)
+    print("| kind |", " | ".join(rows["all"]), "|\n|" + "---|" * (len(rows["all"]) + 1))
+    for kind, counts in rows.items():
+        print(f"| {kind} |", " | ".join(map(str, counts.values())), "|")
+    for method, part in found[found["vouched"]].groupby("method"):
+        mean, sd = part[["mean_error", "sd_error"]].max()
+        print(f"\nLargest error that {method} vouched for: {mean:.3f} sd and {sd:.1%}.")
+    auto = found[found["method"] == "auto"]
+    print(f"\nauto used {auto['used'].value_counts().to_dict()}; {auto['warned'].sum()} warned.")
+    print(
+        f"\nLeave-one-out: {found['loo_flagged'].sum()} of {found['loo_rows'].sum():,} rows stayed "
+        f"flagged, and the largest error of another is {found['loo_error'].max():.2f}."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,250 @@
+"""What a fit says of itself, against posteriors that are known exactly."""
+
+import warnings
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.pipeline import make_pipeline
+
+import bayes_linclass as blc
+from bayes_linclass import BayesianLogisticRegression as Model
+from bayes_linclass import _limits
+from bayes_linclass.mcmc.arviz_adapter import smooth_log_weights
+from bayes_linclass.solvers.importance import ImportanceSampler, StudentT, weight_problems
+from bayes_linclass.solvers.laplace_error import laplace_error
+from benchmarks import exact, honesty
+from tests import tables
+from tests.tables import fitted
+
+FAR_ROW = exact.Problem(
+    np.c_[[-1.0, -1, 1, 1, 200]], np.array([1, 0, 1, 0, 1]), np.array([4.0, 16, 16, 4, 1])
+)
+BALANCED = np.c_[[-1.0, -1, 1, 1]], np.array([0, 1, 0, 1])
+
+
+def fit_to(problem, **params):
+    model = Model(link=problem.link, prior_scale=problem.scale, random_state=0, **params)
+    return model.fit(problem.X, problem.y, problem.weights)
+
+
+def require_honesty(found):
+    counts = honesty.tally(found)
+    assert counts["truly good"] > 0.2 * counts["problems"]
+    assert counts["of those, called good"] >= 0.9 * counts["truly good"]
+    assert [n for name, n in counts.items() if "wrong" in name or "far off" in name] == [0] * 4
+    # Vouching for nothing, or flagging every row, would pass the lines above.
+    assert found.query("method == 'auto'")["vouched"].mean() > 0.85
+    assert found["loo_flagged"].sum() < 0.02 * found["loo_rows"].sum()
+
+
+def test_the_first_problems_of_the_study(monkeypatch):
+    # Without a twin, which would have to be compiled for each link.
+    monkeypatch.setattr(_limits, "TWIN_PARAMETERS", 0)
+    require_honesty(honesty.outcomes(range(48)))
+
+
+@pytest.mark.slow
+def test_more_of_the_study_with_nuts():
+    require_honesty(honesty.outcomes(range(48, 240)))
+
+
+def test_the_quadrature_gives_figures_that_were_worked_out_elsewhere():
+    far = exact.solve(FAR_ROW)
+    assert_allclose([far.mean[1], far.sd[1]], [0.0967, 0.0608], atol=1e-4)
+    assert_allclose(exact.solve(exact.Problem(*BALANCED, np.ones(4))).sd, 1.0936, atol=1e-4)
+    probit = exact.solve(exact.Problem(*BALANCED, np.ones(4), "probit"))
+    assert probit.loo.sum() == pytest.approx(-8.373, abs=1e-3)
+
+
+def test_a_far_row_that_cuts_off_a_tail_is_seen():
+    with pytest.warns(blc.ApproximationWarning, match="looks poor.*'x0'.*method='auto'"):
+        model = fit_to(FAR_ROW)
+    assert model.laplace_error()["x0"] == pytest.approx((0.0967 - 0.072) / 0.078, abs=0.03)
+    auto = fit_to(FAR_ROW, method="auto")
+    assert auto.method_ != "laplace"
+    assert_allclose([auto.posterior_.mean[1], auto.posterior_.sd[1]], [0.0967, 0.0608], atol=0.002)
+
+
+def test_a_far_row_beyond_the_tail_raises_no_alarm():
+    X, y = tables.simulated(2_000, 1, seed=3)
+    side = np.sign(Model().fit(X, y).coef_[0, 0])
+    model = Model(tables.UNIT).fit(np.vstack([X, [[1e9 * side]]]), np.append(y, 1))
+    assert "looks good" in model.describe()
+
+
+def test_the_band_covers_sds():
+    model = Model().fit(*BALANCED)
+    assert model.laplace_error().max() < 1e-9 and "looks fair" in model.describe()
+    assert_allclose(Model(method="auto", random_state=0).fit(*BALANCED).posterior_.sd, 1.0936, 0.03)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 9])
+def test_the_estimate_counts_a_weight_as_copies_in_any_container(classes, rng):
+    (X, y), weights = tables.simulated(60, 2, classes), rng.integers(1, 4, 60)
+    repeated = Model().fit(X.repeat(weights, axis=0), y.repeat(weights)).laplace_error()
+    for convert in (np.asarray, sparse.csr_array, lambda X: da.from_array(X, 25)):
+        assert_allclose(Model().fit(convert(X), y, weights).laplace_error(), repeated, atol=1e-7)
+
+
+def test_a_light_far_row_still_cuts_the_tail():
+    X = np.c_[[-1.0, -1, 1, 1, 1e5]]
+    light = Model(tables.UNIT).fit(X, FAR_ROW.y, [9, 11, 11, 9, 0.05])
+    assert "looks good" not in light.describe()
+
+
+def test_many_rows_are_screened_and_only_a_suspect_fit_pays_for_more(rng):
+    X, y = tables.simulated(30_000, 8)
+    model = Model().fit(X, y)
+    fit = model._fit
+    rough = laplace_error(fit.objective(model._design), fit.laplace, rough=True)
+    assert fit.error is None
+    assert_allclose(rough.mean_error, model.laplace_error(), atol=0.01)
+    X[:, 3], X[:3, 3], y[:3] = 0, 1, 1
+    with pytest.warns(UserWarning) as caught:
+        Model().fit(X, y)
+    assert {each.category for each in caught} == {blc.DataWarning, blc.ApproximationWarning}
+    X[:, 3], X[0, 3] = rng.normal(size=30_000), 1e7
+    y[0] = np.corrcoef(X[1:, 3], y[1:])[0, 1] > 0
+    with pytest.warns(blc.ApproximationWarning, match="'x3'"):
+        Model(tables.UNIT).fit(X, y)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    rng = np.random.default_rng(0)
+    counts = sparse.csr_array(rng.poisson(3 / (5 + np.arange(300)), (200, 300)))
+    y = counts @ rng.normal(size=300) + rng.logistic(size=200) > 0
+    with pytest.warns(UserWarning) as caught:
+        pipeline = make_pipeline(TfidfTransformer(), Model()).fit(counts, y)
+    return pipeline[-1], [each.category for each in caught]
+
+
+def test_a_poor_fit_in_a_pipeline_warns(wide):
+    assert wide[1].count(blc.ApproximationWarning) == 1
+
+
+def test_calibration_says_when_it_is_not_of_the_fitted_predictor(wide):
+    for model, band in ((wide[0], "poor"), (fitted("pima"), "fair")):
+        with pytest.warns(blc.ApproximationWarning, match=f"looks {band}, so predict_proba"):
+            assert "true posterior" in str(model.calibration())
+    assert "predict_proba() can score" in model.validate("importance", random_state=0).to_html()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", blc.ApproximationWarning)
+        for model in (fitted("wells"), fitted("pima", method="auto")):
+            assert "true posterior" not in str(model.calibration())
+
+
+def test_batches_are_never_called_good():
+    data = tables.table("wells").sample(frac=1, random_state=0)
+    model = blc.fit("switch ~ arsenic", data[:12]).partial_fit(data[12:])
+    assert "not shown" in model.describe() and "good" not in model.describe()
+
+
+def test_an_estimate_saved_by_the_first_release_vouches_for_nothing():
+    model = blc.load(tables.ROOT / "tests" / "storage" / "format_1" / "laplace.blc")
+    model._fit.error.mean_error[:] = model._fit.error.sd_error[:] = 0
+    assert "looks good" not in model.describe() and model.laplace_error().max() > 0.1
+    # Without its rows, the estimate cannot be made again.
+    model._design = None
+    assert "not shown" in model.describe() and "looks good" not in model.describe()
+
+
+@pytest.mark.parametrize("method", ["laplace", "ep", "importance"])
+@pytest.mark.parametrize(
+    "problem",
+    [
+        exact.Problem(*BALANCED, np.ones(4), "probit"),
+        exact.Problem(np.c_[[0.0, 1, 2, 2]], np.array([0, 0, 0, 1]), np.array([200.0, 200, 99, 1])),
+        exact.Problem(
+            np.c_[[-1.0, -1, 1, 1, 1e5]], FAR_ROW.y, np.array([10.0, 10, 10, 10, 1]), scale=1e4
+        ),
+    ],
+    ids=["four rows", "one event", "a wall"],
+)
+def test_loo_refits_the_rows_that_move_the_posterior(problem, method):
+    loo = fit_to(problem, method=method).loo()
+    assert "refitting" in loo.method and not loo.flagged.any()
+    assert_allclose(loo.pointwise, exact.solve(problem).loo, atol=0.06)
+    assert_allclose(loo.probabilities.sum(axis=1), 1)
+
+
+def test_loo_of_a_light_row_and_of_an_offset():
+    X, y, prior = np.c_[[-1.0, -1, 1, 1]], BALANCED[1], blc.GaussianPrior(cov=9.0)
+    data = pd.DataFrame({"x": X[:, 0], "y": y, "t": [0.0, 1, 0, -1], "n": [1, 0.9, 1, 1]})
+    loo = blc.fit("y ~ x + offset(t)", data, prior=prior, link="probit", weights="n").loo()
+    grid = np.linspace(-12, 12, 401)
+    a, b = np.meshgrid(grid, grid)
+    chances = stats.norm.cdf(
+        (2 * y - 1) * (a[..., None] + b[..., None] * X[:, 0] + data["t"].values)
+    )
+    for row in range(4):
+        others = np.delete(chances ** data["n"].values, row, axis=2).prod(axis=2)
+        expected = np.average(chances[..., row], weights=others * np.exp(-(a**2 + b**2) / 18))
+        assert loo.pointwise[row] == pytest.approx(np.log(expected), abs=0.06)
+
+
+def test_loo_of_dask_rows_is_right_in_a_far_tail():
+    X, y = np.c_[[-1.0, -1, 1, 1, 16]], np.array([0, 1, 0, 1, 0])
+    weights = np.array([3e3, 1e3, 1e3, 3e3, 1])
+    loo = Model().fit(da.from_array(X, 3), y, weights).loo()
+    assert "Laplace" in loo.method and not loo.flagged.any()
+    assert_allclose(loo.pointwise, exact.solve(exact.Problem(X, y, weights)).loo, atol=0.02)
+
+
+def test_pareto_k_is_reported_as_it_is_and_equal_weights_have_their_own_rule():
+    def high_k(scale):
+        def target(z):
+            return np.log(
+                0.99 * stats.norm.pdf(z[:, 0]) + 0.01 * stats.cauchy.pdf(z[:, 0], 0, scale)
+            )
+
+        for seed in range(30):
+            sampler = ImportanceSampler(target, smooth_log_weights, np.random.default_rng(seed))
+            sample = sampler.fresh(StudentT(np.zeros(1), np.eye(1), 30.0), 8_000)
+            assert sample.pareto_k == smooth_log_weights(sample.log_ratios)[1]
+            if sample.pareto_k > 0.7:
+                ratios = np.exp(sample.log_ratios)
+                yield sample.trustworthy, bool(ratios.max() <= 10 * ratios.mean())
+
+    assert {*high_k(1), *high_k(10)} == {(True, True), (False, False)}
+    figures = {"pareto_k": 1.2, "draws": 8_000, "ess": 7_000, "largest_weight": 4.0}
+    assert not weight_problems(figures)
+    for change in ({"largest_weight": 11.0}, {"ess": 5_000}):
+        assert "Pareto k is 1.20" in weight_problems(figures | change)[0]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_auto_keeps_its_best_posterior_where_nuts_cannot_run(lazy, monkeypatch, rng):
+    X, y = rng.normal(size=(12, 150)), np.arange(12) % 2
+    if not lazy:
+        monkeypatch.setattr(_limits, "TWIN_PARAMETERS", 100)
+    monkeypatch.setattr("bayes_linclass.solvers.importance.MOST_DRAWS", 4_000)
+    with pytest.warns(blc.ApproximationWarning, match="unconfirmed"):
+        model = Model(method="auto", random_state=0).fit(da.from_array(X, 12) if lazy else X, y)
+    assert "nuts: not possible" in model.diagnostics_["tried"][-1]
+    assert "unconfirmed" in model.describe() and model._card().band is None
+    if not lazy:
+        assert_allclose(model.posterior_.mean, Model(method="ep").fit(X, y).posterior_.mean)
+
+
+def test_auto_honours_max_iter_and_keeps_nothing_unfinished():
+    with pytest.warns(blc.ConvergenceWarning, match="Newton"):
+        model = fitted("wells", method="auto", max_iter=1, random_state=0)
+    assert model.diagnostics_["tried"][:2] == [
+        "laplace: passed over; it did not converge.",
+        "ep: passed over; it did not converge.",
+    ]
+    mean, sd, _ = tables.mcmc_moments("wells")
+    assert_allclose((model.posterior_.mean - mean) / sd, 0, atol=0.1)
+
+
+def test_few_effective_draws_do_not_show_a_fit_to_be_good():
+    model = fitted("wells", method="importance", random_state=0)
+    assert model._card().band == "good"
+    model._fit.diagnostics["ess"] = 500
+    assert model._card().band is None and "takes an ESS of 2,000" in model.describe()
