@@ -66,7 +66,7 @@ def far_rows(rng: Generator, model: str) -> Problem:
         root * np.column_stack([np.ones(len(near.y)), near.X]), root * outcomes
     )[0]
     y = (far @ trend[1:]).argmax(axis=1)
-    y = np.where(rng.random(len(y)) < 0.1, rng.integers(near.n_classes, size=len(y)), y)
+    y = np.where(rng.random(len(y)) < 0.3, rng.integers(near.n_classes, size=len(y)), y)
     copies = rng.choice([1, 1, 1, 2, 10], len(y))
     return replace(
         near,

@@ -76,11 +76,14 @@ class Exact:
 
 
 def solve(problem: Problem) -> Exact:
-    """The posterior, and each row's leave-one-out probability as a ratio of two evidences."""
+    """The posterior, and each row's leave-one-out probability as a ratio of two evidences.
+
+    The second holds for weights of at least 1.
+    """
     prior = problem.prior_covariance()
     exact = _converged(problem, prior, *_around_the_mode(problem, prior), with_loo=True)
     whiten = np.linalg.inv(np.linalg.cholesky(exact.covariances[0]))
-    for row in range(len(problem.y)):
+    for row in np.flatnonzero(problem.weights >= 1):
         mean, covariance = exact.means[1 + row], exact.covariances[1 + row]
         variances = np.linalg.eigvalsh(whiten @ covariance @ whiten.T)
         if np.linalg.norm(whiten @ (mean - exact.mean)) > 1 or np.abs(variances - 1).max() > 0.8:

@@ -6,14 +6,17 @@ import numpy as np
 from scipy.linalg.lapack import dpotrs
 
 from bayes_linclass._progress import Progress
-from bayes_linclass.solvers.likelihoods import BinaryLikelihood
+from bayes_linclass.solvers.likelihoods import BinaryLikelihood, log_sum
 from bayes_linclass.solvers.newton import lower_cholesky
 from bayes_linclass.solvers.objective import Objective
 from bayes_linclass.solvers.posterior import Posterior, from_precision
+from bayes_linclass.solvers.predictive import normal_rule
 from bayes_linclass.solvers.rows import Array, Rows, Terms
 
 TOLERANCE = 1e-4
 EP_SWEEPS = 200
+# Below this variance of its predictor, a part of a row has the same site as a whole one.
+NARROW = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +105,36 @@ def _match_moments(
         new_nu = sign * first / shrink + new_tau * mean
         spread = 1 + tau * variance
         log_overlap = (nu**2 * variance + 2 * nu * mean - tau * mean**2) / spread - np.log(spread)
-        return np.stack([new_tau, new_nu, mean, variance, log_mass - log_overlap / 2])
+        matched = np.stack([new_tau, new_nu, mean, variance, log_mass - log_overlap / 2])
+        light = np.flatnonzero((share > 1e-12) & (share < 1) & (variance > NARROW))
+        if len(light):
+            own = marginal[:, block.span][:, light], tau[light], nu[light]
+            matched[np.ix_([0, 1, 4], light)] = _match_part(likelihood, block.take(light), *own)
+        return matched
 
     return rows.collect(match, width=64)
+
+
+def _match_part(
+    likelihood: BinaryLikelihood, rows: Rows, marginal: Array, tau: Array, nu: Array
+) -> Array:
+    """The new site and the old one's log scale, for rows that weigh less than one copy.
+
+    Such a row's likelihood is a power of the CDF, which has no closed form against a Gaussian.
+    """
+    (nodes,), log_masses = normal_rule(1)
+    (mean, variance), share = marginal, rows.frequencies
+    points = mean + np.sqrt(variance) * nodes[:, None]
+    missed = likelihood.log_likelihood(points[None], rows.target) - points * (nu - tau * points / 2)
+    logs = log_masses[:, None] + share * missed
+    log_total = log_sum(logs)
+    masses = np.exp(logs - log_total)
+    centre = nodes @ masses
+    precision = 1 / np.maximum(nodes**2 @ masses - centre**2, 1e-3) / variance
+    new_tau = np.maximum(tau + (precision - 1 / variance) / share, 0.0)
+    moved = mean + np.sqrt(variance) * centre
+    new_nu = nu + (new_tau - tau) * moved + centre / np.sqrt(variance) / share
+    return np.stack([new_tau, new_nu, log_total / share])
 
 
 def _combine(objective: Objective, rows: Rows, sites: Array) -> Posterior | None:

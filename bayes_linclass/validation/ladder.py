@@ -80,6 +80,7 @@ def _confirmed_by_expansion(ep: LogisticInference, error: LaplaceError) -> tuple
     corrected = laplace.standardiser.to_raw(laplace.location + error.shift)
     gap = np.abs((posterior.mean - corrected) / posterior.sd).max()
     near = error.mean_error.max() <= NEAR_MEAN_ERROR and error.sd_error.max() <= NEAR_SD_ERROR
+    near &= (np.abs(posterior.sd / laplace.sd - 1) <= error.sd_error + NEAR_GAP).all()
     if not (ep.diagnostics["converged"] and near and gap <= NEAR_GAP):
         return None
     return True, f"the corrected Laplace means, an independent answer, agree within {gap:.3f} sd"

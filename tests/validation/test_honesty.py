@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
@@ -75,6 +75,33 @@ def test_a_far_row_beyond_the_tail_raises_no_alarm():
     side = np.sign(Model().fit(X, y).coef_[0, 0])
     model = Model(tables.UNIT).fit(np.vstack([X, [[1e9 * side]]]), np.append(y, 1))
     assert "looks good" in model.describe()
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+def test_a_far_row_that_pins_the_mode_is_seen(copies):
+    """Its curvature at the mode is nearly all of the precision, but it bounds one side only."""
+    X = np.array([[-1.0, 0], [1, 0], [0, -1], [0, 1]]).repeat(2, axis=0)
+    weights = [100, 102, 102, 100, 100, 101, 101, 100, copies]
+    problem = exact.Problem(
+        np.vstack([X, [3e3, 2e3]]), np.array([1, 0] * 4 + [0]), np.array(weights, float), "probit"
+    )
+    with pytest.warns(blc.ApproximationWarning):
+        model, truth = fit_to(problem), exact.solve(problem)
+    error = np.abs(model.posterior_.mean - truth.mean) / model.posterior_.sd
+    assert_allclose(model.laplace_error(), error, rtol=0.25, atol=0.01)
+
+
+def test_many_classes_with_no_skew_still_have_wider_sds():
+    """Four rows of each of eight classes: the sd of a log odds is the root of 2 trigamma(4)."""
+    model = blc.fit("y ~ 1", {"y": np.arange(32) % 8}, prior_scale=100)
+    assert model._fit.error.sd_error.min() >= np.sqrt(4 * special.polygamma(1, 4)) - 1
+
+
+def test_ep_takes_a_light_row_as_a_power_of_its_likelihood():
+    problem = exact.Problem(*BALANCED, np.full(4, 0.25), "probit", 4.0)
+    model, truth = fit_to(problem, method="ep"), exact.solve(problem)
+    assert_allclose(model.posterior_.sd, truth.sd, rtol=0.05)
+    assert model.log_evidence_ == pytest.approx(truth.log_evidences[0], abs=0.05)
 
 
 def test_the_band_covers_sds():
