@@ -2,19 +2,23 @@
 
 import ast
 import builtins
+import importlib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-from formulaic import Formula as FormulaicFormula
 from formulaic.errors import FormulaicError
 
+from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.data.expressions import ALIAS
+from bayes_linclass.data.formula_functions import FUNCTIONS
 from bayes_linclass.data.frames import unknown_column
-from bayes_linclass.data.transforms import ALIAS, FUNCTIONS
+from bayes_linclass.data.spellings import our_spelling
+from bayes_linclass.data.term_algebra import read_terms
 
 _TOKEN = re.compile(
     r"""Q\(\s*(?P<mark>['"])(?P<quoted>.*?)(?P=mark)\s*\)
@@ -23,6 +27,8 @@ _TOKEN = re.compile(
       | (?<![\w.])(?P<name>[^\W\d][\w.\u0300-\u036f]*)(?P<next>\s*(?:\(|=(?!=)))?""",
     re.VERBOSE | re.DOTALL,
 )
+_AS_CATEGORY = re.compile(rf"C\(({ALIAS.pattern})(,.*)?\)", re.DOTALL)
+_NUMBER = re.compile(r"[\d.]+")
 INTERCEPT = ["1"]
 
 
@@ -31,7 +37,9 @@ class Formula:
     """Expressions name columns by alias. A term is the list of the factors that it multiplies.
 
     `response` is one expression for a label, or two for counts of successes and failures.
-    `context` holds the caller's own functions and constants that the terms use.
+    `context` holds the caller's own functions and constants that the terms use. Without
+    `on_floats`, as in older saved models, arithmetic is that of the columns' own storage.
+    `intercept_withheld` says that the text has an intercept and the estimator wanted none.
     """
 
     text: str
@@ -40,10 +48,31 @@ class Formula:
     terms: list[list[str]]
     context: dict[str, Any] = field(default_factory=dict)
     uses_every_column: bool = False
+    on_floats: bool = False
+    intercept_withheld: bool = False
 
     @property
     def factors(self) -> list[str]:
         return list(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    @property
+    def variable_terms(self) -> list[list[str]]:
+        """The terms without their plain numbers, so that the intercept is the empty one."""
+        return [[f for f in term if not _NUMBER.fullmatch(f)] for term in self.terms]
+
+    @property
+    def variable_factors(self) -> list[str]:
+        return list(dict.fromkeys(factor for term in self.variable_terms for factor in term))
+
+    @property
+    def computed_factors(self) -> list[str]:
+        return [factor for factor in self.variable_factors if factor not in self.aliases]
+
+    @property
+    def declared_columns(self) -> list[str]:
+        """The columns that C() declares to be categories."""
+        matches = map(_AS_CATEGORY.fullmatch, self.factors)
+        return [self.aliases[match[1]] for match in matches if match]
 
     @property
     def feature_columns(self) -> list[str]:
@@ -56,11 +85,28 @@ class Formula:
     def spelled_out(self, text: str) -> str:
         return _spell_out(text, self.aliases)
 
+    def for_a_fit(self, intercept: bool) -> "Formula":
+        """The text is not read again: in a loaded model, only the terms have been checked."""
+        terms = [INTERCEPT] * self.intercept_withheld + self.terms
+        withheld = INTERCEPT in terms and not intercept
+        terms = [term for term in terms if intercept or term != INTERCEPT]
+        return replace(self, terms=terms, on_floats=True, intercept_withheld=withheld)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A module, as in pd.cut(x, ...), can be pickled and copied only by its name."""
+        modules = {key: v.__name__ for key, v in self.context.items() if isinstance(v, ModuleType)}
+        return vars(self) | {"context": self.context | modules, "modules": list(modules)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for key in state.pop("modules", ()):
+            state["context"][key] = importlib.import_module(state["context"][key])
+        vars(self).update(state)
+
 
 def formula_of_columns(columns: Sequence[str], intercept: bool) -> Formula:
     aliases = _aliases_for(columns)
     terms = [INTERCEPT] * intercept + [[alias] for alias in aliases]
-    return Formula("", aliases, [], terms, uses_every_column=True)
+    return Formula("", aliases, [], terms, uses_every_column=True, on_floats=True)
 
 
 def parse_formula(
@@ -74,42 +120,52 @@ def parse_formula(
     if not isinstance(text, str):
         raise TypeError(f"A formula is text such as 'y ~ x + z', not a {type(text).__name__}.")
     aliases = _aliases_for(columns)
-    left, tilde, right = _with_aliases(text, aliases).partition("~")
-    if not (tilde and left.strip() and right.strip()):
+    left, right = _sides(_with_aliases(text, aliases))
+    if not (left.strip() and right.strip()):
         raise ValueError(f"The formula {text!r} needs a label, '~' and features: 'y ~ x + z'.")
     try:
         response = _response(left.strip())
         taken = set(ALIAS.findall(left))
         available = [a for a, name in aliases.items() if a not in taken and name not in reserved]
-        context = {"__formulaic_variables_available__": available}
-        parsed = FormulaicFormula(f"_label_ ~ {right}", _context=context).rhs
-        if isinstance(parsed, tuple):
-            raise SyntaxError("'|' has no meaning among the features")
+        terms, remarks = read_terms(right, available)
     except (FormulaicError, SyntaxError, AttributeError, NotImplementedError) as error:
         cause = _spell_out(str(getattr(error, "msg", error)).split("\n")[0], aliases).rstrip(".")
         hint = "Put a column name that has spaces or symbols in backticks: `body mass`."
         if "|" in right:
             hint = "For group-level terms such as (1 | g), extend the model's to_pymc()."
-        raise ValueError(f"Cannot read the formula {text!r}: {cause}. {hint}") from None
+        hint = our_spelling(f"{left} ~ {right}") or ("" if "I()" in cause else f" {hint}")
+        raise ValueError(f"Cannot read the formula {text!r}: {cause}.{hint}") from None
 
-    terms = [[factor.expr for factor in term.factors] for term in parsed]
-    terms = [term for term in terms if intercept or term != INTERCEPT]
     factors = [factor for term in terms for factor in term]
     for name in re.findall(r"-\s*([^\W\d][\w.]*)\b(?![.(])", re.sub(r"[({].*[)}]", "", right)):
         if not ALIAS.fullmatch(name):
             raise unknown_column(name, columns)
-    for expression in response:
-        _outside_names(expression, columns, {})
     outside: dict[str, Any] = {}
-    for factor in factors:
-        outside |= _outside_names(factor, columns, namespace)
+    for expression, names in [*((e, {}) for e in response), *((f, namespace) for f in factors)]:
+        try:
+            outside |= _outside_names(expression, columns, names)
+        except ValueError as error:
+            raise ValueError(f"{error}{our_spelling(expression)}") from None
     both = [aliases[alias] for alias in taken if alias in factors and alias in response]
     if both:
         raise ValueError(f"{both[0]!r} is the label, so it cannot be a feature too.")
+    for remark in dict.fromkeys(remarks):
+        warn(f"In the formula {text!r}, {_spell_out(remark, aliases)}", DataWarning)
     used = set(ALIAS.findall(" ".join([*factors, *response])))
     aliases = {alias: name for alias, name in aliases.items() if alias in used}
     has_dot = re.search(r"(?<![\w.)])\.(?![\w.])", right) is not None
-    return Formula(text, aliases, response, terms, outside, has_dot)
+    return Formula(text, aliases, response, terms, outside, has_dot).for_a_fit(intercept)
+
+
+def _sides(text: str) -> tuple[str, str]:
+    """The text before and after the '~' that is outside all brackets; inside, '~' means not."""
+    depth = 0
+    for match in re.finditer(r"""'[^']*'|"[^"]*"|[][(){}~]""", text):
+        depth += (match[0] in "([{") - (match[0] in ")]}")
+        if match[0] == "~" and depth <= 0:
+            return text[: match.start()], text[match.end() :]
+    left, _, right = text.partition("~")
+    return left, right
 
 
 def _aliases_for(columns: Sequence[str]) -> dict[str, str]:
@@ -193,7 +249,8 @@ def _outside_names(
         if node.id in namespace and allowed:
             found[node.id] = value
         elif id(node) in called:
-            raise ValueError(f"The formula calls {node.id}(), which is not defined.")
+            ours = f" Write np.{node.id}()." if isinstance(vars(np).get(node.id), np.ufunc) else ""
+            raise ValueError(f"The formula calls {node.id}(), which is not defined.{ours}")
         elif not isinstance(getattr(builtins, node.id, None), type):
             raise unknown_column(node.id, columns)
     return found

@@ -1,32 +1,46 @@
 """A formula with what it learned from the training rows, as plain data that can be saved."""
 
-import re
-import warnings
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import ModelSpec, SimpleFormula
-from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.parser.types import Factor, Term
 
-from bayes_linclass import _limits
 from bayes_linclass._checks import listing, plain
 from bayes_linclass.data import frames
-from bayes_linclass.data.formula import INTERCEPT, Formula
-from bayes_linclass.data.transforms import ALIAS, EXTRA_FUNCTIONS
+from bayes_linclass.data.dates import point_out_dates
+from bayes_linclass.data.factor_checks import (
+    point_out_constants,
+    point_out_repeats,
+    point_out_unsteady,
+)
+from bayes_linclass.data.factors import (
+    Columns,
+    evaluate,
+)
+from bayes_linclass.data.formula import Formula
+from bayes_linclass.data.formula_matrix import (
+    factor_values,
+    learn_factors,
+    model_matrix,
+    split_columns,
+)
+from bayes_linclass.data.term_algebra import count_columns
+from bayes_linclass.data.transforms import unlisted_part, widest_step
 from bayes_linclass.solvers.rows import Rows
 
-_AS_CATEGORY = re.compile(rf"C\(({ALIAS.pattern})(,.*)?\)", re.DOTALL)
 _REPEATED_ROWS = 2_000_000
+_SPARE_COLUMNS = 100
 
 
 @dataclass(frozen=True, eq=False)
 class FormulaEncoder:
-    """`levels` are those of raw columns, `categories` those of factors, `state` of transforms."""
+    """`levels` are those of raw columns, `categories` those of factors, `state` of transforms.
+
+    `boolean_columns` held booleans when it was fitted, so functions get them as such again.
+    """
 
     formula: Formula
     levels: dict[str, list[Any]]
@@ -34,8 +48,24 @@ class FormulaEncoder:
     categories: dict[str, list[Any]]
     state: dict[str, Any]
     names: list[str]
+    boolean_columns: tuple[str, ...] = ()
 
     named = True
+
+    def __post_init__(self) -> None:
+        """A record from a file must not ask for more work than its named columns account for."""
+        factors = self.formula.variable_factors
+        if any(map(unlisted_part, factors)):
+            return
+        levels = {factor: len(each) for factor, each in self.categories.items()}
+        widths = {factor: widest_step(factor) for factor in factors}
+        # Offsets have no names, and the user's own contrasts may be fewer than the levels.
+        most = 2 * len(self.names) + sum(levels.values()) + len(factors) + _SPARE_COLUMNS
+        asked = max(
+            [count_columns(self.formula.variable_terms, widths, levels, most), *widths.values()]
+        )
+        if asked > most or not all(_modest(self.state, 3 * most)):
+            raise ValueError("The formula asks for more columns than the model has.")
 
     @property
     def columns(self) -> list[str]:
@@ -53,129 +83,96 @@ class FormulaEncoder:
             raise frames.missing_values_error(frame, "Fill in or remove those rows.")
         if len(frame) == 0:
             return Rows(np.empty((0, len(self.names))))
-        matrix, spec = self._materialise(frame)
-        features, offsets = _split_columns(spec)
+        columns, state = self.read(frame), deepcopy(self.state)
+        values = {
+            factor: factor_values(self.formula, factor, columns, state, len(frame))
+            for factor in self.formula.variable_factors
+        }
+        matrix, spec = model_matrix(self.formula, values, self.categories, len(frame))
+        features, offsets = split_columns(spec)
         offset = matrix[:, offsets].sum(axis=1) if offsets else None
         if offset is not None and not np.isfinite(offset).all():
             row = plain(frame.index[np.argmin(np.isfinite(offset))])
             raise ValueError(f"The offset is NaN or infinite in row {row!r}. Correct that row.")
         return Rows(np.take(matrix, features, axis=1), offset=offset)
 
-    def _materialise(self, frame: pd.DataFrame) -> tuple[np.ndarray, Any]:
-        columns = {}
-        for alias, name in self.formula.aliases.items():
-            if name not in frame.columns:
-                continue
-            column = frame[name]
-            if name in self.levels:
-                codes = frames.codes_of(column, self.levels[name])
+    def read(self, frame: pd.DataFrame) -> Columns:
+        """The raw columns in the storage that they had at the fit, whatever they have now."""
+        present = set(frame.columns)
+        return {
+            alias: self._column(frame[name], name)
+            for alias, name in self.formula.aliases.items()
+            if name in present
+        }
+
+    def _column(self, column: pd.Series, name: str) -> Any:
+        if name in self.levels:
+            codes = frames.codes_of(column, self.levels[name])
             if name in self.text_columns:
-                columns[alias] = pd.Categorical.from_codes(codes, self.levels[name])
-            elif name in self.levels:
-                columns[alias] = np.array(self.levels[name])[codes]
-            elif column.dtype == bool:
-                columns[alias] = column.to_numpy()
-            else:
-                columns[alias] = frames.as_numbers(column).to_numpy()
-        table = pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), copy=False)
-        try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("error", DataMismatchWarning)
-                context = EXTRA_FUNCTIONS | self.formula.context
-                matrix = self._spec().get_model_matrix(table, context=context)
-                return np.asarray(matrix, dtype=np.float64), matrix.model_spec
-        except DataMismatchWarning as error:
-            values = re.findall(r"\{.*\}", str(error))
-            raise ValueError(
-                f"A categorical term of {self.formula.text!r} takes the new level {values[0]}. "
-                "Correct or remove those rows, or refit with the level present."
-            ) from None
-        except (FormulaicError, TypeError, ValueError, IndexError) as error:
-            cause = self.formula.spelled_out(str(error))
-            raise ValueError(f"Cannot compute the formula on this data. {cause}") from None
-
-    def _spec(self) -> Any:
-        def factor(expression: str) -> Any:
-            if ALIAS.fullmatch(expression):
-                return Factor(expression, eval_method="lookup")
-            number = re.fullmatch(r"[\d.]+", expression)
-            return Factor(expression, eval_method="literal" if number else "python")
-
-        terms = [Term([factor(each) for each in term]) for term in self.formula.terms]
-        return ModelSpec(
-            formula=SimpleFormula(terms, _ordering="none"),
-            na_action="ignore",
-            output="numpy",
-            transform_state=deepcopy(self.state),
-            encoder_state={
-                expression: (Factor.Kind.CATEGORICAL, {"categories": list(levels)})
-                for expression, levels in self.categories.items()
-            },
-        )
+                return pd.Categorical.from_codes(codes, self.levels[name])
+            return np.array(self.levels[name])[codes]
+        if column.dtype == bool and not self.formula.on_floats:
+            return column.to_numpy()
+        numbers = frames.as_numbers(column).to_numpy()
+        if name in self.boolean_columns and ((numbers == 0) | (numbers == 1)).all():
+            return numbers == 1
+        return numbers
 
 
 def learn_formula(
     formula: Formula, frame: pd.DataFrame, weights: np.ndarray | None
 ) -> FormulaEncoder:
     frame = frames.select(frame, formula.feature_columns)
-    matches = map(_AS_CATEGORY.fullmatch, formula.factors)
-    declared = {formula.aliases[match[1]] for match in matches if match}
-    levels, text_columns = {}, []
+    reader, computed = _reader(formula, frame), formula.computed_factors
+    rows = frame if computed else frame.iloc[:1]
+    columns, state = reader.read(rows), dict[str, Any]()
+    values, categories = learn_factors(formula, columns, state, len(rows), len(frame))
+    whole = weights is not None and not (weights % 1).any() and weights.sum() <= _REPEATED_ROWS
+    if state and whole and weights is not None:
+        # Knots and scales must be those of the rows that the weights stand for.
+        repeated = np.repeat(np.arange(len(frame)), weights.astype(int))
+        stateful = [factor for factor in computed if any(call in factor for call in state)]
+        many, state = {alias: column[repeated] for alias, column in columns.items()}, {}
+        for factor in stateful:
+            evaluate(formula, factor, many, state, learning=True)
+        values, categories = learn_factors(formula, columns, state, len(rows), len(frame))
+    spec = model_matrix(formula, values, categories, len(rows))[1]
+    for factor in computed:
+        point_out_unsteady(formula, factor, columns, state, values[factor])
+    point_out_constants(formula, state)
+    point_out_repeats(formula, values)
+    names = [formula.spelled_out(spec.column_names[j]) for j in split_columns(spec)[0]]
+    return replace(reader, formula=formula, categories=categories, state=state, names=names)
+
+
+def _reader(formula: Formula, frame: pd.DataFrame) -> FormulaEncoder:
+    """An encoder that knows the raw columns, and as yet no terms."""
+    declared, levels, text_columns, booleans = formula.declared_columns, {}, [], []
+    bare = {formula.aliases.get(factor) for factor in formula.factors}
     for name in formula.feature_columns:
         column = frame[name]
         if not frames.is_numeric(column):
             if name not in declared:
                 frames.refuse_stray_words(column)
             text_columns.append(name)
+        elif frames.is_boolean(column):
+            booleans.append(name)
         if name in declared or name in text_columns:
-            levels[name] = frames.levels_of(column)
+            levels[name] = frames.levels_of(column, declared=name in declared)
             frames.point_out_lookalikes(levels[name], f"column {name!r}")
+            if name in bare:
+                point_out_dates(column, levels[name])
         if formula.uses_every_column or name in text_columns:
             frames.point_out_identifier(column)
-    _require_modest(formula, levels, len(frame))
-
-    blank = FormulaEncoder(formula, levels, text_columns, {}, {}, [])
-    plain_terms = all(ALIAS.fullmatch(f) or f == INTERCEPT[0] for f in formula.factors)
-    spec = blank._materialise(frame.iloc[:1] if plain_terms else frame)[1]
-    whole = weights is not None and not (weights % 1).any() and weights.sum() <= _REPEATED_ROWS
-    if spec.transform_state and whole and weights is not None:
-        # Knots and scales must be those of the rows that the weights stand for.
-        spec = blank._materialise(
-            frame.iloc[np.repeat(np.arange(len(frame)), weights.astype(int))]
-        )[1]
-    return replace(
-        blank,
-        categories={
-            expression: [plain(level) for level in state["categories"]]
-            for expression, (_, state) in spec.encoder_state.items()
-            if "categories" in state
-        },
-        state=dict(spec.transform_state),
-        names=[formula.spelled_out(spec.column_names[j]) for j in _split_columns(spec)[0]],
-    )
+    termless = replace(formula, terms=[])
+    return FormulaEncoder(termless, levels, text_columns, {}, {}, [], tuple(booleans))
 
 
-def _split_columns(spec: Any) -> tuple[list[int], list[int]]:
-    """Positions of the features and of the offsets; the intercept is neither."""
-    features, offsets = [], []
-    for term, positions in spec.term_indices.items():
-        factors = [factor.expr for factor in term.factors]
-        if any(factor.startswith("offset(") for factor in factors):
-            offsets += positions
-        elif factors != INTERCEPT:
-            features += positions
-    return features, offsets
-
-
-def _require_modest(formula: Formula, levels: dict[str, list[Any]], n_rows: int) -> None:
-    def width(factor: str) -> int:
-        if not (ALIAS.fullmatch(factor) or _AS_CATEGORY.fullmatch(factor)):
-            sizes = re.findall(r"^(?:poly|bs|cr|cc|cs)\(\w+, (?:df=|degree=)?(\d+)", factor)
-            return int(sizes[0]) if sizes else 1
-        return max(len(levels.get(formula.columns_in([factor])[0], ())) - 1, 1)
-
-    columns = sum(prod(map(width, term)) for term in formula.terms)
-    cure = "Use fewer interactions, or merge rare levels."
-    _limits.require(columns, _limits.COEFFICIENTS, "columns from the formula", cure)
-    cure = "Pass a Dask frame, or a sparse matrix in place of the formula."
-    _limits.require(columns * n_rows, _limits.CELLS, "cells in the formula's matrix", cure)
+def _modest(state: Mapping[Any, Any], most: int) -> Iterator[bool]:
+    """Knots and scales are short lists; in any other shape they could multiply the columns."""
+    for key, value in state.items():
+        if isinstance(value, Mapping):
+            yield from _modest(value, most)
+        else:
+            shape = np.shape(value)
+            yield len(shape) <= 1 + (key == "constraints") and max(shape, default=0) <= most

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api import types
+from scipy import sparse
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted, listing, plain, suggestion
 from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.data import dates
 
 IDENTIFIER_ROWS = 20
 
@@ -23,11 +25,16 @@ def is_dask(data: Any) -> bool:
     return library_of(data) in ("dask", "dask_expr")
 
 
+def is_dask_frame(data: Any) -> bool:
+    # The class is asked, since a frame also answers to the names of its columns.
+    return is_dask(data) and hasattr(type(data), "iloc")
+
+
 def as_frame(data: Any) -> pd.DataFrame | None:
     """The data as a pandas frame with text for column names, or None if it is no table."""
-    if library_of(data) == "polars" and hasattr(data, "collect_schema"):
+    if library_of(data) == "polars" and hasattr(type(data), "collect_schema"):
         data = data.lazy().collect().to_pandas()
-    elif isinstance(data, Mapping) and not hasattr(data, "nnz"):
+    elif isinstance(data, Mapping) and not sparse.issparse(data):
         one_row = all(np.ndim(value) == 0 for value in data.values())
         data = pd.DataFrame([data] if one_row else dict(data))
     elif isinstance(data, list) and data and isinstance(data[0], Mapping):
@@ -37,6 +44,11 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     if not all(isinstance(name, str) for name in data.columns):
         data = data.set_axis([str(name) for name in data.columns], axis=1)
     return data
+
+
+def as_table(data: Any) -> Any:
+    """A Dask frame as it is; otherwise as `as_frame`."""
+    return data if is_dask_frame(data) else as_frame(data)
 
 
 def select(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
@@ -60,7 +72,8 @@ def unknown_column(name: str, known: Iterable[str]) -> ValueError:
 
 
 def holds_numbers(dtype: Any) -> bool:
-    return types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype)
+    # pandas does not count Arrow's booleans as numbers, though it does all others.
+    return dtype.kind == "b" or (types.is_numeric_dtype(dtype) and dtype.kind != "c")
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -68,6 +81,20 @@ def is_numeric(column: pd.Series) -> bool:
         return holds_numbers(column.dtype)
     kinds = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
     return types.infer_dtype(column) in kinds
+
+
+def is_boolean(column: pd.Series) -> bool:
+    kind = column.dtype.kind
+    return kind == "b" or (column.dtype == object and types.infer_dtype(column) == "boolean")
+
+
+def at_full_width(column: pd.Series) -> np.ndarray:
+    """A complete column of numbers as NumPy's booleans, 64-bit whole numbers or 64-bit floats."""
+    numbers = as_numbers(column).to_numpy()
+    if is_boolean(column):
+        return numbers == 1
+    whole = types.infer_dtype(column) == "integer" and (np.abs(numbers) < 2.0**63).all()
+    return column.to_numpy(dtype=np.int64) if whole else numbers
 
 
 def as_numbers(column: pd.Series) -> pd.Series:
@@ -83,15 +110,18 @@ def as_numbers(column: pd.Series) -> pd.Series:
     return pd.Series(numbers, column.index, name=column.name)
 
 
-def levels_of(column: pd.Series, keep_unused: bool = False) -> list[Any]:
-    """A categorical's levels in their declared order; otherwise the values, sorted."""
+def levels_of(column: pd.Series, keep_unused: bool = False, declared: bool = False) -> list[Any]:
+    """A categorical's levels in their own order; otherwise the values, sorted.
+
+    NumPy's dates have levels only if the user has `declared` the column to be categories.
+    """
     if isinstance(column.dtype, pd.CategoricalDtype):
         used = column if keep_unused else column.cat.remove_unused_categories()
         levels = used.cat.categories.tolist()
-    elif column.dtype.kind in "mMc":
+    elif column.dtype.kind in ("c" if declared else "mMc"):
         raise ValueError(
             f"Column {column.name!r} has type {column.dtype}, which is neither numbers nor "
-            "categories. Convert it to numbers (such as days since a date), or leave it out."
+            f"categories. {dates.CURE}"
         )
     else:
         try:
@@ -102,6 +132,8 @@ def levels_of(column: pd.Series, keep_unused: bool = False) -> list[Any]:
             ) from None
         levels.sort(key=lambda value: (isinstance(value, str), value))
     cure = "If it identifies rows, leave it out; otherwise merge its rare levels."
+    if len(levels) > _limits.LEVELS and dates.are_dates(levels):
+        cure = f"It holds dates or times. {dates.CURE}"
     _limits.require(len(levels), _limits.LEVELS, f"levels in column {column.name!r}", cure)
     return levels
 

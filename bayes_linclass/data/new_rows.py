@@ -1,5 +1,6 @@
 """Rows to predict, encoded as the training rows were."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,8 +8,10 @@ import pandas as pd
 
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import Encoder, cure_for_nan
+from bayes_linclass.data.formula_encoder import FormulaEncoder
 from bayes_linclass.data.matrices import require_finite
 from bayes_linclass.data.states import StateEncoder
+from bayes_linclass.data.turns import turn_with
 from bayes_linclass.solvers.rows import Rows, RowSource
 
 
@@ -21,13 +24,24 @@ def new_rows(encoder: Encoder, data: Any, owner: str) -> RowSource:
 
 
 def index_of(data: Any) -> pd.Index | None:
-    if isinstance(data, pd.DataFrame):
-        return data.index
-    return data.index.compute() if frames.is_dask(data) and hasattr(data, "index") else None
+    if not frames.is_dask_frame(data):
+        return data.index if isinstance(data, pd.DataFrame) else None
+    return indexed_table(data, lambda part: part[[]]).index
+
+
+def indexed_table(data: Any, tabulate: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
+    """Dask may order rows differently on each pass, so one task makes a partition's table."""
+    if not frames.is_dask_frame(data):
+        return tabulate(data)
+    from bayes_linclass.data.partitioned import by_partition
+
+    tables = by_partition(data, tabulate)
+    return pd.concat([table for table in tables if len(table)] or tables[:1])
 
 
 def _checked_rows(encoder: Encoder, owner: str, data: Any) -> Rows:
-    rows = encoder.encode(data, owner)
+    with turn_with(data, encoder.formula if isinstance(encoder, FormulaEncoder) else None):
+        rows = encoder.encode(data, owner)
     if not isinstance(encoder, StateEncoder):
         cure = cure_for_nan(encoder, "Fill in or remove those rows.")
         require_finite(rows, encoder.names, index_of(data), cure)

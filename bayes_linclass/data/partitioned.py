@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -23,14 +23,24 @@ from bayes_linclass.data.design import (
     new_schema,
     require_rows,
 )
+from bayes_linclass.data.factor_checks import point_out_unsteady_label, telling_rows
 from bayes_linclass.data.formula import Formula
 from bayes_linclass.data.matrices import require_finite
+from bayes_linclass.data.pairing import INDEXED, order_marks, warn_if_reordered
 from bayes_linclass.data.states import state_frame
-from bayes_linclass.data.tables import DROP_THEM, Table, table_from_arrays, table_from_formula
+from bayes_linclass.data.tables import (
+    DROP_THEM,
+    Table,
+    table_from_arrays,
+    table_from_formula,
+    table_with_labels,
+)
+from bayes_linclass.data.turns import turn_with
 from bayes_linclass.solvers.rows import Array, Rows, Terms, add_terms
-from bayes_linclass.solvers.threads import borrowed_threads
+from bayes_linclass.solvers.threads import borrowed_threads, single_threaded
 
 FAN_IN = 8
+WITNESSES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +88,29 @@ class PartitionedRows:
         return [task(*pieces) for pieces in self.partitions]
 
 
-def _act(encode: Callable[..., Rows], action: Callable[[Rows], Any], *pieces: Any) -> Any:
-    # The scheduler supplies the parallelism.
-    with borrowed_threads():
-        return action(replace(encode(*pieces), threaded=False))
+def _act(encode: Callable[..., Any], action: Callable[[Any], Any], *pieces: Any) -> Any:
+    with single_threaded():
+        return action(encode(*pieces))
 
 
 def _compute(tasks: list[Any]) -> list[Any]:
-    return list(dask.compute(*tasks))
+    # Held here, the limit lasts through all the tasks that run on this process's threads.
+    with borrowed_threads():
+        return list(dask.compute(*tasks))
+
+
+def by_partition(data: Any, work: Callable[[Any], Any]) -> list[Any]:
+    task = dask.delayed(partial(_act, lambda piece: piece, work), pure=False)
+    return _compute([task(piece) for piece in _pieces(data)])
+
+
+def _is_array(collection: Any) -> bool:
+    # The class is asked, since a frame also answers to the names of its columns.
+    return hasattr(type(collection), "chunks")
 
 
 def _pieces(collection: Any, alone: bool = False) -> list[Any]:
-    if not hasattr(collection, "chunks"):
+    if not _is_array(collection):
         # Optimising merges a narrow frame's partitions, after which they match no other's.
         return list(collection.to_delayed(optimize_graph=alone))
     if collection.ndim == 2 and collection.numblocks[1] > 1:
@@ -98,7 +119,7 @@ def _pieces(collection: Any, alone: bool = False) -> list[Any]:
 
 
 def _lengths(collection: Any) -> list[int]:
-    if hasattr(collection, "chunks") and not np.isnan(collection.shape[0]):
+    if _is_array(collection) and not np.isnan(collection.shape[0]):
         return list(collection.chunks[0])
     return _compute([dask.delayed(len)(piece) for piece in _pieces(collection)])
 
@@ -108,30 +129,42 @@ def _aligned(column: Any, like: Any, name: str) -> list[Any]:
     if column is None:
         return [None] * len(_pieces(like))
     lazy = frames.is_dask(column)
-    if lazy and hasattr(column, "divisions") and column.divisions == getattr(like, "divisions", ()):
+    if lazy and not (_is_array(column) or _is_array(like)) and column.divisions == like.divisions:
         return _pieces(column)
     wanted, given = _lengths(like), _lengths(column) if lazy else [len(column)]
     if sum(wanted) != sum(given):
         raise ValueError(f"X has {sum(wanted):,} rows and {name} has {sum(given):,}.")
-    pieces = _pieces(column) if lazy else [np.asarray(column)]
+    pieces = (
+        _pieces(column) if lazy else [column if isinstance(column, INDEXED) else np.asarray(column)]
+    )
     starts, ends, aligned = np.cumsum([0, *given[:-1]]), np.cumsum(wanted), []
     for first, last in zip(ends - wanted, ends, strict=True):
         inside = np.flatnonzero((starts <= last) & (starts + given >= first))
         cuts = [(pieces[j], slice(max(first - starts[j], 0), last - starts[j])) for j in inside]
-        parts = [dask.delayed(np.asarray)(p)[cut] if lazy else p[cut] for p, cut in cuts]
-        aligned.append(dask.delayed(np.concatenate)(parts))
+        parts = [(dask.delayed(_cut) if lazy else _cut)(piece, cut) for piece, cut in cuts]
+        aligned.append(dask.delayed(_joined)(parts))
     return aligned
+
+
+def _cut(piece: Any, rows: slice) -> Any:
+    return piece.iloc[rows] if isinstance(piece, INDEXED) else piece[rows]
+
+
+def _joined(parts: list[Any]) -> Any:
+    return pd.concat(parts) if isinstance(parts[0], INDEXED) else np.concatenate(parts)
 
 
 def rows_to_predict(data: Any, encode: Callable[[Any], Rows]) -> PartitionedRows:
     return PartitionedRows([(piece,) for piece in _pieces(data)], encode)
 
 
-def design_from_arrays(X: Any, y: Any, weights: Any, needs: Needs) -> Design:
+def design_from_arrays(
+    X: Any, y: Any, weights: Any, needs: Needs, formula: Formula | None = None
+) -> Design:
     partitions = zip(_pieces(X), _aligned(y, X, "y"), _aligned(weights, X, "weights"), strict=True)
-    return _design(
-        list(partitions), partial(table_from_arrays, discrete=needs.discrete), needs, None
-    )
+    table = table_from_arrays if formula is None else partial(table_with_labels, formula)
+    prepare = partial(table, discrete=needs.discrete)
+    return _design(list(partitions), prepare, needs, formula, ["y", "sample_weight"])
 
 
 def design_from_formula(
@@ -144,7 +177,7 @@ def design_from_formula(
     pieces = _pieces(data[columns], alone=by_name or weights is None)
     each = [weights] * len(pieces) if by_name else _aligned(weights, data, "weights")
     prepare = partial(table_from_formula, formula, missing=missing, discrete=needs.discrete)
-    return _design(list(zip(pieces, each, strict=True)), prepare, needs, formula)
+    return _design(list(zip(pieces, each, strict=True)), prepare, needs, formula, ["weights"])
 
 
 def _design(
@@ -152,13 +185,19 @@ def _design(
     prepare: Callable[..., Table],
     needs: Needs,
     formula: Formula | None,
+    paired: list[str],
 ) -> Design:
+    """A partition is a piece of the table, then a piece of each column named in `paired`."""
     survey = dask.delayed(partial(_survey, prepare, needs, formula), pure=False)
     surveys = _compute([survey(*pieces) for pieces in partitions])
-    tables, sizes, totals = (list(column) for column in zip(*surveys, strict=True))
+    tables, sizes = [each.table for each in surveys], [each.n_rows for each in surveys]
+    for j, name in enumerate(paired):
+        warn_if_reordered(name, [each.marks[j] for each in surveys])
     dropped = sum(table.dropped for table in tables)
     missing = dict(sum((Counter(table.missing) for table in tables), Counter()))
     require_rows(sum(sizes), missing, tables[0].weights is not None)
+    if formula is not None and "y" not in paired:
+        point_out_unsteady_label(formula, pd.concat(s.label_rows for s in surveys), "partition")
     witnesses = [table.features for table in tables if len(table.labels)]
     features = pd.concat(witnesses) if isinstance(witnesses[0], pd.DataFrame) else witnesses[0]
     encoder = learn_encoder(replace(tables[0], features=features, weights=None), needs, formula)
@@ -173,7 +212,7 @@ def _design(
     schema = replace(
         new_schema(encoder, formula, tables[0].label_name, classes, needs),
         n_rows=sum(sizes),
-        total_weight=float(sum(totals)),
+        total_weight=sum(each.weight for each in surveys),
         dropped=dropped,
         missing=missing,
     )
@@ -181,35 +220,59 @@ def _design(
     return finish_design(schema, rows, None, needs)
 
 
+class _Survey(NamedTuple):
+    """`table` is a partition cut down to its distinct labels and to rows that witness the rest."""
+
+    table: Table
+    n_rows: int
+    weight: float
+    marks: list[tuple[bool, int]]
+    label_rows: pd.DataFrame | None
+
+
 def _survey(
-    prepare: Callable[..., Table], needs: Needs, formula: Formula | None, *pieces: Any
-) -> tuple[Table, int, float]:
-    """A partition cut down to its distinct labels and to rows that witness every level."""
-    table = prepare(*pieces)
-    n_rows, features = len(table.labels), table.features
-    if needs.discrete:
-        features = state_frame(features)
-    if isinstance(features, pd.DataFrame):
-        wrapped = [] if formula is None else [f for f in formula.factors if f.startswith("C(")]
-        declared = [] if formula is None else formula.columns_in(wrapped)
-        witness = np.arange(n_rows) < 1
-        for name, column in features.items():
-            if needs.discrete or name in declared or not frames.is_numeric(column):
-                frames.levels_of(column)
-                witness |= ~column.duplicated().to_numpy()
-        # Twice each, or a column of witnesses would be mistaken for an identifier.
-        features = features[witness].iloc[np.repeat(np.arange(witness.sum()), 2)]
-    else:
-        features = features[:1].copy()
-    total = n_rows if table.weights is None else table.weights.sum()
+    prepare: Callable[..., Table], needs: Needs, formula: Formula | None, piece: Any, *paired: Any
+) -> _Survey:
+    with turn_with(piece, formula):
+        table = prepare(piece, *paired)
+        n_rows, features = len(table.labels), table.features
+        if needs.discrete:
+            features = state_frame(features)
+        if isinstance(features, pd.DataFrame):
+            features = _witnesses(features, needs.discrete, formula)
+        else:
+            features = features[:1].copy()
+    total = float(n_rows if table.weights is None else table.weights.sum())
     seen = labels.distinct_labels(table.labels)[1]
     weights = None if table.weights is None else np.empty(0)
-    return replace(table, features=features, labels=seen, weights=weights), n_rows, float(total)
+    table = replace(table, features=features, labels=seen, weights=weights)
+    label_rows = None
+    if formula is not None:
+        label_rows = piece.filter(formula.columns_in(formula.response)).dropna()
+        label_rows = label_rows.iloc[telling_rows(label_rows, WITNESSES)]
+    return _Survey(table, n_rows, total, [order_marks(piece, p) for p in paired], label_rows)
+
+
+def _witnesses(features: pd.DataFrame, discrete: bool, formula: Formula | None) -> pd.DataFrame:
+    """Rows that show every level, and enough others to try the formula's functions on."""
+    computed = [] if formula is None else formula.computed_factors
+    wrapped = [factor for factor in computed if factor.startswith("C(")]
+    declared = [] if formula is None else formula.columns_in(wrapped)
+    witness = np.arange(len(features)) < 1
+    if computed and not discrete:
+        witness[telling_rows(features, WITNESSES)] = True
+    for name, column in features.items():
+        if discrete or name in declared or not frames.is_numeric(column):
+            frames.levels_of(column, declared=name in declared)
+            witness |= ~column.duplicated().to_numpy()
+    # Twice each, or a column of witnesses would be mistaken for an identifier.
+    return features[witness].iloc[np.repeat(np.arange(witness.sum()), 2)]
 
 
 def _encode(prepare: Callable[..., Table], schema: Schema, needs: Needs, *pieces: Any) -> Rows:
-    table = prepare(*pieces)
-    rows = replace(encode_table(schema, table, needs.owner), threaded=False)
+    with turn_with(pieces[0], schema.formula):
+        table = prepare(*pieces)
+        rows = encode_table(schema, table, needs.owner)
     if not needs.discrete:
         require_finite(rows, schema.encoder.names, table.index, DROP_THEM)
     return rows

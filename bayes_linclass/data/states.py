@@ -11,6 +11,7 @@ from scipy import sparse
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted, plain
 from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.data.dates import point_out_dates
 from bayes_linclass.data.frames import (
     as_frame,
     as_numbers,
@@ -145,15 +146,17 @@ def learn_states(
             raise unknown_column(name, known)
         given[name] = list(dict.fromkeys(plain(level) for level in levels))
     learned = in_order(
-        lambda column: given.get(column.name) or _states_of(column),
+        lambda column: given.get(column.name) or _states_of(column, column.name in given),
         columns,
         len(columns[0]) > 50_000,
     )
     return StateEncoder(dict(zip(known, learned, strict=True)), named)
 
 
-def _states_of(column: pd.Series) -> list[Any]:
-    levels = levels_of(column, keep_unused=True)
+def _states_of(column: pd.Series, declared: bool) -> list[Any]:
+    levels = levels_of(column, keep_unused=True, declared=declared)
+    if not declared:
+        point_out_dates(column, levels)
     if not levels:
         raise ValueError(f"Column {column.name!r} is missing in every row. Leave it out.")
     if any(isinstance(level, float) and np.isinf(level) for level in levels):

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayes_linclass._checks import plain
 from bayes_linclass.data import frames
+from bayes_linclass.data.factors import cannot_compute, evaluate, label_columns
 from bayes_linclass.data.formula import Formula
+from bayes_linclass.data.formula_functions import unwrapped
 from bayes_linclass.data.labels import as_labels, as_weights
 from bayes_linclass.data.matrices import as_matrix, positional_names
+from bayes_linclass.data.pairing import point_out_other_order
 from bayes_linclass.data.states import state_frame
-from bayes_linclass.data.transforms import FUNCTIONS
 
 DROP_THEM = "Pass missing='drop' to blc.fit to leave those rows out, or fill them in."
 
@@ -44,13 +47,24 @@ class Table:
         )
 
 
+def table_of(formula: Formula | None, X: Any, y: Any, weights: Any, discrete: bool) -> Table:
+    """The arguments of an estimator's `fit`. Given no `y`, a formula computes its own label."""
+    point_out_other_order(X, y=y, sample_weight=weights)
+    frame = None if formula is None else frames.as_frame(X)
+    if formula is None or frame is None:
+        return table_from_arrays(X, y, weights, discrete)
+    if y is None:
+        return table_from_formula(formula, frame, weights, "raise", discrete)
+    return table_with_labels(formula, frame, y, weights, discrete)
+
+
 def table_from_arrays(X: Any, y: Any, weights: Any, discrete: bool) -> Table:
     features = frames.as_frame(X)
     named = features is not None and not (
         isinstance(X, pd.DataFrame) and list(X.columns) == list(range(X.shape[1]))
     )
     if features is None:
-        features = state_frame(X) if discrete and not hasattr(X, "nnz") else as_matrix(X)
+        features = state_frame(X) if discrete and not sparse.issparse(X) else as_matrix(X)
     elif features.shape[1] == 0:
         raise ValueError("X has no columns. Give at least one feature.")
     elif not named and (discrete or all(map(frames.holds_numbers, features.dtypes))):
@@ -58,9 +72,27 @@ def table_from_arrays(X: Any, y: Any, weights: Any, discrete: bool) -> Table:
     else:
         features = frames.select(features, list(features.columns))
     n_rows = features.shape[0]
-    name = str(getattr(y, "name", None) or "y")
+    name = _name_of(y, "y")
     table = Table(features, as_labels(y, n_rows), as_weights(weights, n_rows), name, named)
     return table.without_weightless_rows()
+
+
+def table_with_labels(formula: Formula, X: Any, y: Any, weights: Any, discrete: bool) -> Table:
+    """The formula's features, with labels that are given apart."""
+    frame = frames.as_frame(X)
+    assert frame is not None
+    features, n_rows = frames.select(frame, formula.feature_columns), len(frame)
+    if not discrete and features.isna().to_numpy().any():
+        raise frames.missing_values_error(features, "Fill in or remove those rows.")
+    name = _name_of(y, formula.spelled_out(formula.response[0]))
+    table = Table(features, as_labels(y, n_rows), as_weights(weights, n_rows), name, True)
+    return table.without_weightless_rows()
+
+
+def _name_of(y: Any, otherwise: str) -> str:
+    # A frame has no name, but would answer with a column that is called so.
+    name = None if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
+    return str(name or otherwise)
 
 
 def table_from_formula(
@@ -97,17 +129,18 @@ def table_from_formula(
 
 
 def _evaluate_response(formula: Formula, frame: pd.DataFrame) -> list[pd.Series]:
-    columns = {alias: frame[name] for alias, name in formula.aliases.items()}
-    try:
-        # The text is the user's own, or a saved one that was checked against the listed transforms.
-        values = [
-            columns[text] if text in columns else eval(text, {**FUNCTIONS, **columns})
-            for text in formula.response
-        ]
-        return [v if isinstance(v, pd.Series) else pd.Series(v, frame.index) for v in values]
-    except Exception as error:
-        cause = formula.spelled_out(str(error))
-        raise ValueError(f"Cannot compute the label of {formula.text!r}: {cause}") from None
+    response = []
+    for text in formula.response:
+        if text in formula.aliases:
+            response.append(frame[formula.aliases[text]])
+            continue
+        values = unwrapped(evaluate(formula, text, label_columns(formula, frame), {}))
+        values = values.array if isinstance(values, pd.Series) else values
+        try:
+            response.append(pd.Series(values, frame.index))
+        except ValueError as error:
+            raise cannot_compute(formula, text, error) from None
+    return response
 
 
 def _counts(response: list[pd.Series], name: str) -> np.ndarray:

@@ -1,13 +1,19 @@
-"""What a formula may call, and the narrower list that a saved formula may call."""
+"""What a saved formula may hold: listed calls only, at a cost that its length bounds."""
 
 import ast
+import math
+import operator
 import re
+from functools import lru_cache
+from numbers import Real
 from typing import Any
 
-from formulaic.transforms import TRANSFORMS, stateful_transform
+import numpy as np
 
-# Columns go to formulaic under such names, so that no column's name can be read as code.
-ALIAS = re.compile(r"_column_\d+_")
+from bayes_linclass import _limits
+from bayes_linclass.data.arithmetic import holds_decimals
+from bayes_linclass.data.expressions import ALIAS, OPERATORS, run
+from bayes_linclass.data.formula_functions import FUNCTIONS, is_stateful, width_asked
 
 _ELEMENTWISE = (
     "abs ceil clip cos exp exp2 expm1 floor log log10 log1p log2 maximum minimum power sign sin "
@@ -21,32 +27,69 @@ SAVEABLE_CALLS = frozenset(
 )
 _SAVEABLE_SYNTAX = (
     *(ast.Expression, ast.Call, ast.keyword, ast.Constant, ast.List, ast.Tuple, ast.Load),
-    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.unaryop, ast.cmpop),
-    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
+    *(ast.BinOp, ast.UnaryOp, ast.Compare, *OPERATORS),
 )
+_MULTIPLYING = (operator.mul, operator.mod, operator.pow, np.power, np.square)
+_BROADCASTING = (
+    *OPERATORS.values(),
+    *(getattr(np, name) for name in _ELEMENTWISE.split()),
+    *(FUNCTIONS[name] for name in ("scale", "standardize")),
+)
+_TRIAL_ROWS = 3
 
 
-@stateful_transform
-def _spline(x: Any, *args: Any, _state: Any = None, **options: Any) -> Any:
-    """As in R, a spline continues beyond the training range and does not refuse new rows."""
-    if len(args) < 7:
-        options.setdefault("extrapolation", "extend")
-    return TRANSFORMS["bs"](x, *args, _state=_state, **options)
-
-
-EXTRA_FUNCTIONS = {
-    "abs": TRANSFORMS["np"].abs,
-    "bs": _spline,
-    "log1p": TRANSFORMS["np"].log1p,
-    "offset": TRANSFORMS["I"],
-    "sqrt": TRANSFORMS["np"].sqrt,
-}
-FUNCTIONS = {**TRANSFORMS, **EXTRA_FUNCTIONS}
+class Unbounded(ValueError):
+    """A step that is short to write and could be endless to compute."""
 
 
 def unlisted_part(expression: str) -> str | None:
-    """The first part of an expression that is not a column, a constant or a listed call."""
-    return "`" if "`" in expression else _unlisted(ast.parse(expression, mode="eval"))
+    """The first part of an expression that a saved formula may not hold."""
+    return _examined(expression)[0]
+
+
+def widest_step(expression: str) -> int:
+    """The most columns that a polynomial or a spline in a saveable expression asks for."""
+    return _examined(expression)[1]
+
+
+def require_bounded(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+    """Refuse a listed step whose result could be far larger than its operands."""
+    operands = [*args, *options.values()]
+    if function in _MULTIPLYING:
+        if all(isinstance(operand, Real) for operand in args):
+            _require_finite(function, args)
+        elif not all(_is_numbers(operand, function) for operand in args):
+            raise Unbounded("only numbers can be multiplied, not text or lists")
+    if function in _BROADCASTING:
+        shapes = [np.shape(operand) for operand in operands]
+        if math.prod(np.broadcast_shapes(*shapes)) > max(map(math.prod, shapes), default=1):
+            raise Unbounded("it pairs every value of one operand with every value of another")
+
+
+def _require_finite(function: Any, numbers: tuple[Any, ...]) -> None:
+    """Python's whole numbers grow without limit, so the step is tried on floats first."""
+    try:
+        finite = not np.isinf(function(*map(float, numbers)))
+    except OverflowError:
+        finite = False
+    if not finite:
+        raise Unbounded("the number is too large")
+
+
+def _is_numbers(operand: Any, function: Any) -> bool:
+    if isinstance(operand, list | tuple) and not isinstance(function, np.ufunc):
+        return False
+    if isinstance(operand, Real) or holds_decimals(operand):
+        return True
+    return np.asarray(operand).dtype.kind in "biufcm"
+
+
+@lru_cache(maxsize=1024)
+def _examined(expression: str) -> tuple[str | None, int]:
+    if ALIAS.fullmatch(expression):
+        return None, 1
+    part = "`" if "`" in expression else _unlisted(ast.parse(expression, mode="eval"))
+    return _tried(expression) if part is None else (part, 1)
 
 
 def _unlisted(node: ast.AST) -> str | None:
@@ -56,24 +99,38 @@ def _unlisted(node: ast.AST) -> str | None:
     if not isinstance(node, _SAVEABLE_SYNTAX):
         return ast.unparse(node) or type(node).__name__
     if isinstance(node, ast.Constant) and re.search(r"""['"\\]""", str(node.value)):
-        # formulaic pastes a call's source into quotes, from which such text could break out.
         return ast.unparse(node)
     if isinstance(node, ast.Call) and ast.unparse(node.func) not in SAVEABLE_CALLS:
         return ast.unparse(node.func)
     if isinstance(node, ast.keyword) and (node.arg or "_").startswith("_"):
         return ast.unparse(node)
-    if isinstance(node, ast.BinOp) and _could_be_huge(node):
+    if isinstance(node, ast.Compare) and len(node.ops) > 1:
         return ast.unparse(node)
     return next(filter(None, map(_unlisted, ast.iter_child_nodes(node))), None)
 
 
-def _could_be_huge(node: ast.BinOp) -> bool:
-    """Towers of powers and repeated lists or text: short to write, endless to compute."""
-    sides = (node.left, node.right)
-    if any(isinstance(getattr(side, "value", 0), str | bytes) for side in sides):
-        return True
-    if any(isinstance(side, ast.List | ast.Tuple) for side in sides):
-        return True
-    if not isinstance(node.op, ast.Pow) or ALIAS.search(ast.unparse(node)):
-        return False
-    return not all(isinstance(side, ast.Constant) and len(ast.unparse(side)) < 4 for side in sides)
+def _tried(expression: str) -> tuple[str | None, int]:
+    """Run listed steps on a few rows of ones, to find an unbounded one and the widest."""
+    widths, unbounded = [1], []
+
+    def step(source: str, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        try:
+            require_bounded(function, args, options)
+            width = width_asked(function, args, options)
+            if width is None:
+                return args[0] if is_stateful(function) else function(*args, **options)
+            if width > _limits.COEFFICIENTS:
+                raise Unbounded
+            widths.append(width)
+            return np.ones((_TRIAL_ROWS, width))
+        except Unbounded:
+            unbounded.append(source)
+        except Exception:
+            # Ones are not the model's data. The steps that follow must still be seen.
+            pass
+        return np.ones(_TRIAL_ROWS)
+
+    columns = {alias: np.ones(_TRIAL_ROWS) for alias in ALIAS.findall(expression)}
+    with np.errstate(all="ignore"):
+        run(expression, FUNCTIONS | columns, step)
+    return next(iter(unbounded), None), max(widths)

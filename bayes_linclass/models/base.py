@@ -2,6 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,8 +13,11 @@ from sklearn.exceptions import NotFittedError
 
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design, Needs, Schema, build_design
+from bayes_linclass.data.formula import Formula
 from bayes_linclass.data.new_rows import new_rows
-from bayes_linclass.data.tables import table_from_arrays
+from bayes_linclass.data.refits import formula_applies
+from bayes_linclass.data.tables import table_of
+from bayes_linclass.data.turns import turn_with
 from bayes_linclass.inference.base import describe_data
 from bayes_linclass.report.cards import Card
 from bayes_linclass.solvers.rows import Array, RowSource
@@ -22,22 +27,31 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     """All that is fitted lives in one frozen record, `_fit`, which has a `schema`.
 
     So a fit that fails leaves the earlier one whole, and saving a model is saving that record.
+    A clone has no record, and holds its original's formula, if any, in `_inherited`.
     """
 
     event: Any
     _fit: Any
+    _inherited: Formula | None = None
     _regression: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array, a sparse matrix or a frame. A weight of 2 counts a row twice."""
+        """Fit to an array, a sparse matrix or a frame. A weight of 2 counts a row twice.
+
+        A model from `blc.fit` keeps its formula for a frame of the formula's columns, and its
+        clones keep it for any frame that has them.
+        """
         self._check_parameters()
-        needs = self._needs()
+        formula = self._formula_for(X)
+        needs = self._needs_under(formula)
         if frames.is_dask(X):
             from bayes_linclass.data.partitioned import design_from_arrays
 
-            return self._fit_design(design_from_arrays(X, y, sample_weight, needs))
-        table = table_from_arrays(X, y, sample_weight, needs.discrete)
-        return self._fit_design(build_design(table, needs))
+            return self._fit_design(design_from_arrays(X, y, sample_weight, needs, formula))
+        with turn_with(X, formula):
+            table = table_of(formula, X, y, sample_weight, needs.discrete)
+            design = build_design(table, needs, formula)
+        return self._fit_design(design)
 
     def predict(self, X: Any) -> Array:
         """The class of each row, in the labels' own type."""
@@ -99,6 +113,24 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         intercept = bool(getattr(self, "fit_intercept", True))
         return Needs(type(self).__name__, self.event, intercept, self._regression)
 
+    def _needs_under(self, formula: Formula | None) -> Needs:
+        """For a discrete model, C() declares a column to be categories, as `categories` does."""
+        needs = self._needs()
+        if formula is None or not isinstance(needs.categories, Mapping | None):
+            return needs
+        declared = dict.fromkeys(formula.declared_columns, ())
+        return replace(needs, categories={**declared, **(needs.categories or {})})
+
+    @property
+    def _formula(self) -> Formula | None:
+        return self._schema.formula if self.__sklearn_is_fitted__() else self._inherited
+
+    def _formula_for(self, X: Any) -> Formula | None:
+        formula = self._formula
+        if formula is None or not formula_applies(formula, X, self._inherited is not None):
+            return None
+        return formula.for_a_fit(self._needs().intercept)
+
     def _fit_design(self, design: Design) -> Self:
         self._fit = self._solve(design)
         return self
@@ -139,6 +171,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit" in vars(self)
+
+    def __sklearn_clone__(self) -> Self:
+        clone = super().__sklearn_clone__()
+        if self._formula is not None:
+            clone._inherited = self._formula
+        return clone
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

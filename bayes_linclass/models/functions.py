@@ -13,7 +13,9 @@ from bayes_linclass import _checks
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import build_design
 from bayes_linclass.data.formula import parse_formula
+from bayes_linclass.data.pairing import point_out_other_order
 from bayes_linclass.data.tables import table_from_formula
+from bayes_linclass.data.turns import turn_with
 from bayes_linclass.models import saving
 from bayes_linclass.models.base import Classifier
 from bayes_linclass.models.bayesian_logistic import BayesianLogisticRegression
@@ -63,22 +65,27 @@ def fit_formula(
     estimator = (BayesianLogisticRegression() if model is None else clone(model)).set_params(
         **params
     )
+    vars(estimator).pop("_inherited", None)
     estimator._check_parameters()
     _checks.choice("missing", missing, ("raise", "drop"))
-    frame = data if frames.is_dask(data) and hasattr(data, "columns") else frames.as_frame(data)
+    frame = frames.as_table(data)
     if frame is None:
         raise TypeError(
             f"A formula needs a data frame, not a {type(data).__name__}. For arrays, use the "
             "estimator's own fit(X, y)."
         )
-    needs, reserved = estimator._needs(), [weights] if isinstance(weights, str) else []
-    formula = parse_formula(text, list(frame.columns), namespace, reserved, needs.intercept)
+    intercept, reserved = estimator._needs().intercept, [weights] * isinstance(weights, str)
+    formula = parse_formula(text, list(frame.columns), namespace, reserved, intercept)
+    needs = estimator._needs_under(formula)
     if frames.is_dask(frame):
         from bayes_linclass.data.partitioned import design_from_formula
 
         return estimator._fit_design(design_from_formula(formula, frame, weights, missing, needs))
-    table = table_from_formula(formula, frame, weights, missing, needs.discrete)
-    return estimator._fit_design(build_design(table, needs, formula))
+    with turn_with(frame, formula):
+        point_out_other_order(frame, weights=weights)
+        table = table_from_formula(formula, frame, weights, missing, needs.discrete)
+        design = build_design(table, needs, formula)
+    return estimator._fit_design(design)
 
 
 def compare(models: Mapping[Any, Any]) -> pd.DataFrame:

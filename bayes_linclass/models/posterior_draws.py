@@ -12,7 +12,9 @@ from bayes_linclass._checks import Seed
 from bayes_linclass._warnings import ConvergenceWarning, warn
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design, build_design, design_under
-from bayes_linclass.data.tables import table_from_arrays, table_from_formula
+from bayes_linclass.data.factor_checks import point_out_unsteady_label
+from bayes_linclass.data.tables import table_of
+from bayes_linclass.data.turns import turn_with
 from bayes_linclass.inference import sampling
 from bayes_linclass.inference.base import Inference
 from bayes_linclass.models.probabilistic import ProbabilisticClassifier
@@ -51,22 +53,26 @@ class PosteriorClassifier(ProbabilisticClassifier):
         them. A model fitted with a formula takes a frame and no `y`.
         """
         self._check_parameters()
-        needs, fitted = self._needs(), self.__sklearn_is_fitted__()
         if frames.is_dask(X):
             raise TypeError("partial_fit takes a batch in memory. Give Dask data to fit.")
-        formula, frame = self._schema.formula if fitted else None, frames.as_frame(X)
-        if y is None and formula is not None and frame is not None:
-            table = table_from_formula(formula, frame, sample_weight, "raise", needs.discrete)
-        else:
-            table = table_from_arrays(X, y, sample_weight, needs.discrete)
-        if not fitted:
-            self._restore(self._first_batch(build_design(table, needs, classes=classes)), None)
-            return self
-        if classes is not None and set(classes) != set(self.classes_):
+        fitted = self.__sklearn_is_fitted__()
+        formula = self._formula if fitted else self._formula_for(X)
+        needs = self._needs_under(formula)
+        if fitted and classes is not None and set(classes) != set(self.classes_):
             raise ValueError(
                 f"classes must stay {_checks.listing(self.classes_)}, as first fitted."
             )
-        design = design_under(self._schema, table, needs)
+        with turn_with(X, formula):
+            table = table_of(formula, X, y, sample_weight, needs.discrete)
+            if y is None and formula is not None:
+                point_out_unsteady_label(formula, frames.as_table(X), "batch")
+            if fitted:
+                design = design_under(self._schema, table, needs)
+            else:
+                design = build_design(table, needs, formula, classes)
+        if not fitted:
+            self._restore(self._first_batch(design), None)
+            return self
         updated = self._next_batch(design)
         self._restore(replace(updated, schema=design.schema.after(self._schema)), None)
         return self

@@ -1,13 +1,16 @@
 """Estimators that give probabilities."""
 
 from abc import abstractmethod
-from typing import Any
+from copy import copy
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayes_linclass import _checks
-from bayes_linclass.data.new_rows import index_of
+from bayes_linclass.data.new_rows import index_of, indexed_table
+from bayes_linclass.data.turns import turn_with
 from bayes_linclass.models.base import Classifier
 from bayes_linclass.solvers.rows import Array, RowSource
 from bayes_linclass.validation.decisions import decisions
@@ -27,7 +30,18 @@ class ProbabilisticClassifier(Classifier):
 
         The intervals are left out where a maximum-likelihood model has none.
         """
-        tails, logs = _checks.tails(level), self._log_probabilities(X)
+        return indexed_table(X, partial(self._without_rows()._table, _checks.tails(level)))
+
+    def decide(self, X: Any, loss: Any = None, *, reject_cost: float | None = None) -> pd.DataFrame:
+        """The `decision` of least `expected_loss` for each row (Bishop 1.5).
+
+        `loss[k][j]` is the cost of deciding class j when the truth is k; by default 1 for any
+        mistake. A row whose best decision costs more than `reject_cost` is `rejected`.
+        """
+        return indexed_table(X, partial(self._without_rows()._decisions, loss, reject_cost))
+
+    def _table(self, tails: tuple[float, float], X: Any) -> pd.DataFrame:
+        logs = self._log_probabilities(X)
         ends = self._intervals(self._rows(X), tails)
         columns = {"class": self.classes_[logs.argmax(axis=0)]}
         for k, name in enumerate(self._schema.class_names):
@@ -36,13 +50,16 @@ class ProbabilisticClassifier(Classifier):
                 columns[f"lower_{name}"], columns[f"upper_{name}"] = ends[:, k]
         return pd.DataFrame(columns, index=index_of(X))
 
-    def decide(self, X: Any, loss: Any = None, *, reject_cost: float | None = None) -> pd.DataFrame:
-        """The `decision` of least `expected_loss` for each row (Bishop 1.5).
+    def _decisions(self, loss: Any, reject_cost: float | None, X: Any) -> pd.DataFrame:
+        probabilities, index = self.predict_proba(X), index_of(X)
+        with turn_with(probabilities):
+            return decisions(probabilities, self.classes_, loss, reject_cost, index)
 
-        `loss[k][j]` is the cost of deciding class j when the truth is k; by default 1 for any
-        mistake. A row whose best decision costs more than `reject_cost` is `rejected`.
-        """
-        return decisions(self.predict_proba(X), self.classes_, loss, reject_cost, index_of(X))
+    def _without_rows(self) -> Self:
+        """A copy that is light enough to send to a cluster's workers."""
+        light = copy(self)
+        light._restore(self._fitted, None)
+        return light
 
     @abstractmethod
     def _log_probabilities(self, X: Any) -> Array: ...

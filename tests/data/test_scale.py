@@ -105,3 +105,43 @@ def test_only_a_long_fit_shows_progress(monkeypatch, capsys):
     monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
     tables.fitted("pima")
     assert "Finding the mode" in capsys.readouterr().err
+
+
+def test_each_prediction_of_a_dask_frame_carries_its_own_rows_index():
+    data = tables.table("penguins").dropna()
+    model, lazy = blc.fit("sex ~ species + body_mass_g", data), dd.from_pandas(data, npartitions=5)
+    # No two passes give the second frame's rows in one order.
+    unsteady = lazy.map_partitions(lambda part: part.sample(frac=1))
+    for moved in (lazy.sort_values("body_mass_g"), unsteady, lazy[lazy["species"] == "Gentoo"]):
+        for method in (model.predict_table, model.decide):
+            found = method(moved).sort_index()
+            assert len(found) == len(moved)
+            pd.testing.assert_frame_equal(found, method(data.loc[found.index]), check_dtype=False)
+
+
+def test_an_error_names_the_row_of_a_sorted_dask_frame():
+    data = pd.DataFrame({"a": [0, 1] * 5, "b": [0, 1] * 5, "order": range(10, 0, -1)})
+    model = blc.NaiveBayes(method="ml").fit(data[["a", "b"]], data["a"])
+    data.loc[2, "b"] = 1
+    with pytest.raises(ValueError, match="Row 2 has probability zero"):
+        model.predict_proba(dd.from_pandas(data, npartitions=2).sort_values("order"))
+
+
+def test_a_column_may_have_the_name_of_an_attribute():
+    names = ["chunks", "index", "columns", "nnz", "name", "divisions", "shape", "iloc", "dtype"]
+    X, y = tables.simulated(300, len(names))
+    data = pd.DataFrame(X, columns=names).assign(y=y)
+    expected = blc.BayesianLogisticRegression().fit(X, y).predict_table(X)
+    for each in (data, dd.from_pandas(data, npartitions=2)):
+        for model in (blc.fit("y ~ .", each), blc.BayesianLogisticRegression().fit(each[names], y)):
+            pd.testing.assert_frame_equal(model.predict_table(each), expected)
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ I(x - x.mean())", "y ~ x + offset(size / size.max())", "I(x > x.mean()) ~ g"]
+)
+def test_what_differs_from_partition_to_partition_is_pointed_out(formula):
+    lazy = dd.from_pandas(tables.mixed(), npartitions=3)
+    with pytest.warns(blc.DataWarning, match="depends on the other rows") as caught:
+        blc.fit(formula, lazy)
+    assert len(caught) == 1

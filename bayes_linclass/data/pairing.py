@@ -1,0 +1,47 @@
+"""Rows are paired by position. Here we notice when pandas's indexes would pair them otherwise."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass._warnings import DataWarning, warn
+
+INDEXED = pd.Series | pd.DataFrame
+
+
+def point_out_other_order(table: Any, **columns: Any) -> None:
+    """Warn of each column whose index holds the table's own labels, in another order."""
+    for name, column in columns.items():
+        if not (isinstance(table, INDEXED) and isinstance(column, INDEXED)):
+            continue
+        ours, theirs = table.index, column.index
+        if len(ours) == len(theirs) and not ours.equals(theirs):
+            warn_if_reordered(name, [order_marks(table, column)])
+
+
+def order_marks(table: Any, column: Any) -> tuple[bool, int]:
+    """Whether two indexes differ, and a number that sums to 0 over parts with equal labels."""
+    if not (isinstance(table, INDEXED) and isinstance(column, INDEXED)):
+        return False, 0
+    if table.index.equals(column.index):
+        return False, 0
+    ours, theirs = (_hashes(each.index) for each in (table, column))
+    return not np.array_equal(ours, theirs), int(ours.sum()) - int(theirs.sum())
+
+
+def warn_if_reordered(name: str, marks: list[tuple[bool, int]]) -> None:
+    if any(differs for differs, _ in marks) and not sum(mark for _, mark in marks) % 2**64:
+        warn(
+            f"{name} has the same index as the features, but in another order. Rows are paired by "
+            f"position, not by index. To pair them by index, pass {name}.loc[X.index]; if the "
+            f"order is right, pass {name}.to_numpy().",
+            DataWarning,
+        )
+
+
+def _hashes(index: pd.Index) -> np.ndarray:
+    if index.dtype.kind in "iuf":
+        # Equal labels must hash alike in any storage.
+        index = pd.Index(index.to_numpy(dtype=np.float64, na_value=np.nan))
+    return pd.util.hash_pandas_object(index).to_numpy()

@@ -1,0 +1,24 @@
+"""Threads take turns with pandas, whose simplest calls swap the process's warning filters.
+
+If two such swaps overlap, one filter stays for good, and may silence every later warning.
+"""
+
+import threading
+from contextlib import AbstractContextManager, nullcontext
+from math import prod
+from typing import Any
+
+from bayes_linclass.data import frames
+from bayes_linclass.data.formula import Formula
+
+LOCK = threading.RLock()
+# On larger tables the swaps take no share of the time, and threads gain by working at once.
+MOST_CELLS = 1_000_000
+
+
+def turn_with(data: Any, formula: Formula | None = None) -> AbstractContextManager[Any]:
+    """The user's own functions may be slow or wait for other threads, so they take no turn."""
+    if frames.is_dask(data) or (formula is not None and formula.context):
+        return nullcontext()
+    large = hasattr(type(data), "shape") and prod(data.shape) > MOST_CELLS
+    return nullcontext() if large else LOCK

@@ -1,0 +1,109 @@
+"""Fitting again: a clone keeps its formula, and labels in another order are noticed."""
+
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import bayes_linclass as blc
+from tests import tables
+
+pytestmark = pytest.mark.filterwarnings("error::bayes_linclass.DataWarning")
+FORMULA = "y ~ size * g + bs(x, df=4)"
+DATA = tables.mixed()
+X, Y = DATA.drop(columns="y"), DATA["y"]
+
+
+def test_cross_validation_scores_the_formula():
+    folds, model = KFold(3), blc.fit(FORMULA, DATA)
+    expected = [
+        -log_loss(Y[test], blc.fit(FORMULA, DATA.iloc[train]).predict_proba(X.iloc[test]))
+        for train, test in folds.split(X)
+    ]
+    options = {"cv": folds, "scoring": "neg_log_loss"}
+    for each in (model, make_pipeline(model), pickle.loads(pickle.dumps(clone(clone(model))))):
+        for features in (X, DATA):
+            assert_allclose(cross_val_score(each, features, Y, **options), expected)
+    search = GridSearchCV(model, {"prior_scale": [1.0]}, **options).fit(X, Y.to_numpy())
+    assert search.best_score_ == pytest.approx(np.mean(expected))
+    assert search.best_estimator_.fit(X, Y).describe() == model.describe()
+    assert clone(model).get_params() == blc.BayesianLogisticRegression().get_params()
+
+
+def test_a_clone_takes_modules_other_models_batches_and_dask_frames():
+    for formula, estimator in {
+        "y ~ pd.cut(x, [-9, 0, 9]) + offset(size)": blc.BayesianLogisticRegression(),
+        "y ~ log(size)": blc.GaussianClassifier(),
+        "y ~ g": blc.NaiveBayes(),
+    }.items():
+        model = blc.fit(formula, DATA, model=estimator)
+        fresh, lazy = pickle.loads(pickle.dumps(clone(model))), dd.from_pandas(X, npartitions=2)
+        for found in (clone(fresh).fit(lazy, Y), clone(fresh).partial_fit(X, Y), fresh.fit(X, Y)):
+            assert_allclose(found.predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize("formula", ["y ~ g", "y ~ 0 + g"])
+def test_a_clone_follows_a_change_of_fit_intercept(formula, first):
+    changed = clone(blc.fit(formula, DATA, fit_intercept=first)).set_params(fit_intercept=not first)
+    assert (
+        changed.fit(X, Y).describe() == blc.fit(formula, DATA, fit_intercept=not first).describe()
+    )
+
+
+def test_a_refit_keeps_the_formula_only_for_its_columns():
+    def plain(features):
+        return blc.BayesianLogisticRegression().fit(features, Y).describe()
+
+    model, numbers = blc.fit(FORMULA, DATA), X[["x", "size"]]
+    assert blc.fit(FORMULA, X.assign(y=Y[::-1].array)).fit(X[["x", "g", "size"]], Y).describe() == (
+        model.describe()
+    )
+    for each, features, cause in [
+        (blc.fit(FORMULA, DATA), X, "also has the column 'flag'"),
+        (clone(model), numbers, "has no column 'g'"),
+        (clone(model), numbers.to_numpy(), "has no column names"),
+    ]:
+        with pytest.warns(blc.DataWarning, match=f"{cause}.*without the model's formula"):
+            assert each.fit(features, Y).describe() == plain(features)
+        assert clone(each).fit(X, Y).describe() == plain(X)
+    assert model.fit(numbers.to_numpy(), Y).describe() == plain(numbers.to_numpy())
+
+
+def test_a_new_formula_replaces_the_models_own():
+    found = blc.fit("y ~ flag", DATA, model=blc.fit(FORMULA, DATA, link="probit"))
+    expected = blc.fit("y ~ flag", DATA, link="probit").describe()
+    assert found.describe() == clone(found).fit(X, Y).describe() == expected
+
+
+@pytest.mark.parametrize("labels", [np.arange(150), [f"r{n // 2}" for n in range(150)]])
+def test_the_same_index_in_another_order_is_pointed_out(labels):
+    data = DATA.assign(w=np.arange(150) % 3 + 1).set_axis(labels)
+    moved, model = data.sort_values("x"), blc.BayesianLogisticRegression()
+    lazy = dd.from_pandas(moved, npartitions=3, sort=False)
+    for name, attempt in [
+        ("y", lambda: model.fit(moved[["x"]], data.y)),
+        ("y", lambda: model.partial_fit(moved[["x"]], data.y)),
+        ("y", lambda: model.fit(lazy[["x"]], data.y)),
+        ("sample_weight", lambda: model.fit(moved[["x"]], moved.y, data.w)),
+        ("sample_weight", lambda: blc.fit("y ~ x", data).partial_fit(moved, sample_weight=data.w)),
+        ("weights", lambda: blc.fit("y ~ x", moved, weights=data.w)),
+        ("weights", lambda: blc.fit("y ~ x", lazy, weights=data.w)),
+    ]:
+        with pytest.warns(blc.DataWarning, match=f"^{name} has the same index.*another order"):
+            attempt()
+    expected = model.fit(moved[["x"]], moved.y).coef_
+    assert_allclose(model.fit(moved[["x"]], moved.y.set_axis(range(1, 151))).coef_, expected)
+
+
+def test_a_frame_of_labels_may_call_its_column_name():
+    with pytest.warns(UserWarning, match="column-vector"):
+        model = blc.BayesianLogisticRegression().fit(X, pd.DataFrame({"name": Y}))
+    assert "The event is y = 'yes'" in model.describe()
