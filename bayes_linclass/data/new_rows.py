@@ -24,19 +24,24 @@ def new_rows(encoder: Encoder, data: Any, owner: str) -> RowSource:
 
 
 def index_of(data: Any) -> pd.Index | None:
+    """Of a Dask frame this takes a pass of its own. To label results, see `in_parts`."""
     if not frames.is_dask_frame(data):
         return data.index if isinstance(data, pd.DataFrame) else None
     return indexed_table(data, lambda part: part[[]]).index
 
 
-def indexed_table(data: Any, tabulate: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
-    """Dask may order rows differently on each pass, so one task makes a partition's table."""
+def in_parts(data: Any, work: Callable[[Any], Any]) -> list[Any]:
+    """Dask may order a frame's rows anew on each pass, so one task does all of a part's work."""
     if not frames.is_dask_frame(data):
-        return tabulate(data)
+        return [work(data)]
     from bayes_linclass.data.partitioned import by_partition
 
-    tables = by_partition(data, tabulate)
-    return pd.concat([table for table in tables if len(table)] or tables[:1])
+    return by_partition(data, work)
+
+
+def indexed_table(data: Any, tabulate: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
+    first, *rest = in_parts(data, tabulate)
+    return pd.concat([each for each in (first, *rest) if len(each)] or [first]) if rest else first
 
 
 def _checked_rows(encoder: Encoder, owner: str, data: Any) -> Rows:

@@ -36,6 +36,8 @@ _BROADCASTING = (
     *(FUNCTIONS[name] for name in ("scale", "standardize")),
 )
 _TRIAL_ROWS = 3
+# Parsing takes hundreds of bytes for each character.
+_LONGEST = 200_000
 
 
 class Unbounded(ValueError):
@@ -88,6 +90,8 @@ def _is_numbers(operand: Any, function: Any) -> bool:
 def _examined(expression: str) -> tuple[str | None, int]:
     if ALIAS.fullmatch(expression):
         return None, 1
+    if len(expression) > _LONGEST:
+        return expression[:40], 1
     part = "`" if "`" in expression else _unlisted(ast.parse(expression, mode="eval"))
     return _tried(expression) if part is None else (part, 1)
 

@@ -36,11 +36,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     _regression: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array, a sparse matrix or a frame. A weight of 2 counts a row twice.
-
-        A model from `blc.fit` keeps its formula for a frame of the formula's columns, and its
-        clones keep it for any frame that has them.
-        """
+        """Fit to an array, a sparse matrix or a frame. A weight of 2 counts a row twice."""
         self._check_parameters()
         formula = self._formula_for(X)
         needs = self._needs_under(formula)

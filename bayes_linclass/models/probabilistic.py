@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass import _checks
-from bayes_linclass.data.new_rows import index_of, indexed_table
+from bayes_linclass.data.new_rows import in_parts, index_of, indexed_table
 from bayes_linclass.data.turns import turn_with
 from bayes_linclass.models.base import Classifier
 from bayes_linclass.solvers.rows import Array, RowSource
@@ -19,11 +19,11 @@ from bayes_linclass.validation.decisions import decisions
 class ProbabilisticClassifier(Classifier):
     def predict_proba(self, X: Any) -> Array:
         """(n, K) probabilities, in the order of `classes_`."""
-        return as_probabilities(self._log_probabilities(X))
+        return as_probabilities(self._logs_by_part(X))
 
     def predict_log_proba(self, X: Any) -> Array:
         """Their logarithms, exact even where a probability is too small for a float."""
-        return self._log_probabilities(X).T
+        return self._logs_by_part(X).T
 
     def predict_table(self, X: Any, *, level: float = 0.95) -> pd.DataFrame:
         """A frame with X's index: `class`, then `p_`, `lower_` and `upper_` for each class.
@@ -68,7 +68,11 @@ class ProbabilisticClassifier(Classifier):
     def _intervals(self, rows: RowSource, tails: tuple[float, float]) -> Array | None: ...
 
     def _scores(self, X: Any) -> Array:
-        return self._log_probabilities(X)
+        return self._logs_by_part(X)
+
+    def _logs_by_part(self, X: Any) -> Array:
+        parts = in_parts(X, self._without_rows()._log_probabilities)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
 
 def as_probabilities(logs: Array) -> Array:

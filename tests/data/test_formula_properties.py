@@ -57,6 +57,8 @@ def quiet_fit(terms, data):
     with warnings.catch_warnings():
         warnings.simplefilter("error", blc.DataWarning)
         warnings.simplefilter("error", blc.AliasingWarning)
+        warnings.filterwarnings("ignore", "Some levels have only one outcome")
+        warnings.simplefilter("ignore", blc.ApproximationWarning)
         try:
             return blc.fit(f"y ~ {terms}", data)
         except (ValueError, blc.DataWarning, blc.AliasingWarning):

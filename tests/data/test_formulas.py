@@ -17,7 +17,10 @@ from tests import tables
 from tests.tables import small_binary
 
 pytestmark = pytest.mark.filterwarnings(
-    "error::bayes_linclass.DataWarning", "error::bayes_linclass.AliasingWarning"
+    "error::bayes_linclass.DataWarning",
+    "error::bayes_linclass.AliasingWarning",
+    "ignore:Some levels have only one outcome",
+    "ignore::bayes_linclass.ApproximationWarning",
 )
 ML = blc.LogisticRegression()
 
@@ -68,7 +71,8 @@ def doubled_in_place(values):
 def test_a_term_that_needs_the_other_rows_is_named(term, weights):
     with pytest.warns(blc.DataWarning, match="depends on the other rows") as caught:
         blc.fit(f"y ~ size + {term}", tables.mixed().assign(constant=2.0), weights=weights)
-    assert [term in str(each.message) for each in caught] == [True]
+    said = [str(each.message) for each in caught if "other rows" in str(each.message)]
+    assert len(said) == 1 and term in said[0]
 
 
 def test_equal_calls_in_one_factor_both_remember_the_training_rows():

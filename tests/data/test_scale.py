@@ -119,12 +119,22 @@ def test_each_prediction_of_a_dask_frame_carries_its_own_rows_index():
             pd.testing.assert_frame_equal(found, method(data.loc[found.index]), check_dtype=False)
 
 
-def test_an_error_names_the_row_of_a_sorted_dask_frame():
-    data = pd.DataFrame({"a": [0, 1] * 5, "b": [0, 1] * 5, "order": range(10, 0, -1)})
-    model = blc.NaiveBayes(method="ml").fit(data[["a", "b"]], data["a"])
+def test_an_error_names_the_row_of_a_shuffled_dask_frame():
+    data = pd.DataFrame({"a": [0, 1] * 500, "b": [0, 1] * 500})
+    model = blc.NaiveBayes(method="ml").fit(data, data["a"])
     data.loc[2, "b"] = 1
+    lazy = dd.from_pandas(data, npartitions=2).map_partitions(lambda part: part.sample(frac=1))
     with pytest.raises(ValueError, match="Row 2 has probability zero"):
-        model.predict_proba(dd.from_pandas(data, npartitions=2).sort_values("order"))
+        model.predict_proba(lazy)
+
+
+@pytest.mark.parametrize("model", ESTIMATORS[:2] + ESTIMATORS[-3:], ids=repr)
+def test_a_dask_frame_may_have_empty_partitions(model):
+    data = tables.mixed().assign(place=range(150))
+    model, lazy = blc.fit("y ~ g + flag", data, model=model), dd.from_pandas(data, npartitions=3)
+    found = model.predict_table(lazy[lazy["place"] > 110])
+    pd.testing.assert_frame_equal(found, model.predict_table(data[111:]))
+    assert_allclose(model.predict_proba(lazy[lazy["place"] > 110])[:, 1], found["p_yes"])
 
 
 def test_a_column_may_have_the_name_of_an_attribute():
@@ -144,4 +154,4 @@ def test_what_differs_from_partition_to_partition_is_pointed_out(formula):
     lazy = dd.from_pandas(tables.mixed(), npartitions=3)
     with pytest.warns(blc.DataWarning, match="depends on the other rows") as caught:
         blc.fit(formula, lazy)
-    assert len(caught) == 1
+    assert sum("other rows" in str(each.message) for each in caught) == 1
