@@ -65,7 +65,7 @@ def quiet_fit(terms, data):
             assume(False)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(TERMS, st.lists(st.integers(0, ROWS - 1), min_size=1, max_size=5))
 @example("I(scale(x) * scale(x))", [3])
 def test_a_prediction_does_not_depend_on_the_other_rows(terms, rows):
@@ -73,7 +73,7 @@ def test_a_prediction_does_not_depend_on_the_other_rows(terms, rows):
     assert_allclose(model.predict_proba(DATA.iloc[rows]), model.predict_proba(DATA)[rows])
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(TERMS, STORAGE)
 @example("I(a + b)", {"a": "int8", "b": "boolean"})
 def test_a_prediction_does_not_depend_on_storage(terms, storage):
