@@ -9,6 +9,7 @@ import zipfile
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyreadstat
 import pytest
 from numpy.testing import assert_allclose
 
@@ -181,6 +182,31 @@ def test_a_model_with_decomposed_names_and_levels_predicts_from_a_file(capsys):
     assert run(f"predict m.blc data.xlsx -o out.csv --keep {DECOMPOSED}") == 0
     assert_allclose(pd.read_csv("out.csv")["p_yes"], model.predict_proba(data)[:, 1])
     assert capsys.readouterr().err == ""
+
+
+WITH_DATES = {
+    "csv": lambda data: data.to_csv("dated", index=False),
+    "csv with points": lambda data: data.to_csv("dated", index=False, date_format="%d.%m.%Y"),
+    "excel": lambda data: data.to_excel("dated", index=False, engine="openpyxl"),
+    "json": lambda data: data.to_json("dated", orient="records", lines=True, date_format="iso"),
+    "parquet": lambda data: data.assign(day=data["day"].dt.date).to_parquet("dated"),
+    "feather": lambda data: data.to_feather("dated"),
+    "stata": lambda data: data.to_stata("dated", write_index=False, convert_dates={"day": "td"}),
+    "spss": lambda data: pyreadstat.write_sav(data.assign(day=data["day"].dt.date), "dated"),
+}
+
+
+@pytest.mark.parametrize("kind", WITH_DATES)
+def test_dates_from_any_file_are_pointed_out(kind, capsys):
+    days = pd.date_range("2024-01-08", periods=5).tolist() * 12
+    WITH_DATES[kind](tables.mixed(60).assign(day=days))
+    # These two give timestamps, which never were categories.
+    assert run("fit dated --formula y~x+day -o m.blc") == (2 if kind in ("feather", "stata") else 0)
+    said = capsys.readouterr().err
+    assert "Column 'day'" in said and "days since a date" in said
+    assert run("fit dated --formula y~x+day --categorical day -o m.blc") == 0
+    assert run("predict m.blc dated -o out.csv") == 0
+    assert len(names()) == 6 and "Column 'day'" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["p.csv.gz", "p.TSV.GZ", "p.csv.bz2", "p.csv.xz", "p.csv.zip"])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass._checks import listing
+from bayes_linclass.data.dates import are_dates
 
 # Compared without case. The second group can be a real category, so it applies to numbers only.
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "?", ".")
@@ -158,7 +159,9 @@ def _refuse_strays(cells: pd.Series, numeric: pd.Series) -> None:
     mostly_numbers = mostly_numbers or distinct >= 10 > cells[~numeric].nunique()
     # A few values such as "10 mg" may well be categories; many are measurements.
     measured = cells.str.fullmatch(_WITH_WORD).all() and cells.nunique() >= 10
-    if mostly_numbers or measured or cells.str.fullmatch(_WITH_UNIT).all():
+    # Dates such as 31.01.2024 are left for the fit to point out.
+    priced = cells.str.fullmatch(_WITH_UNIT).all() and not are_dates(cells.unique().tolist())
+    if mostly_numbers or measured or priced:
         strays = cells[~numeric]
         more = f" (and {len(strays) - 1:,} more)" if len(strays) > 1 else ""
         raise ValueError(
