@@ -40,6 +40,8 @@ METHODS = ("laplace", "ep", "importance", "nuts", "auto")
 class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
     """Logistic, probit or softmax regression with a Gaussian prior.
 
+    A fit that knows its posterior to be poor gives an `ApproximationWarning`.
+
     Parameters
     ----------
     prior : a `GaussianPrior`, or None for a weak one that follows the columns' units.
@@ -93,7 +95,8 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
     def diagnostics_(self) -> dict[str, Any]:
         """`converged`, and the method's own figures, such as `pareto_k`, `ess` or `r_hat`.
 
-        Sampling methods add `log_evidence_se`. For "auto", `tried` says what was tried and why.
+        Sampling methods add `log_evidence_se`. For "auto", `tried` says what was tried and why,
+        and `confirmed` is there, as False, if no method passed its check.
         """
         inference = self._inference
         return inference.diagnostics | ({"tried": list(inference.trail)} if inference.trail else {})
@@ -134,7 +137,7 @@ class BayesianLogisticRegression(BayesianClassifier, LinearClassifier):
     def laplace_error(self) -> pd.Series:
         """The estimated error of each Laplace mean, in sd, without sampling.
 
-        Up to 0.1 is good and up to 0.35 fair. It overstates a large error.
+        Up to 0.1 is good and up to 0.35 fair. `describe()` judges the sds too.
         """
         inference = self._with_error_if_possible()
         error = inference.error or inference.laplace_error(self._training("laplace_error()"))

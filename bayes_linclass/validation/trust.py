@@ -110,9 +110,10 @@ def _laplace(inference: LogisticInference) -> tuple[str | None, str]:
     band, means, sds = _band(error), error.mean_error, error.sd_error
     text = (
         f"The Laplace approximation looks {BANDS[band]}: its largest estimated error is "
-        f"{means.max():.2f} sd in a mean ({names[means.argmax()]!r}) and {sds.max():.0%} in an sd "
-        f"({names[sds.argmax()]!r})."
+        f"{means.max():.2f} sd, in {names[means.argmax()]!r}."
     )
+    if 1 + sds.max() > Tolerances().sd[0][1]:
+        text += f" The sd of {names[sds.argmax()]!r} may be off by {sds.max():.0%}."
     if band != GOOD:
         return BANDS[band], f"{text} Refit with method='auto' for a better posterior."
     return BANDS[band], f"{text} validate() checks that against MCMC."

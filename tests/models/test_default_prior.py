@@ -138,3 +138,13 @@ def test_a_prior_for_one_class_follows_that_class():
     assert_allclose(renamed.predict_proba(rows)[:, [0, 2, 1]], model.predict_proba(rows))
     with pytest.raises(ValueError, match="against 'fulltime', which has none"):
         womenlf(prior("fulltime"))
+
+
+def test_the_manual_gives_the_prior_of_the_first_release():
+    page, names = (tables.ROOT / "docs" / "upgrading.md").read_text(), {"np": np, "blc": blc}
+    exec(page[page.index("def first_default") : page.index("penguins = ")], names)
+    data = rare_level().assign(t=np.linspace(1, 5, 600))
+    prior = names["first_default"](np.c_[data["g"] == "rare"] * 1.0)
+    # Fitted by that release, with its default.
+    expected = [-5.3180514088, -5.5189374664]
+    assert_allclose(blc.fit("y ~ g + offset(t)", data, prior=prior).posterior_.mean, expected)
