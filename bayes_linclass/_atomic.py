@@ -31,8 +31,6 @@ COMPRESSORS: dict[str, Callable[[bytes, str], bytes]] = {
     ".zip": _zipped,
     ".zst": lambda content, name: pa.compress(content, "zstd", asbytes=True),
 }
-# Some systems give these a read-only mode, and yet the superuser works in them.
-_SUPERUSERS_FOLDERS = (Path("/"), Path("/root"))
 
 
 @contextmanager
@@ -93,5 +91,7 @@ def _is_device(path: str | os.PathLike[str]) -> bool:
 
 def _is_protected(path: Path) -> bool:
     """The system would let the superuser write anywhere, so the mode is consulted too."""
-    read_only = not path.stat().st_mode & 0o222 and path not in _SUPERUSERS_FOLDERS
+    # Some systems give the top and home folders a read-only mode, and yet it works in them.
+    usual = str(path) in (path.anchor, os.path.expanduser("~"))
+    read_only = not path.stat().st_mode & 0o222 and not usual
     return read_only or not os.access(path, os.W_OK)

@@ -12,8 +12,8 @@ from bayes_linclass import _checks
 from bayes_linclass._atomic import atomic_write, require_writable
 from bayes_linclass.cli import inputs
 from bayes_linclass.data import frames
-from bayes_linclass.data.design import unique_names
 from bayes_linclass.data.files.writing import write_table
+from bayes_linclass.data.schema import unique_names
 from bayes_linclass.data.tables import DROP_THEM
 from bayes_linclass.models.bayesian_logistic import BayesianLogisticRegression
 from bayes_linclass.models.fisher import FisherDiscriminant

@@ -1,6 +1,5 @@
-"""The design: encoded rows, and the schema that says what they and their classes mean."""
+"""The design: a table's rows, encoded under a schema."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,19 +9,18 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass import _limits
-from bayes_linclass._checks import counted, listing
+from bayes_linclass._checks import listing
 from bayes_linclass.data import frames, labels
 from bayes_linclass.data.formula import INTERCEPT, Formula, formula_of_columns
 from bayes_linclass.data.formula_encoder import FormulaEncoder, learn_formula
 from bayes_linclass.data.matrices import MatrixEncoder, positional_names, require_finite
-from bayes_linclass.data.states import StateEncoder, learn_states
+from bayes_linclass.data.schema import Encoder, Schema
+from bayes_linclass.data.states import learn_states
 from bayes_linclass.data.tables import DROP_THEM, Table
-from bayes_linclass.data.transforms import ALIAS, unlisted_part
+from bayes_linclass.data.transforms import ALIAS
 from bayes_linclass.solvers.rows import Rows, RowSource
 from bayes_linclass.solvers.standardise import Standardiser, column_statistics, standardiser_for
 from bayes_linclass.solvers.two_valued import TwoValued, two_valued
-
-Encoder = MatrixEncoder | FormulaEncoder | StateEncoder
 
 
 @dataclass(frozen=True)
@@ -35,96 +33,6 @@ class Needs:
     regression: bool = False
     discrete: bool = False
     categories: Mapping[Any, Sequence[Any]] | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Schema:
-    """All that a fitted model remembers of its data. Classes are sorted.
-
-    `switches` are the raw columns that held 0 and 1 only; None if a saved model does not say.
-    """
-
-    encoder: Encoder
-    formula: Formula | None
-    label: str
-    classes: np.ndarray
-    event: int | None
-    intercept: bool
-    n_rows: int
-    total_weight: float
-    dropped: int
-    missing: dict[str, int]
-    switches: list[str] | None = None
-
-    @property
-    def class_names(self) -> list[str]:
-        return [str(label) for label in self.classes.tolist()]
-
-    @property
-    def contrast_order(self) -> list[int]:
-        """The classes with the baseline first, so that with two the event is second."""
-        return [1, 0] if self.event == 0 else list(range(len(self.classes)))
-
-    @property
-    def column_names(self) -> list[str]:
-        return unique_names(["Intercept"] * self.intercept + self.encoder.names)
-
-    @property
-    def coefficient_names(self) -> list[str]:
-        if self.event is not None:
-            return self.column_names
-        columns = self.column_names
-        return [f"{label}: {name}" for label in self.class_names[1:] for name in columns]
-
-    @property
-    def reported_classes(self) -> list[int]:
-        """The classes that a table speaks of: the event alone, if there are two."""
-        return list(range(len(self.classes))) if self.event is None else [self.event]
-
-    def describe_classes(self) -> str:
-        baseline, *others = self.classes[self.contrast_order].tolist()
-        if self.event is not None:
-            return f"The event is {self.label} = {others[0]!r}, against {baseline!r}."
-        return f"The classes of {self.label} are {listing([baseline, *others])}."
-
-    def describe_rows(self) -> str:
-        text = f"{counted(self.n_rows, 'row')} used"
-        if self.total_weight != self.n_rows:
-            text += f", with a total weight of {self.total_weight:,.10g}"
-        if self.dropped:
-            by_column = ", ".join(f"{name}: {n:,}" for name, n in self.missing.items())
-            text += f"; {self.dropped:,} dropped for missing values ({by_column})"
-        return text + "."
-
-    def after(self, earlier: "Schema") -> "Schema":
-        """With the counts of an earlier batch of rows added."""
-        return replace(
-            self,
-            n_rows=self.n_rows + earlier.n_rows,
-            total_weight=self.total_weight + earlier.total_weight,
-            dropped=self.dropped + earlier.dropped,
-            missing=dict(Counter(self.missing) + Counter(earlier.missing)),
-        )
-
-    def require_saveable(self) -> None:
-        formulas = [self.formula, getattr(self.encoder, "formula", None)]
-        for formula in filter(None, formulas):
-            if formula.context or not all(map(ALIAS.fullmatch, formula.aliases)):
-                raise ValueError(
-                    "A saved formula may use only the listed transforms (docs/saving.md), not "
-                    f"{listing(formula.context or formula.aliases)}. Write a constant out; add a "
-                    "function's result to the data as a column; or use pickle for a file that "
-                    "only you will open."
-                )
-            for expression in [*formula.factors, *formula.response]:
-                part = unlisted_part(expression)
-                if part is not None:
-                    raise ValueError(
-                        f"A saved formula may use only the listed transforms (docs/saving.md), and "
-                        f"{formula.spelled_out(part)!r} in {formula.spelled_out(expression)!r} is "
-                        "not one. Add its result to the data as a column and refit, or use pickle "
-                        "for a file that only you will open."
-                    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -318,15 +226,6 @@ def new_schema(
         _limits.require(size, _limits.COEFFICIENTS, "coefficients", cure)
     event = labels.event_index(needs.event, classes)
     return Schema(encoder, formula, label, classes, event, intercept, 0, 0.0, 0, {})
-
-
-def unique_names(names: Sequence[str]) -> list[str]:
-    unique: dict[str, None] = {}
-    for name in names:
-        while name in unique:
-            name += "'"
-        unique[name] = None
-    return list(unique)
 
 
 def _require_plain_terms(formula: Formula | None) -> None:

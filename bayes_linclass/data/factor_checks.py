@@ -33,6 +33,12 @@ def point_out_unsteady(
             "the training rows; write the numbers out; or add the result to the data as a column.",
             DataWarning,
         )
+    elif _is_rounding_noise(formula, factor, columns, state, values):
+        warn(
+            f"{name} varies only by rounding error, which the fit would scale up as if it were "
+            "data. Leave it out.",
+            DataWarning,
+        )
     elif _depends_on_storage(formula, factor, columns, state, values):
         warn(
             f"The value of {name} depends on how its columns are stored: it differs on floats, "
@@ -147,6 +153,25 @@ def _groups(columns: list[Any], result: np.ndarray) -> Iterator[np.ndarray]:
         rows = rows[np.argsort(np.asarray(columns[0][rows]), kind="stable")]
     yield from (rng.permutation(half) for half in np.array_split(rows, 2) if len(half))
     yield from _spread_with_ends([*columns, result], len(result), 2)[:, None]
+
+
+def _is_rounding_noise(
+    formula: Formula, factor: str, columns: Columns, state: dict[str, Any], values: Any
+) -> bool:
+    """Far smaller than its inputs, and quite different when they change in their last digits."""
+    floats = {alias: column for alias, column in columns.items() if column.dtype == np.float64}
+    if not floats or is_categorical(values):
+        return False
+    found = np.array(columns_of(values), dtype=float)
+    size = np.abs(found).max()
+    if not 0 < size < 1e-14 * max(np.abs(column).max() for column in floats.values()):
+        return False
+    nudged = {alias: column * (1 + 1e-10) for alias, column in floats.items()}
+    try:
+        other = columns_of(evaluate(formula, factor, {**columns, **nudged}, deepcopy(state)))
+    except ValueError:
+        return False
+    return bool(np.abs(np.array(other, dtype=float) - found).max() > size / 10)
 
 
 def _depends_on_storage(

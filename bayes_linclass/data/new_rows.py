@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from bayes_linclass.data import frames
-from bayes_linclass.data.design import Encoder, cure_for_nan
+from bayes_linclass.data.design import cure_for_nan
 from bayes_linclass.data.formula_encoder import FormulaEncoder
 from bayes_linclass.data.matrices import require_finite
+from bayes_linclass.data.schema import Encoder
 from bayes_linclass.data.states import StateEncoder
 from bayes_linclass.data.turns import turn_with
 from bayes_linclass.solvers.rows import Rows, RowSource

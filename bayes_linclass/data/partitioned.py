@@ -16,7 +16,6 @@ from bayes_linclass.data import frames, labels
 from bayes_linclass.data.design import (
     Design,
     Needs,
-    Schema,
     encode_table,
     finish_design,
     learn_encoder,
@@ -27,6 +26,7 @@ from bayes_linclass.data.factor_checks import point_out_unsteady_label, telling_
 from bayes_linclass.data.formula import Formula
 from bayes_linclass.data.matrices import require_finite
 from bayes_linclass.data.pairing import INDEXED, order_marks, warn_if_reordered
+from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.states import state_frame
 from bayes_linclass.data.tables import (
     DROP_THEM,

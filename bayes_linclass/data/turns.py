@@ -1,17 +1,13 @@
-"""Threads take turns with pandas, whose simplest calls swap the process's warning filters.
+"""Threads take turns with pandas, whose simplest calls swap the process's warning filters."""
 
-If two such swaps overlap, one filter stays for good, and may silence every later warning.
-"""
-
-import threading
 from contextlib import AbstractContextManager, nullcontext
 from math import prod
 from typing import Any
 
+from bayes_linclass._exclusive import exclusive
 from bayes_linclass.data import frames
 from bayes_linclass.data.formula import Formula
 
-LOCK = threading.RLock()
 # On larger tables the swaps take no share of the time, and threads gain by working at once.
 MOST_CELLS = 1_000_000
 
@@ -21,4 +17,4 @@ def turn_with(data: Any, formula: Formula | None = None) -> AbstractContextManag
     if frames.is_dask(data) or (formula is not None and formula.context):
         return nullcontext()
     large = hasattr(type(data), "shape") and prod(data.shape) > MOST_CELLS
-    return nullcontext() if large else LOCK
+    return nullcontext() if large else exclusive()

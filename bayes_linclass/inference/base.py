@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from bayes_linclass import _limits
-from bayes_linclass.data.design import Design, Schema
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import Schema
 from bayes_linclass.solvers.held_out import HeldOut
 from bayes_linclass.solvers.importance import DRAW_CELLS
 from bayes_linclass.solvers.likelihoods import log_normalise, log_sum

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_linclass._checks import counted, listing
-from bayes_linclass.data.design import Design, unique_names
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import unique_names
 from bayes_linclass.inference.base import METHOD_NAMES, AtDraws, Draws, twin_rows
 from bayes_linclass.inference.generative import GenerativeInference
 from bayes_linclass.solvers import gaussian, wishart

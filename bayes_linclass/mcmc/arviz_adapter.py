@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_linclass.mcmc.exclusive import exclusive
+from bayes_linclass._exclusive import exclusive
 from bayes_linclass.solvers.rows import Array
 
 NEW_GENERATION = int(version("arviz").split(".")[0]) >= 1

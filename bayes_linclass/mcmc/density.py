@@ -17,7 +17,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import graph_inputs
 
-from bayes_linclass.mcmc.exclusive import exclusive
+from bayes_linclass._exclusive import exclusive
 from bayes_linclass.solvers.rows import Array
 
 Density = Callable[[Array], tuple[float, Array]]

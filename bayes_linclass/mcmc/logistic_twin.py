@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayes_linclass.mcmc.exclusive import exclusive
+from bayes_linclass._exclusive import exclusive
 from bayes_linclass.mcmc.twin import add_repeats
 from bayes_linclass.solvers.rows import Array, Rows
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayes_linclass.mcmc.exclusive import exclusive
+from bayes_linclass._exclusive import exclusive
 from bayes_linclass.mcmc.twin import add_repeats, assembled, observe_labels
 from bayes_linclass.solvers.rows import Array, Rows
 

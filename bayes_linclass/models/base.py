@@ -12,10 +12,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from bayes_linclass.data import frames
-from bayes_linclass.data.design import Design, Needs, Schema, build_design
+from bayes_linclass.data.design import Design, Needs, build_design
 from bayes_linclass.data.formula import Formula
 from bayes_linclass.data.new_rows import new_rows
 from bayes_linclass.data.refits import formula_applies
+from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.tables import table_of
 from bayes_linclass.data.turns import turn_with
 from bayes_linclass.inference.base import describe_data
@@ -36,7 +37,11 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     _regression: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array, a sparse matrix or a frame. A weight of 2 counts a row twice."""
+        """Fit to an array, a sparse matrix or a frame. A weight of 2 counts a row twice.
+
+        A model from `blc.fit` keeps its formula for a frame of the formula's columns, and its
+        clones do for any frame that has them.
+        """
         self._check_parameters()
         formula = self._formula_for(X)
         needs = self._needs_under(formula)

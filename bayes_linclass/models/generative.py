@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass import _checks
-from bayes_linclass.data.design import Design, Schema
+from bayes_linclass.data.design import Design
 from bayes_linclass.data.new_rows import index_of
+from bayes_linclass.data.schema import Schema
 from bayes_linclass.inference.base import Inference
 from bayes_linclass.inference.generative import GenerativeInference
 from bayes_linclass.models import priors

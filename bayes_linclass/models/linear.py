@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from bayes_linclass.data.design import Schema
+from bayes_linclass.data.schema import Schema
 from bayes_linclass.models.base import Classifier
 from bayes_linclass.solvers.rows import Array, Rows
 from bayes_linclass.solvers.standardise import Standardiser

@@ -10,7 +10,8 @@ from scipy.special import ndtr
 from bayes_linclass import _checks
 from bayes_linclass._checks import Seed, listing
 from bayes_linclass._warnings import AliasingWarning, ConvergenceWarning, SeparationWarning, warn
-from bayes_linclass.data.design import Design, Schema
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import Schema
 from bayes_linclass.inference.logistic import regression_kind
 from bayes_linclass.models.linear import Discriminants, LinearClassifier, against_baseline, kept
 from bayes_linclass.models.probabilistic import ProbabilisticClassifier

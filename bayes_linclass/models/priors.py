@@ -10,7 +10,8 @@ from scipy.linalg import solve_triangular
 
 from bayes_linclass import _checks
 from bayes_linclass._warnings import ConvergenceWarning, DataWarning, warn
-from bayes_linclass.data.design import Design, Schema
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import Schema
 from bayes_linclass.models.default_prior import DefaultPrior
 from bayes_linclass.solvers.evidence import best_scale
 from bayes_linclass.solvers.prior import Prior

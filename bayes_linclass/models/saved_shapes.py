@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from bayes_linclass import _limits
-from bayes_linclass.data.design import Design, Schema
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.states import StateEncoder
 from bayes_linclass.inference.generative import GenerativeInference
 from bayes_linclass.inference.naive_bayes import NaiveBayesInference

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_linclass.data.design import Design, Schema
+from bayes_linclass.data.design import Design
 from bayes_linclass.data.formula import Formula
 from bayes_linclass.data.formula_encoder import FormulaEncoder
 from bayes_linclass.data.matrices import MatrixEncoder
+from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.states import StateEncoder
 from bayes_linclass.inference.gaussian import GaussianInference
 from bayes_linclass.inference.logistic import LogisticInference

@@ -11,6 +11,7 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass._checks import Seed
 from bayes_linclass._warnings import ApproximationWarning, warn
+from bayes_linclass.data import frames
 from bayes_linclass.data.new_rows import index_of
 from bayes_linclass.inference import sampling
 from bayes_linclass.inference.base import Inference
@@ -19,7 +20,7 @@ from bayes_linclass.validation import averaging, effects
 from bayes_linclass.validation.calibration import Calibration, calibration_of
 from bayes_linclass.validation.loo import LeaveOneOut, leave_one_out
 from bayes_linclass.validation.replication import predictive_check
-from bayes_linclass.validation.result import Validation, validate
+from bayes_linclass.validation.result import MOST_ROWS, Validation, validate
 from bayes_linclass.validation.tolerances import Tolerances
 
 
@@ -58,6 +59,8 @@ class BayesianClassifier(PosteriorClassifier):
             assert design is not None
             rows, index = design.rows, design.index
         else:
+            # Dask may order rows anew on each pass, and few enough are labelled by their index.
+            X = X.compute() if frames.is_dask_frame(X) and len(X) <= MOST_ROWS else X
             rows, index = self._rows(X), index_of(X)
         size = None if draws is None else _checks.count("draws", draws, least=8)
         chains, seed = _checks.count("chains", chains), self._seed(random_state)

@@ -11,8 +11,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayes_linclass import plot
+from bayes_linclass._exclusive import exclusive
 from bayes_linclass.mcmc import arviz_adapter
-from bayes_linclass.mcmc.exclusive import exclusive
 from bayes_linclass.plot._style import grid_for, literal
 from bayes_linclass.report.templating import template
 

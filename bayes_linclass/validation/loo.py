@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass._checks import counted, listing
-from bayes_linclass.data.design import Design, Schema
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import Schema
 from bayes_linclass.inference.base import Inference
 from bayes_linclass.inference.logistic import LogisticInference
 from bayes_linclass.report.cards import Card, Displayed

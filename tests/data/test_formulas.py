@@ -3,6 +3,7 @@
 import datetime
 import io
 import tracemalloc
+import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -363,3 +364,13 @@ def test_a_new_level_of_a_computed_category_is_an_error():
         blc.fit("y ~ C(x // 4)", data).predict({"x": [1, 20]})
     with pytest.raises(ValueError, match=r"new level \{3\}"):
         blc.fit("y ~ C(z, levels=[2, 1, 0])", data)
+
+
+def test_a_term_that_cancels_to_rounding_error_is_pointed_out():
+    data = tables.mixed()
+    with pytest.warns(blc.DataWarning, match=r"I\(0.1 \* x \* 3 - 0.3 \* x\) varies only by"):
+        blc.fit("y ~ size + I(0.1 * x * 3 - 0.3 * x)", data)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", blc.DataWarning)
+        small = blc.fit("y ~ I(x * 1e-20)", data)
+    assert_allclose(small.predict_proba(data), blc.fit("y ~ x", data).predict_proba(data))

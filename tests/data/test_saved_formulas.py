@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.base import clone
 
 import bayes_linclass as blc
-from bayes_linclass.data.design import Schema
+from bayes_linclass.data.schema import Schema
 from tests import tables
 
 DATA = tables.mixed()

@@ -155,3 +155,10 @@ def test_what_differs_from_partition_to_partition_is_pointed_out(formula):
     with pytest.warns(blc.DataWarning, match="depends on the other rows") as caught:
         blc.fit(formula, lazy)
     assert sum("other rows" in str(each.message) for each in caught) == 1
+
+
+def test_a_check_of_shuffled_dask_rows_labels_each_by_its_own_index():
+    data = tables.table("penguins").dropna()
+    model, lazy = blc.fit("sex ~ body_mass_g + bill_depth_mm", data), dd.from_pandas(data, 7)
+    found = model.validate("importance", X=lazy.sort_values("year"), draws=2_000).probabilities
+    assert_allclose(found["probability"], model.predict_proba(data.loc[found.index])[:, 1])

@@ -8,7 +8,7 @@ import dask.dataframe as dd
 from numpy.testing import assert_allclose
 
 import bayes_linclass as blc
-from bayes_linclass.data import turns
+from bayes_linclass import _exclusive
 from bayes_linclass.solvers.threads import borrowed_threads, in_order
 from tests import tables
 
@@ -72,7 +72,7 @@ def test_libraries_swap_the_filters_only_while_other_threads_wait(monkeypatch):
         patch.setattr(
             warnings.catch_warnings,
             "__enter__",
-            lambda self: guarded.append(turns.LOCK._is_owned()) or enter(self),
+            lambda self: guarded.append(_exclusive._LOCK._is_owned()) or enter(self),
         )
         fit_and_predict(data)
         blc.NaiveBayes().fit((X > 0).tolist(), y).predict_proba((X > 0).tolist())
