@@ -11,6 +11,7 @@ import pandas as pd
 from bayes_linclass import _limits
 from bayes_linclass._checks import listing
 from bayes_linclass.data import frames, labels
+from bayes_linclass.data.column_kinds import quartiles_among, switches_among
 from bayes_linclass.data.formula import INTERCEPT, Formula, formula_of_columns
 from bayes_linclass.data.formula_encoder import FormulaEncoder, learn_formula
 from bayes_linclass.data.matrices import MatrixEncoder, positional_names, require_finite
@@ -146,27 +147,10 @@ def finish_design(
             require_finite(rows, names, index, cure_for_nan(schema.encoder, DROP_THEM))
         bad = [name for name, good in zip(names, finite, strict=True) if not good]
         raise ValueError(f"The values of {listing(bad)} are too large to square. Rescale them.")
-    design = Design(schema, rows, source, mean, sd, fingerprint)
-    if schema.switches is not None:
-        return design
-    return replace(design, schema=replace(schema, switches=_switches(design)))
-
-
-def _switches(design: Design) -> list[str]:
-    encoder, mean = design.schema.encoder, design.mean
-    # Of whole numbers, only 0 and 1 have this variance.
-    fits = np.abs(design.sd**2 - mean * (1 - mean)) < 1e-9 * design.sd**2
-    if fits.any():
-        fits &= np.isin(design.rows.subsample(64).dense(), (0, 1)).all(axis=0)
-    encoded = dict(zip(encoder.names, fits, strict=True))
-
-    def is_switch(name: str) -> bool:
-        if name in encoded or name in encoder.levels or design.source is None:
-            return encoded.get(name, False)
-        values = frames.as_numbers(design.source[name]).to_numpy()
-        return bool(((values == 0) | (values == 1)).all() and np.ptp(values))
-
-    return list(filter(is_switch, encoder.columns))
+    if schema.switches is None:
+        switches = switches_among(schema, rows, source, mean, sd)
+        schema = replace(schema, switches=switches, quartiles=quartiles_among(schema, rows, source))
+    return Design(schema, rows, source, mean, sd, fingerprint)
 
 
 def _has_offset(formula: Formula | None) -> bool:

@@ -178,7 +178,12 @@ def _depends_on_storage(
     formula: Formula, factor: str, columns: Columns, state: dict[str, Any], values: Any
 ) -> bool:
     """Operators are made safe, but the user's functions and pandas's methods cannot be."""
-    floats = {a: column.astype(float) for a, column in columns.items() if column.dtype.kind in "bi"}
+    # Codes past 2**53 would merge as floats.
+    floats = {
+        alias: column.astype(float)
+        for alias, column in columns.items()
+        if column.dtype.kind in "bi" and np.abs(column.astype(float)).max() < 2**53
+    }
     if not floats:
         return False
     try:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Schema:
     """All that a fitted model remembers of its data. Classes are sorted.
 
     `switches` are the raw columns that held 0 and 1 only; None if a saved model does not say.
+    `quartiles` are those of the raw columns that a formula transforms.
     """
 
     encoder: Encoder
@@ -34,6 +35,7 @@ class Schema:
     dropped: int
     missing: dict[str, int]
     switches: list[str] | None = None
+    quartiles: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def class_names(self) -> list[str]:

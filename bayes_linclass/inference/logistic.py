@@ -17,7 +17,13 @@ from bayes_linclass.inference.base import (
 )
 from bayes_linclass.solvers import predictive
 from bayes_linclass.solvers.ep import EP_SWEEPS, allows_ep, fit_ep
-from bayes_linclass.solvers.held_out import HeldOut, from_cavities, from_draws, from_laplace
+from bayes_linclass.solvers.held_out import (
+    HeldOut,
+    from_cavities,
+    from_draws,
+    from_laplace,
+    with_light_rows_checked,
+)
 from bayes_linclass.solvers.importance import ImportanceSample, ImportanceSampler, resampled
 from bayes_linclass.solvers.laplace_error import LaplaceError, laplace_error
 from bayes_linclass.solvers.likelihoods import Likelihood, likelihood_for
@@ -134,7 +140,7 @@ class LogisticInference(Inference):
     def laplace_error(self, design: Design) -> LaplaceError:
         if self.error is not None and self.error.sees_tails:
             return self.error
-        return laplace_error(self.objective(design), self.laplace)
+        return laplace_error(self.objective(design), self.laplace, design.schema.total_weight)
 
     def with_error(self, design: Design) -> "LogisticInference":
         return replace(self, error=self.laplace_error(design))
@@ -165,7 +171,9 @@ class LogisticInference(Inference):
 
     def held_out(self, design: Design) -> HeldOut:
         """Of the model itself: a Gaussian approximation is first corrected, not taken as it is."""
-        return with_refits(self.objective(design), self._quickly_held_out(design))
+        objective, quick = self.objective(design), self._quickly_held_out(design)
+        checked = with_light_rows_checked(objective, self.posterior.location, quick)
+        return with_refits(objective, checked)
 
     def _quickly_held_out(self, design: Design) -> HeldOut:
         objective, draws, sound = self.objective(design), self.posterior.draws, True

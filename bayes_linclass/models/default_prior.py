@@ -55,19 +55,29 @@ class DefaultPrior:
         location = np.where(stated, standardiser.from_raw(np.nan_to_num(means)), self.centre)
         # Each coefficient has its own statement, on the raw scale if it was given a variance.
         to_raw = standardiser.to_raw(identity).T
-        sds = np.where(given, np.sqrt(variances), self.sds)
+        usual = self._loosened(location, np.nan_to_num(means))
+        sds = np.where(given, np.sqrt(variances), usual)
         roots = np.where(given[..., None], to_raw, identity) / sds[..., None]
         if independent:
             root = block_diag(*roots)
         else:
             root = np.einsum("kj,jab->kajb", between_classes(len(roots)), roots)
         prior = Prior(location.ravel(), root.reshape(means.size, -1))
-        raw_sds = np.where(given, sds, np.linalg.norm(to_raw * self.sds, axis=1))
+        raw_sds = np.where(given, sds, np.linalg.norm(to_raw * usual[:, None], axis=2))
         changed = given | (stated & (location != self.centre))
         parts = self._statements(standardiser.to_raw(location), raw_sds, changed)
         if not given.all():
             parts.append(f"otherwise {self.text}" if parts else self.text)
         return prior, "; ".join(parts)
+
+    def _loosened(self, location: Array, means: Array) -> Array:
+        """(C, M) default sds. Means of 0 for the intercept and 0.1 for a year would hold the
+        predictor near 200, so its sd grows by as much as the slopes' means have moved it."""
+        sds = np.tile(self.sds, (len(means), 1))
+        if self.design.schema.intercept:
+            moves = np.abs([location[:, 0] - self.centre[0], location[:, 0] - means[:, 0]])
+            sds[:, 0] = np.hypot(sds[:, 0], moves.min(axis=0))
+        return sds
 
     def _statements(self, means: Array, sds: Array, changed: Array) -> list[str]:
         schema = self.design.schema

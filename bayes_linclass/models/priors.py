@@ -31,7 +31,7 @@ class GaussianPrior:
     mean : a number, a vector, or a mapping from coefficient names to means. Coefficients that it
         does not name keep the default prior's mean.
     cov : a variance, a vector of variances, a matrix, or a mapping from names to variances.
-        Coefficients that it does not cover keep the default prior's spread, whatever their mean.
+        Coefficients that it does not cover keep the default prior's spread.
     """
 
     mean: Any = 0.0

@@ -1,13 +1,13 @@
 """Each row's class probabilities with that row left out, without refitting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayes_linclass.solvers.ep import EPFit
 from bayes_linclass.solvers.importance import K_LIMIT, Smoother
 from bayes_linclass.solvers.likelihoods import Likelihood, log_normalise, log_sum, own_class
-from bayes_linclass.solvers.objective import Objective, draw_predictors
+from bayes_linclass.solvers.objective import Objective, draw_predictors, predictors
 from bayes_linclass.solvers.posterior import Posterior
 from bayes_linclass.solvers.predictive import integrate
 from bayes_linclass.solvers.rows import Array, Rows
@@ -17,6 +17,8 @@ from bayes_linclass.solvers.rows import Array, Rows
 INFLUENCE_LIMIT = 0.1
 # Weights of which none is above this multiple of their average need no smoothing.
 UNEVEN = 20.0
+# How much averaging over the posterior may change a light row's log probability.
+TAIL_GAIN = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,20 @@ class HeldOut:
 def left_out_share(block: Rows) -> Array:
     """One copy of a repeated row is left out, and the whole of a row that weighs less."""
     return np.minimum(block.frequencies, 1.0)
+
+
+def with_light_rows_checked(objective: Objective, location: Array, quick: HeldOut) -> HeldOut:
+    """A light row hardly moves the posterior, yet its label's probability may rest on a tail."""
+    centre, likelihood = objective.standardiser.affine(location), objective.likelihood
+
+    def at_the_centre(block: Rows) -> Array:
+        predictor = predictors(objective.standardiser.at(block), centre, block)
+        own = likelihood.log_likelihood(predictor, block.target)
+        return np.stack([own, block.target, block.frequencies])
+
+    own, target, weights = objective.rows.collect(at_the_centre)
+    gain = own_class(quick.log_probabilities, target.astype(np.intp)) - own
+    return replace(quick, flagged=quick.flagged | ((weights < 1) & (np.abs(gain) > TAIL_GAIN)))
 
 
 def from_cavities(rows: Rows, likelihood: Likelihood, ep: EPFit) -> HeldOut:

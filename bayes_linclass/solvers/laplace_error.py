@@ -20,8 +20,8 @@ Moments = Callable[[Rows], tuple[Array, Array]]
 
 # The variance of a predictor past which the third derivative no longer speaks for its row.
 WIDE = 0.25
-# A row is left to the third derivative if the classes it is unsure between are less likely.
-NEGLIGIBLE = 1e-5
+# A row is left to that derivative if its risk is below this, were every row a copy of it.
+NEGLIGIBLE = 1e-3
 # Numbers held for the wide rows, at most; the rows most at risk come first.
 CELLS = 2**22
 # An error, in sd, that is poor beyond doubt, and the operations spent on refining such a one.
@@ -43,7 +43,9 @@ class LaplaceError:
     sees_tails: bool = False
 
 
-def laplace_error(objective: Objective, laplace: Posterior, rough: bool = False) -> LaplaceError:
+def laplace_error(
+    objective: Objective, laplace: Posterior, total_weight: float, rough: bool = False
+) -> LaplaceError:
     """`rough` is for screening many rows: it costs about two gradients, and no Gram product."""
     moments = _sketched(laplace) if rough else laplace.predictor_moments()
     likelihood, standardiser = objective.likelihood, objective.standardiser
@@ -54,8 +56,11 @@ def laplace_error(objective: Objective, laplace: Posterior, rough: bool = False)
     def terms(block: Rows) -> Terms:
         basis, (mean, covariance) = standardiser.at(block), moments(block)
         pull = block.weighted(likelihood.skew(mean, block.target, covariance)) / 2
-        variance = np.einsum("kkn->kn", covariance).max(axis=0)
-        wide = _at_risk(likelihood, mean, covariance, variance)[: int(quota * block.n_rows) + 1]
+        steepness = likelihood.steepness(mean, block.target) ** 2
+        variance = np.einsum("kkn->kn", covariance).max(axis=0) * steepness
+        risk = _risk(likelihood, mean, covariance, steepness, np.flatnonzero(variance > WIDE / 4))
+        wide = np.flatnonzero(risk * total_weight > NEGLIGIBLE)
+        wide = wide[np.argsort(-block.weighted(risk)[wide])[: int(quota * block.n_rows) + 1]]
         rows, pull[:, wide] = block.take(wide), 0.0
         found = [(rows.target, rows.frequencies, mean[:, wide].T, standardiser.dense(rows))]
         if rough:
@@ -98,13 +103,15 @@ def _refined(
     return mean, np.maximum(ratio, 1 / ratio) - 1
 
 
-def _at_risk(likelihood: Likelihood, mean: Array, covariance: Array, variance: Array) -> Array:
-    """The rows that need quadrature, those that need it most first."""
-    rows = np.flatnonzero(variance > WIDE / 4)
-    spread = pairwise_variances(covariance[..., rows])
+def _risk(
+    likelihood: Likelihood, mean: Array, covariance: Array, steepness: Array, rows: Array
+) -> Array:
+    """For those rows, the chance of a pair of classes whose contrast is wide. Elsewhere 0."""
+    spread = pairwise_variances(covariance[..., rows]) * steepness[rows]
     chance = np.exp(likelihood.moderated(mean[:, rows], covariance[..., rows]))
-    risk = np.einsum("kn,kjn,jn->n", chance, np.minimum(spread, 4.0) * (spread > WIDE), chance)
-    return rows[np.argsort(-risk)[: np.count_nonzero(risk > NEGLIGIBLE)]]
+    risk, width = np.zeros(len(steepness)), np.minimum(spread, 4.0) * (spread > WIDE)
+    risk[rows] = np.einsum("kn,kjn,jn->n", chance, width, chance)
+    return risk
 
 
 def _sketched(laplace: Posterior) -> Moments:

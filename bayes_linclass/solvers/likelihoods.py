@@ -53,6 +53,10 @@ class Likelihood(ABC):
     def skew(self, predictor: Array, target: Array, covariance: Array) -> Array:
         """The third derivatives contracted with a (C, C, n) covariance, (C, n)."""
 
+    def steepness(self, predictor: Array, target: Array) -> Array:
+        """About the most that a row's log curvature changes for a unit of its predictor, (n,)."""
+        return np.ones(len(target))
+
     @abstractmethod
     def moderated(self, mean: Array, covariance: Array) -> Array:
         """Log class probabilities averaged over Gaussian predictors, in closed form (4.153)."""
@@ -103,7 +107,7 @@ class Logit(BinaryLikelihood):
         odds = np.exp(-np.abs(margin))
         likelier = 1 / (1 + odds)
         rarer = odds * likelier
-        value = np.minimum(margin, 0.0) + np.log(likelier)
+        value = np.minimum(margin, 0.0) - np.log1p(odds)
         slope = sign * np.where(margin > 0, rarer, likelier)
         return value, slope[None], (rarer * likelier)[None, None]
 
@@ -162,6 +166,9 @@ class Probit(BinaryLikelihood):
         margin = predictor * sign
         ratio = _density_over_cdf(margin)
         return sign * ratio * ((margin + ratio) * (margin + 2 * ratio) - 1) * covariance[0]
+
+    def steepness(self, predictor: Array, target: Array) -> Array:
+        return np.maximum(predictor[0] * self.signs(target), 1.0)
 
     def moderated(self, mean: Array, covariance: Array) -> Array:
         return self.log_probabilities(mean / np.sqrt(1 + covariance[0]))

@@ -66,8 +66,15 @@ def training_rows(inference: Inference, design: Design) -> Population:
                 cut = slice(first, first + step)
                 yield design.raw_rows(positions[cut]), counts[cut] / counts.sum(), part
 
-    sample = design.raw_rows(_by_weight(weights, size))
-    return Population(sample, np.ones(size), sum(len(p) for p, _ in parts), chunks, len(parts))
+    oddity = _oddity(design, rows)
+    sample = _by_weight(weights * oddity, size)
+    return Population(
+        design.raw_rows(sample),
+        1 / oddity[sample],
+        sum(len(p) for p, _ in parts),
+        chunks,
+        len(parts),
+    )
 
 
 def given_rows(inference: Inference, data: Any, weights: Any) -> Population:
@@ -83,6 +90,14 @@ def given_rows(inference: Inference, data: Any, weights: Any) -> Population:
         frame = pd.DataFrame(values).set_axis(encoder.columns, axis=1)
     counts = as_weights(weights, len(frame))
     return Population(frame, np.ones(len(frame)) if counts is None else counts, len(frame))
+
+
+def _oddity(design: Design, rows: Rows) -> Array:
+    """How many times likelier a row is to be sampled: in z:rare, a few are the whole effect."""
+    if design.schema.formula is None or not len(design.mean):
+        return np.ones(rows.n_rows)
+    standardiser = replace(design.standardiser, centre=design.mean, intercept=True)
+    return 1 + rows.collect(lambda block: (standardiser.dense(block) ** 2).mean(axis=1))
 
 
 def _by_weight(weights: Array, size: int) -> Array:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayes_linclass import _checks
 from bayes_linclass.data import frames
+from bayes_linclass.data.column_kinds import quartiles
 from bayes_linclass.inference.base import Inference
 from bayes_linclass.solvers.rows import Array
 from bayes_linclass.validation.averaging import Averager, Population
@@ -82,22 +83,12 @@ def _changes(average: Averager, training: Population, column: str) -> Iterator[C
         if _has_a_slope(average, training, column, step):
             yield Change("per unit", None, _plus(step), step)
         else:
-            low, high = _quartiles(values, training.weights)
+            low, high = schema.quartiles.get(column) or quartiles(values, training.weights)
             yield Change(f"{high:g} vs {low:g}", low, high)
 
 
 def _plus(step: float) -> Any:
     return lambda column: frames.as_numbers(column).to_numpy() + step
-
-
-def _quartiles(values: Array, weights: Array) -> tuple[float, float]:
-    """The values nearest the quartiles of the repeated rows, or else the extremes."""
-    order = np.argsort(values)
-    ends = np.cumsum(weights[order]) / weights[weights > 0].min(initial=1.0)
-    low, high = values[order][
-        np.searchsorted(ends, np.round([0.25, 0.75] * (ends[-1:] - 1)), "right")
-    ]
-    return (values.min(), values.max()) if low == high else (low, high)
 
 
 def _has_a_slope(average: Averager, training: Population, column: str, step: float) -> bool:

@@ -23,7 +23,8 @@ ROUGH_MARGIN = 1.4
 def screened(laplace: LogisticInference, design: Design) -> LogisticInference:
     """With its error, unless the rows are many and a rough look shows that it is not poor."""
     if design.schema.n_rows >= WARM_START_ROWS:
-        rough = laplace_error(laplace.objective(design), laplace.laplace, rough=True)
+        objective, total = laplace.objective(design), design.schema.total_weight
+        rough = laplace_error(objective, laplace.laplace, total, rough=True)
         if _band(rough, ROUGH_MARGIN) != POOR:
             return laplace
     return laplace.with_error(design)

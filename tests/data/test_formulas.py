@@ -374,3 +374,12 @@ def test_a_term_that_cancels_to_rounding_error_is_pointed_out():
         warnings.simplefilter("error", blc.DataWarning)
         small = blc.fit("y ~ I(x * 1e-20)", data)
     assert_allclose(small.predict_proba(data), blc.fit("y ~ x", data).predict_proba(data))
+
+
+def test_a_column_can_be_indexed_and_large_codes_need_no_floats():
+    data = tables.mixed().assign(code=2**60 + np.arange(150) % 3)
+    with pytest.warns(blc.DataWarning, match="depends on the other rows"):
+        blc.fit("y ~ I(x - x.iloc[0])", data)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", blc.DataWarning)
+        assert len(blc.fit("y ~ C(code)", data).summary()) == 3

@@ -107,7 +107,16 @@ def test_the_prior_is_continuous_in_its_mean(mean):
         blc.fit("sex ~ bill_depth_mm", data, prior=GaussianPrior(mean(m))) for m in (0, 1e-9)
     )
     assert_allclose(zero.posterior_.mean, tiny.posterior_.mean, rtol=1e-6)
-    assert_allclose(prior_of(tiny)[1], prior_of(blc.fit("sex ~ bill_depth_mm", data))[1])
+    assert_allclose(prior_of(tiny)[1][1], prior_of(blc.fit("sex ~ bill_depth_mm", data))[1][1])
+
+
+@pytest.mark.parametrize("mean", [[0, 0.1], 0.1, [-201, 0.1], {"year": 0.1}])
+def test_means_alone_never_hold_the_predictor_far_from_the_data(mean, rng):
+    data = pd.DataFrame({"year": np.arange(2000, 2020).repeat(5), "y": rng.random(100) < 0.4})
+    model = blc.fit("y ~ year", data, prior=GaussianPrior(mean))
+    assert_allclose(
+        model.predict_proba(data), blc.fit("y ~ year", data).predict_proba(data), atol=0.01
+    )
 
 
 def test_a_named_mean_is_that_of_the_raw_coefficient():

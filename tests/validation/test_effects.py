@@ -76,9 +76,23 @@ def test_a_column_is_changed_as_in_training_whatever_rows_are_averaged(formula, 
         assert found.loc["t", "mean"] == pytest.approx(on - off, abs=0.003)
 
 
-def test_a_step_is_crossed_even_if_the_given_rows_lie_on_one_side():
+def test_a_step_is_crossed_even_if_the_given_rows_lie_on_one_side(tmp_path):
     data = tables.small_binary()
     model = blc.fit("y ~ I(x > 4)", data, random_state=0)
-    found = model.marginal_effects(data[data["x"] > 6])
-    assert found["change"].item() == "8 vs 3"
-    assert found["mean"].item() == pytest.approx(model.marginal_effects()["mean"].item())
+    model.save(tmp_path / "model.blc")
+    for each in (model, blc.load(tmp_path / "model.blc")):
+        found = each.marginal_effects(data[data["x"] > 6])
+        assert found["change"].item() == "8 vs 3"
+        assert found["mean"].item() == pytest.approx(model.marginal_effects()["mean"].item())
+
+
+@pytest.mark.parametrize("size", [15, 100])
+def test_an_effect_that_a_few_of_many_rows_carry(size, rng):
+    data = pd.DataFrame({"x": rng.normal(size=20_000), "z": rng.normal(size=20_000), "u": 0})
+    data.loc[rng.choice(20_000, size, replace=False), "u"] = 1
+    model = blc.fit("y ~ x + z:u", data.assign(y=rng.random(20_000) < 0.4), random_state=0)
+    found = model.marginal_effects().loc["z"]
+    own = model.marginal_effects(data[data["u"] == 1]).loc["z"]
+    assert found["change"] == "per unit"
+    for name in ("mean", "lower", "upper"):
+        assert found[name] * 20_000 / size == pytest.approx(own[name], abs=0.15 * own["sd"])

@@ -91,6 +91,29 @@ def test_a_far_row_that_pins_the_mode_is_seen(copies):
     assert_allclose(model.laplace_error(), error, rtol=0.25, atol=0.01)
 
 
+@pytest.mark.parametrize("link", ["logit", "probit"])
+@pytest.mark.parametrize(
+    ("far", "events", "trials"), [(11, 39, 1e8), (6, 30, 1e5), (6, 30, 1e6), (20, 39, 1e9)]
+)
+def test_a_heavy_row_that_is_all_but_certain_is_seen(far, events, trials, link):
+    weights = np.array([100, 100, events, 200 - events, trials])
+    problem = exact.Problem(np.c_[[0.0, 0, 1, 1, far]], np.array([1, 0, 1, 0, 0]), weights, link)
+    model, truth = fit_to(problem), exact.solve(problem)
+    error = np.abs(model.posterior_.mean - truth.mean) / truth.sd
+    assert model.laplace_error().max() > 0.85 * error.max()
+
+
+def test_loo_of_a_very_light_row_with_an_unlikely_label():
+    X, y = np.c_[[-1.0, -1, 1, 1, 30]], np.array([0, 1, 0, 1, 0])
+    weights = np.array([16, 4, 4, 16, 0.01])
+    prior = exact.Problem(X, y, weights).prior_covariance()
+    grid = np.stack(np.meshgrid(*[np.linspace(-4, 4, 601)] * 2), axis=-1).reshape(-1, 2)
+    logs = exact.Problem(X, y, weights).row_logs(grid)
+    without = weights[:4] @ logs[:4] + stats.multivariate_normal(cov=prior).logpdf(grid)
+    expected = special.logsumexp(without + logs[4]) - special.logsumexp(without)
+    assert Model().fit(X, y, weights).loo().pointwise[4] == pytest.approx(expected, abs=0.1)
+
+
 def test_many_classes_with_no_skew_still_have_wider_sds():
     """Four rows of each of eight classes: the sd of a log odds is the root of 2 trigamma(4)."""
     model = blc.fit("y ~ 1", {"y": np.arange(32) % 8}, prior_scale=100)
@@ -128,7 +151,7 @@ def test_many_rows_are_screened_and_only_a_suspect_fit_pays_for_more(rng):
     X, y = tables.simulated(30_000, 8)
     model = Model().fit(X, y)
     fit = model._fit
-    rough = laplace_error(fit.objective(model._design), fit.laplace, rough=True)
+    rough = laplace_error(fit.objective(model._design), fit.laplace, 30_000, rough=True)
     assert fit.error is None
     assert_allclose(rough.mean_error, model.laplace_error(), atol=0.01)
     X[:, 3], X[:3, 3], y[:3] = 0, 1, 1
