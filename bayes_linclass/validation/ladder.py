@@ -23,7 +23,7 @@ TAILS, END_ERROR = (0.025, 0.975), 0.15
 # Stricter than the limit for a reference: one Pareto k is noisy, and NUTS is there to fall back on.
 SAFE_K = 0.6
 # Laplace errors within which the expansion about the mode can vouch for EP, and its largest gap.
-NEAR_MEAN_ERROR, NEAR_SD_ERROR, NEAR_GAP = 0.35, 0.1, 0.03
+NEAR_MEAN_ERROR, NEAR_SD_ERROR, NEAR_GAP = 0.25, 0.1, 0.03
 
 
 def automatic(laplace: LogisticInference, design: Design, max_iter: int) -> LogisticInference:
@@ -75,7 +75,7 @@ def _unsafe(weighted: LogisticInference) -> list[str]:
 
 
 def _confirmed_by_expansion(ep: LogisticInference, error: LaplaceError) -> tuple[bool, str] | None:
-    """Near a Gaussian, the mode plus its next-order shift is a second, independent answer."""
+    """Near a Gaussian, the mode plus its estimated shift is a second answer."""
     laplace, posterior = ep.laplace, ep.posterior
     corrected = laplace.standardiser.to_raw(laplace.location + error.shift)
     gap = np.abs((posterior.mean - corrected) / posterior.sd).max()
@@ -83,7 +83,7 @@ def _confirmed_by_expansion(ep: LogisticInference, error: LaplaceError) -> tuple
     near &= (np.abs(posterior.sd / laplace.sd - 1) <= error.sd_error + NEAR_GAP).all()
     if not (ep.diagnostics["converged"] and near and gap <= NEAR_GAP):
         return None
-    return True, f"the corrected Laplace means, an independent answer, agree within {gap:.3f} sd"
+    return True, f"the corrected Laplace means agree within {gap:.3f} sd"
 
 
 def _check_ep(

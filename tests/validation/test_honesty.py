@@ -298,3 +298,13 @@ def test_few_effective_draws_do_not_show_a_fit_to_be_good():
     assert model._card().band == "good"
     model._fit.diagnostics["ess"] = 500
     assert model._card().band is None and "takes an ESS of 2,000" in model.describe()
+
+
+def test_auto_checks_ep_by_sampling_where_one_edge_skews_the_posterior():
+    """EP's mean is right here and its sd 9% short, which no other Gaussian can show."""
+    problem = exact.Problem(
+        np.c_[[0.0, 0, 1, 1]], np.array([1, 0, 1, 0]), np.array([500.0, 500, 1, 5e3])
+    )
+    model = fit_to(problem, method="auto")
+    assert "corrected Laplace" not in model.diagnostics_["tried"][1]
+    assert_allclose(model.posterior_.sd, exact.solve(problem).sd, rtol=0.04)
