@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import bayes_linclass as blc
+from bayes_linclass import BayesianLogisticRegression
 from benchmarks.measure import faster, line, require_agreement, timed
 from benchmarks.tables import real
 
@@ -25,7 +25,7 @@ def sample(contender: str, X: pd.DataFrame, y: np.ndarray) -> Any:
     from benchmarks import peers
 
     if contender == "ours":
-        return blc.BayesianLogisticRegression().fit(X, y).sample(1000, 4, random_state=0)
+        return BayesianLogisticRegression().fit(X, y).sample(1000, 4, random_state=0)
     options = {"draws": 1000, "chains": 4, "cores": os.cpu_count(), "random_seed": 0}
     options |= {"progressbar": False, "compute_convergence_checks": False}
     if contender == "bambi":
@@ -84,7 +84,7 @@ def efficiency(work: str, results: dict[str, dict[str, Any]], target: float) -> 
 
 def automatic(name: str, results: dict[str, dict[str, Any]]) -> str:
     X, y = real(name)
-    model = blc.BayesianLogisticRegression(method="auto", random_state=0)
+    model = BayesianLogisticRegression(method="auto", random_state=0)
     own = timed(lambda: model.fit(X, y), 30)[0]
     nuts = results["ours"]
     require_agreement(
