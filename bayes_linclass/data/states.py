@@ -55,9 +55,10 @@ class StateEncoder:
         coded = in_order(
             lambda name: _states_in(frame[name], self.levels[name]),
             self.columns,
+            list,
             len(frame) > 50_000,
         )
-        return Rows(np.stack(list(coded)).T)
+        return Rows(np.stack(coded).T)
 
     def _encode_sparse(self, matrix: Any, owner: str) -> Rows:
         """Zero is every column's first state, so the codes are as sparse as the values."""
@@ -148,6 +149,7 @@ def learn_states(
     learned = in_order(
         lambda column: given.get(column.name) or _states_of(column, column.name in given),
         columns,
+        list,
         len(columns[0]) > 50_000,
     )
     return StateEncoder(dict(zip(known, learned, strict=True)), named)

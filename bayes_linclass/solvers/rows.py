@@ -77,7 +77,7 @@ class Rows:
         def task(cuts: list[slice]) -> Terms:
             return add_terms(work(self.take(cut)) for cut in cuts)
 
-        return add_terms(in_order(task, self._tasks(width), self.threaded))
+        return in_order(task, self._tasks(width), add_terms, self.threaded)
 
     def collect(self, work: Callable[["Rows"], Array], width: int = 0) -> Array:
         """Join, along the last axis, what `work` returns for each block."""
@@ -85,7 +85,7 @@ class Rows:
         def task(cuts: list[slice]) -> Array:
             return np.concatenate([work(self.take(cut)) for cut in cuts], axis=-1)
 
-        return np.concatenate(list(in_order(task, self._tasks(width), self.threaded)), axis=-1)
+        return np.concatenate(in_order(task, self._tasks(width), list, self.threaded), axis=-1)
 
     def subsample(self, size: int) -> "Rows":
         """A fixed random choice of rows, weighted up to stand for all of them."""

@@ -11,8 +11,8 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
+G = TypeVar("G")
 
-ITEMS_PER_THREAD = 4
 _IN_A_TASK = ContextVar("in_a_task", default=False)
 
 
@@ -57,25 +57,23 @@ def single_threaded() -> Iterator[None]:
         _IN_A_TASK.reset(token)
 
 
-def in_order(work: Callable[[T], R], items: Sequence[T], threaded: bool = True) -> Iterator[R]:
-    """Apply `work` to the items in parallel. Results keep their order, so sums are repeatable."""
+def in_order(
+    work: Callable[[T], R],
+    items: Sequence[T],
+    gather: Callable[[Iterator[R]], G],
+    threaded: bool = True,
+) -> G:
+    """Apply `work` to the items in parallel. `gather` gets the results in order, so sums repeat.
+
+    They are not yielded, because a caller that never came back would leave BLAS at one thread.
+    """
     if len(items) < 2 or not threaded or _IN_A_TASK.get():
-        yield from map(work, items)
-        return
-    while items:
-        # Nothing is held across a yield, since the caller may never come back.
-        with borrowed_threads() as threads:
-            size = 1 if threads == 1 else threads * ITEMS_PER_THREAD
-            results, items = _together(work, items[:size], threads), items[size:]
-        while results:
-            yield results.pop(0)
-
-
-def _together(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
-    if len(items) == 1:
-        return [work(items[0])]
-    pool = ThreadPoolExecutor(min(threads, len(items)))
-    try:
-        return list(pool.map(work, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+        return gather(map(work, items))
+    with borrowed_threads() as threads:
+        if threads == 1:
+            return gather(map(work, items))
+        pool = ThreadPoolExecutor(min(threads, len(items)))
+        try:
+            return gather(pool.map(work, items))
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -5,6 +5,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.dataframe as dd
+import pytest
 from numpy.testing import assert_allclose
 
 import bayes_linclass as blc
@@ -31,9 +32,14 @@ def test_the_first_borrower_may_leave_before_another(two_blas_threads):
 
 
 def test_results_that_are_never_collected_hold_nothing(two_blas_threads):
-    results = in_order(lambda item: (item, two_blas_threads()), range(20))
-    assert next(results) == (0, {1}) and two_blas_threads() == {2}
-    assert list(results) == [(item, {1}) for item in range(1, 20)]
+    def work(item):
+        return item, two_blas_threads()
+
+    assert in_order(work, range(20), next) == (0, {1}) and two_blas_threads() == {2}
+    assert in_order(work, range(20), list) == [(item, {1}) for item in range(20)]
+    with pytest.raises(ZeroDivisionError):
+        in_order(lambda item: 1 / item, range(20), list)
+    assert two_blas_threads() == {2}
 
 
 def test_a_threaded_dask_fit_gives_the_threads_back(two_blas_threads):
