@@ -120,7 +120,7 @@ def test_a_curve_says_what_it_holds_fixed(classes, ax):
         blc.plot.probability_curve(model, rows, "x", ax=ax)
         median = np.quantile(rows["$size$"], 0.5, method="lower")
         labels = [text.get_text() for text in ax.get_legend().get_texts()]
-        assert labels[-1] == rf"held at \$size\$ = {median:.6g}, g = {level}"
+        assert labels[-1].split("\n") == ["held at", rf"\$size\$ = {median:.6g}", f"g = {level}"]
     colours = [line.get_color() for line in ax.lines if len(line.get_xdata()) == 200]
     assert len(set(colours)) == len(colours) == (2 if classes == 2 else 6)
 

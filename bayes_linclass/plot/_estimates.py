@@ -134,9 +134,9 @@ def _held(typical: dict[Any, Any], along: Any) -> str | None:
     texts = {name: f"{v:.6g}" if isinstance(v, float) else v for name, v in typical.items()}
     parts = [f"{literal(n, 30)} = {literal(text, 30)}" for n, text in texts.items() if n != along]
     if len(parts) > MOST_HELD:
-        parts[MOST_HELD:] = [f"and {len(parts) - MOST_HELD:,} more at their median or mode"]
-    lines = (", ".join(parts[first : first + 2]) for first in range(0, len(parts), 2))
-    return "held at " + ",\n".join(lines) if parts else None
+        parts[MOST_HELD:] = [f"and {len(parts) - MOST_HELD:,} more"]
+    # One to a line, so that the legend fits in a corner that the curve leaves free.
+    return "\n".join(["held at", *parts]) if parts else None
 
 
 def _typical(column: pd.Series) -> Any:
