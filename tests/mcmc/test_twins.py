@@ -149,7 +149,8 @@ def test_nuts_agrees_with_an_exact_posterior(model):
         model = blc.fit("Class ~ V1 + V2 + V3", tables.table("votes"), model=model)
     else:
         model = blc.fit("species ~ petal_length + sepal_width", tables.table("iris"), model=model)
-    check = model.validate(random_state=0)
+    # With 1,000 draws a chain, noise alone can carry one of a hundred correlations past the limit.
+    check = model.validate(draws=4_000, random_state=0)
     assert check.verdict == "good" and "Verdict: good" in check.to_html()
     assert (check.table["mean_error"].abs() < 4.5 * check.table["mean_error_mcse"]).all()
     assert ((check.table["sd_ratio"] - 1).abs() < 4.5 * check.table["sd_ratio_mcse"]).all()
