@@ -28,7 +28,7 @@ def by_importance(start: LogisticInference, design: Design) -> LogisticInference
     start, rng = start.with_error(design), np.random.default_rng(start.seed)
     size = _draws_to_keep(start, design)
     sampler, sample = start.start_importance(design, rng)
-    sample = sampler.grow(sample, size)
+    sample = sampler.widened(sampler.grow(sample, size), size)
     evidence, error = sample.log_evidence()
     return replace(
         start,

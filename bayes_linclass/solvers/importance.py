@@ -19,7 +19,9 @@ LogJoint = Callable[[Array], Array]
 Smoother = Callable[[Array], tuple[Array, float]]
 
 PILOT_DRAWS = 2_000
-WIDE_EVERY, WIDE_DEGREES, WIDE_SCALE = 8, 4.0, 1.2
+WIDE_DEGREES = 4.0
+# Above this Pareto k the weights have no variance: the proposal misses a tail of the posterior.
+HEAVY_K = 0.5
 MOST_DRAWS = 300_000
 DRAW_CELLS = 20_000_000
 K_LIMIT = 0.7
@@ -37,18 +39,20 @@ class StudentT:
     location: Array
     factor: Array
     degrees: float
+    wide_every: int = 8
+    wide_scale: float = 1.2
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draws, in adjacent mirrored pairs, and their log density."""
         dimension, pairs = len(self.location), size // 2
-        wide = np.arange(pairs)[:, None] % WIDE_EVERY == 0
+        wide = np.arange(pairs)[:, None] % self.wide_every == 0
         degrees = np.where(wide, WIDE_DEGREES, self.degrees)
         half = rng.standard_normal((pairs, dimension)) / np.sqrt(rng.chisquare(degrees) / degrees)
-        half *= np.where(wide, WIDE_SCALE, 1.0)
+        half *= np.where(wide, self.wide_scale, 1.0)
         squares = (half**2).sum(axis=1)
-        narrow = log_student_t(squares, self.degrees, dimension) + np.log1p(-1 / WIDE_EVERY)
-        broad = log_student_t(squares / WIDE_SCALE**2, WIDE_DEGREES, dimension)
-        broad -= dimension * np.log(WIDE_SCALE) + np.log(WIDE_EVERY)
+        narrow = log_student_t(squares, self.degrees, dimension) + np.log1p(-1 / self.wide_every)
+        broad = log_student_t(squares / self.wide_scale**2, WIDE_DEGREES, dimension)
+        broad -= dimension * np.log(self.wide_scale) + np.log(self.wide_every)
         log_density = np.logaddexp(narrow, broad) - np.linalg.slogdet(self.factor)[1]
         offsets = half @ self.factor.T
         mirrored = np.stack([offsets, -offsets], axis=1).reshape(-1, dimension)
@@ -163,6 +167,19 @@ class ImportanceSampler:
                 sample, min(2 * int(len(sample.draws) * ess / sample.ess / 2), most)
             )
         return sample
+
+    def widened(self, sample: ImportanceSample, ess: float) -> ImportanceSample:
+        """A new sample from a wider proposal, if this one shows a tail that the pilot missed.
+
+        It takes the first one's place whatever its own k is: choosing by k would flatter k.
+        """
+        misses_a_tail = sample.pareto_k > HEAVY_K and not nearly_equal(sample.figures)
+        if not (misses_a_tail and sample.ess >= len(sample.draws) / 2):
+            return sample
+        mean, covariance = sample.moments
+        factor, degrees = np.linalg.cholesky(covariance), float(np.clip(len(mean), 10, 30))
+        wider = StudentT(mean, factor, degrees, wide_every=4, wide_scale=2.0)
+        return self.grow(self.fresh(wider, PILOT_DRAWS), ess)
 
     def fresh(self, proposal: StudentT, size: int) -> ImportanceSample:
         draws, log_density = proposal.draw(size, self.rng)

@@ -29,10 +29,7 @@ NEAR_MEAN_ERROR, NEAR_SD_ERROR, NEAR_GAP = 0.25, 0.1, 0.03
 def automatic(laplace: LogisticInference, design: Design, max_iter: int) -> LogisticInference:
     laplace = laplace.with_error(design)
     error, at_the_mode = laplace.laplace_error(design), laplace.diagnostics["converged"]
-    finding = (
-        f"its means are off by an estimated {error.mean_error.max():.2f} sd and its sds by "
-        f"{error.sd_error.max():.0%} (limits {SMALL_MEAN_ERROR} and {SMALL_SD_ERROR:.0%})"
-    )
+    finding = _estimated(error)
     if at_the_mode and laplace.laplace_will_do(design):
         return replace(laplace, trail=[f"laplace: kept; {finding}."])
     trail = [f"laplace: passed over; {finding if at_the_mode else 'it did not converge'}."]
@@ -68,6 +65,15 @@ def automatic(laplace: LogisticInference, design: Design, max_iter: int) -> Logi
         f"{found['divergences']} transitions diverged"
     )
     return replace(sampled, trail=[*trail, f"nuts: kept; {finding}."])
+
+
+def _estimated(error: LaplaceError) -> str:
+    mean, sd = error.mean_error.max(), error.sd_error.max()
+    means = f"its means are off by an estimated {mean:.2f} sd"
+    # Of a skewed posterior, the estimate of the sds' error can be far too small.
+    if mean > NEAR_MEAN_ERROR:
+        return f"{means} (the limit is {SMALL_MEAN_ERROR})"
+    return f"{means} and its sds by {sd:.0%} (limits {SMALL_MEAN_ERROR} and {SMALL_SD_ERROR:.0%})"
 
 
 def _unsafe(weighted: LogisticInference) -> list[str]:

@@ -115,6 +115,9 @@ def _laplace(inference: LogisticInference) -> tuple[str | None, str]:
     )
     if 1 + sds.max() > Tolerances().sd[0][1]:
         text += f" The sd of {names[sds.argmax()]!r} may be off by {sds.max():.0%}."
+    if inference.trail:
+        # "auto" has been tried, and its own warning gives the cure.
+        return BANDS[band], text
     if band != GOOD:
         return BANDS[band], f"{text} Refit with method='auto' for a better posterior."
     return BANDS[band], f"{text} validate() checks that against MCMC."

@@ -70,6 +70,21 @@ def test_a_far_row_that_cuts_off_a_tail_is_seen():
     assert_allclose([auto.posterior_.mean[1], auto.posterior_.sd[1]], [0.0967, 0.0608], atol=0.002)
 
 
+def test_a_level_with_one_outcome_needs_no_mcmc():
+    problem = exact.Problem(np.c_[[0.0, 0, 1]], np.array([0, 1, 1]), np.array([30.0, 30, 10]))
+    truth = exact.solve(problem)
+    for seed in range(6):
+        with pytest.warns(blc.DataWarning, match="only one outcome"):
+            auto = Model(method="auto", random_state=seed).fit(
+                problem.X, problem.y, problem.weights
+            )
+        assert auto.method_ == "importance"
+        assert_allclose(auto.posterior_.sd, truth.sd, rtol=0.02)
+        assert_allclose((auto.posterior_.mean - truth.mean) / truth.sd, 0, atol=0.03)
+        # The Laplace sd is a fifth too small, which its own estimate does not see.
+        assert "sds" not in auto.diagnostics_["tried"][0]
+
+
 def test_a_far_row_beyond_the_tail_raises_no_alarm():
     X, y = tables.simulated(2_000, 1, seed=3)
     side = np.sign(Model().fit(X, y).coef_[0, 0])
@@ -274,8 +289,9 @@ def test_auto_keeps_its_best_posterior_where_nuts_cannot_run(lazy, monkeypatch, 
     if not lazy:
         monkeypatch.setattr(_limits, "TWIN_PARAMETERS", 100)
     monkeypatch.setattr("bayes_linclass.solvers.importance.MOST_DRAWS", 4_000)
-    with pytest.warns(blc.ApproximationWarning, match="unconfirmed"):
+    with pytest.warns(blc.ApproximationWarning, match="unconfirmed") as caught:
         model = Model(method="auto", random_state=0).fit(da.from_array(X, 12) if lazy else X, y)
+    assert not any("Refit with method='auto'" in str(each.message) for each in caught)
     assert "nuts: not possible" in model.diagnostics_["tried"][-1]
     assert "unconfirmed" in model.describe() and model._card().band is None
     if not lazy:
