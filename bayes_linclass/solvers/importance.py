@@ -20,7 +20,7 @@ Smoother = Callable[[Array], tuple[Array, float]]
 
 PILOT_DRAWS = 2_000
 WIDE_DEGREES = 4.0
-# Above this Pareto k the weights have no variance: the proposal misses a tail of the posterior.
+# Above this Pareto k the weights' variance is infinite: the proposal misses a posterior tail.
 HEAVY_K = 0.5
 MOST_DRAWS = 300_000
 DRAW_CELLS = 20_000_000
@@ -88,6 +88,9 @@ class ImportanceSample:
     @property
     def trustworthy(self) -> bool:
         return not weight_problems(self.figures)
+
+    def heavier_than(self, pareto_k: float) -> bool:
+        return self.pareto_k > pareto_k and not nearly_equal(self.figures)
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
@@ -173,8 +176,7 @@ class ImportanceSampler:
 
         It takes the first one's place whatever its own k is: choosing by k would flatter k.
         """
-        misses_a_tail = sample.pareto_k > HEAVY_K and not nearly_equal(sample.figures)
-        if not (misses_a_tail and sample.ess >= len(sample.draws) / 2):
+        if not (sample.heavier_than(HEAVY_K) and sample.ess >= len(sample.draws) / 2):
             return sample
         mean, covariance = sample.moments
         factor, degrees = np.linalg.cholesky(covariance), float(np.clip(len(mean), 10, 30))
@@ -198,7 +200,7 @@ class ImportanceSampler:
 
 def _merit(sample: ImportanceSample) -> float:
     """The effective share of the draws, marked down for a heavy tail of weights."""
-    heavy = sample.pareto_k > 0.4 and not nearly_equal(sample.figures)
+    heavy = sample.heavier_than(0.4)
     return sample.ess / len(sample.draws) - (min(sample.pareto_k, 2.0) - 0.4 if heavy else 0.0)
 
 
