@@ -1,30 +1,14 @@
 """A progress bar that appears only once work has proved to be slow."""
 
-import time
-from typing import Any
+from tqdm.std import TqdmDefaultWriteLock, tqdm
 
 QUIET_SECONDS = 3.0
 
 
-class Progress:
-    def __init__(self, label: str, unit: str, total: int | None = None) -> None:
-        self._settings = {"desc": label, "unit": f" {unit}", "total": total, "leave": False}
-        self._started = time.monotonic()
-        self._done = 0
-        self._bar: Any = None
+class _Bar(tqdm):
+    # By default the first bar starts a thread, and fixes how the program may start processes.
+    monitor_interval, _lock = 0, TqdmDefaultWriteLock.th_lock
 
-    def advance(self, steps: int = 1) -> None:
-        self._done += steps
-        if self._bar is not None:
-            self._bar.update(steps)
-        elif time.monotonic() - self._started >= QUIET_SECONDS:
-            from tqdm import tqdm
 
-            self._bar = tqdm(initial=self._done, mininterval=1.0, **self._settings)
-
-    def __enter__(self) -> "Progress":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+def progress_bar(label: str, unit: str, total: int | None = None) -> tqdm:
+    return _Bar(desc=label, unit=f" {unit}", total=total, delay=QUIET_SECONDS, leave=False)

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import stats
 
 import bayes_linclass as blc
-from bayes_linclass.solvers.class_moments import class_moments
-from bayes_linclass.solvers.rows import Rows
-from bayes_linclass.solvers.standardise import Standardiser
-from bayes_linclass.solvers.wishart import default_prior
+from bayes_linclass.generative.wishart import default_prior
+from bayes_linclass.numerics.class_moments import class_moments
+from bayes_linclass.numerics.rows import Rows
+from bayes_linclass.numerics.standardise import Standardiser
 
 DRAWS, BINS = 99, 10
 LEVEL = 0.01

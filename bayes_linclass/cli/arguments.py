@@ -5,9 +5,9 @@ from typing import Any
 
 from bayes_linclass._version import __version__
 from bayes_linclass.cli.commands import MODELS
-from bayes_linclass.inference.gaussian import FORMS
-from bayes_linclass.models.bayesian_logistic import METHODS
-from bayes_linclass.models.logistic import LINKS
+from bayes_linclass.estimators.bayesian_logistic import METHODS
+from bayes_linclass.generative.gaussian import FORMS
+from bayes_linclass.regression.likelihoods import LINKS
 
 
 def parser() -> argparse.ArgumentParser:

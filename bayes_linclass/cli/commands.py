@@ -1,7 +1,6 @@
 """What each command does. `notes` collects the remarks that have been shown so far."""
 
 import json
-import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,17 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass._atomic import atomic_write, require_writable
 from bayes_linclass.cli import inputs
+from bayes_linclass.cli.files.writing import write_table
 from bayes_linclass.data import frames
-from bayes_linclass.data.files.writing import write_table
 from bayes_linclass.data.schema import unique_names
-from bayes_linclass.data.tables import DROP_THEM
-from bayes_linclass.models.bayesian_logistic import BayesianLogisticRegression
-from bayes_linclass.models.fisher import FisherDiscriminant
-from bayes_linclass.models.functions import fit_formula, load
-from bayes_linclass.models.gaussian import GaussianClassifier
-from bayes_linclass.models.least_squares import LeastSquaresClassifier
-from bayes_linclass.models.logistic import LogisticRegression
-from bayes_linclass.models.naive_bayes import NaiveBayes
-from bayes_linclass.models.perceptron import Perceptron
+from bayes_linclass.estimators.bayesian_logistic import BayesianLogisticRegression
+from bayes_linclass.estimators.fisher import FisherDiscriminant
+from bayes_linclass.estimators.functions import fit_formula, load
+from bayes_linclass.estimators.gaussian import GaussianClassifier
+from bayes_linclass.estimators.least_squares import LeastSquaresClassifier
+from bayes_linclass.estimators.logistic import LogisticRegression
+from bayes_linclass.estimators.naive_bayes import NaiveBayes
+from bayes_linclass.estimators.perceptron import Perceptron
 
 MODELS = {
     "logistic": BayesianLogisticRegression,
@@ -48,7 +46,7 @@ def report(options: Namespace, notes: list[str]) -> None:
     inference = model._inference
     large = not inference.generative and inference.schema.n_rows * len(inference.names) > LARGE
     check = model.validate(options.against or ("importance" if large else "nuts"))
-    check.reasons, check._notes = [in_flags(reason) for reason in check.reasons], list(notes)
+    check._notes = list(notes)
     check.to_html(options.output)
     if options.json is not None:
         with atomic_write(options.json) as stream:
@@ -60,7 +58,7 @@ def fit(options: Namespace, notes: list[str]) -> None:
     _require_outputs([options.data], [options.output])
     model = _fitted(_estimator(options), options)
     model.save(options.output)
-    print(f"{in_flags(model.describe())}\nWrote {options.output}")
+    print(f"{model.describe()}\nWrote {options.output}")
 
 
 def predict(options: Namespace, notes: list[str]) -> None:
@@ -84,12 +82,6 @@ def predict(options: Namespace, notes: list[str]) -> None:
     remark = f", {blank:,} of them blank for missing values" if blank else ""
     print(schema.describe_classes())
     print(f"Wrote {_checks.counted(len(table), 'row')} to {options.output}{remark}")
-
-
-def in_flags(text: str) -> str:
-    """Advice that names an argument of the Python interface, as it is given on the command line."""
-    text = text.replace(DROP_THEM, "Pass --missing drop to leave those rows out, or fill them in.")
-    return re.sub(r"(?<!, )\b(method|against|covariance|link)='(\w+)'", r"--\1 \2", text)
 
 
 def _estimator(options: Namespace) -> Any:

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 import pandas as pd
 
 from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.cli.files.columns import cell_text
+from bayes_linclass.cli.files.data_file import DataFile
+from bayes_linclass.cli.files.reading import ReadOptions, open_data
+from bayes_linclass.cli.files.spellings import level_meant
 from bayes_linclass.data.expressions import ALIAS
-from bayes_linclass.data.files.columns import cell_text
-from bayes_linclass.data.files.data_file import DataFile
-from bayes_linclass.data.files.reading import ReadOptions, open_data
-from bayes_linclass.data.files.spellings import level_meant
 from bayes_linclass.data.formula import Formula, parse_formula
 from bayes_linclass.data.schema import Encoder
 

@@ -1,12 +1,12 @@
 """Running a command: warnings become notes, and bad input one message and exit status 2."""
 
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from bayes_linclass._dialect import ON_THE_COMMAND_LINE
 from bayes_linclass._warnings import (
     AliasingWarning,
     ApproximationWarning,
@@ -36,11 +36,12 @@ def run(argv: Sequence[str] | None) -> int:
     notes: list[str] = []
 
     def note(message: Any, category: Any, *details: Any, **more: Any) -> None:
-        text = commands.in_flags(str(message))
+        text = str(message)
         if category in REMARKS and text not in notes:
             notes.append(text)
             print(f"note: {text}", file=sys.stderr)
 
+    dialect = ON_THE_COMMAND_LINE.set(True)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = note
@@ -53,6 +54,8 @@ def run(argv: Sequence[str] | None) -> int:
     except (ValueError, TypeError, OSError, MemoryError) as error:
         print(f"error: {_explained(error)}", file=sys.stderr)
         return BAD_INPUT
+    finally:
+        ON_THE_COMMAND_LINE.reset(dialect)
     return 0
 
 
@@ -61,5 +64,4 @@ def _explained(error: Exception) -> str:
         return f"{error.filename or 'A file'}: {error.strerror}."
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use fewer rows or columns."
-    text = commands.in_flags(str(error))
-    return f"{text} Rows are numbered as in the file." if re.search(r"\b[Rr]ow \d", text) else text
+    return str(error)

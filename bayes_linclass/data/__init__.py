@@ -1,1 +1,1 @@
-"""Files, frames, formulas and labels, turned into the one design object that models fit."""
+"""Frames, formulas and labels, turned into the one design object that models fit."""

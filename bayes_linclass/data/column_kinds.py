@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayes_linclass.data import frames
 from bayes_linclass.data.schema import Schema
-from bayes_linclass.solvers.rows import Array, Rows, RowSource, spread_positions
+from bayes_linclass.numerics.rows import Array, Rows, RowSource, spread_positions
 
 QUARTILE_ROWS = 20_000
 

@@ -10,18 +10,19 @@ import pandas as pd
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import listing
+from bayes_linclass._dialect import drop_them
 from bayes_linclass.data import frames, labels
 from bayes_linclass.data.column_kinds import quartiles_among, switches_among
+from bayes_linclass.data.expressions import ALIAS
 from bayes_linclass.data.formula import INTERCEPT, Formula, formula_of_columns
 from bayes_linclass.data.formula_encoder import FormulaEncoder, learn_formula
 from bayes_linclass.data.matrices import MatrixEncoder, positional_names, require_finite
 from bayes_linclass.data.schema import Encoder, Schema
 from bayes_linclass.data.states import learn_states
-from bayes_linclass.data.tables import DROP_THEM, Table
-from bayes_linclass.data.transforms import ALIAS
-from bayes_linclass.solvers.rows import Rows, RowSource
-from bayes_linclass.solvers.standardise import Standardiser, column_statistics, standardiser_for
-from bayes_linclass.solvers.two_valued import TwoValued, two_valued
+from bayes_linclass.data.tables import Table
+from bayes_linclass.numerics.rows import Rows, RowSource
+from bayes_linclass.numerics.standardise import Standardiser, column_statistics, standardiser_for
+from bayes_linclass.numerics.two_valued import TwoValued, two_valued
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ def finish_design(
         names = schema.encoder.names
         if isinstance(rows, Rows):
             index = None if source is None else source.index
-            require_finite(rows, names, index, cure_for_nan(schema.encoder, DROP_THEM))
+            require_finite(rows, names, index, cure_for_nan(schema.encoder, drop_them()))
         bad = [name for name, good in zip(names, finite, strict=True) if not good]
         raise ValueError(f"The values of {listing(bad)} are too large to square. Rescale them.")
     if schema.switches is None:
@@ -186,7 +187,7 @@ def learn_encoder(table: Table, needs: Needs, formula: Formula | None) -> Encode
     columns = list(features.columns)
     if not all(map(frames.holds_numbers, set(features.dtypes))):
         if features.isna().to_numpy().any():
-            raise frames.missing_values_error(features, DROP_THEM)
+            raise frames.missing_values_error(features, drop_them())
         return learn_formula(formula_of_columns(columns, needs.intercept), features, table.weights)
     for name, dtype in zip(columns, features.dtypes, strict=True):
         if table.named and dtype.kind in "iu":

@@ -15,7 +15,7 @@ from bayes_linclass.data.factors import Columns, evaluate, is_categorical, label
 from bayes_linclass.data.formula import Formula
 from bayes_linclass.data.formula_functions import CONSTANT, USABLE_DEGREE, columns_of
 from bayes_linclass.data.term_algebra import repeating_factors
-from bayes_linclass.solvers.rows import spread_positions
+from bayes_linclass.numerics.rows import spread_positions
 
 TRIAL_ROWS = 5_000
 

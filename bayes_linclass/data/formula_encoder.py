@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_linclass._checks import listing, plain
+from bayes_linclass._checks import listing
+from bayes_linclass._dialect import numbered
 from bayes_linclass.data import frames
 from bayes_linclass.data.dates import point_out_dates
 from bayes_linclass.data.factor_checks import (
@@ -16,10 +17,7 @@ from bayes_linclass.data.factor_checks import (
     point_out_repeats,
     point_out_unsteady,
 )
-from bayes_linclass.data.factors import (
-    Columns,
-    evaluate,
-)
+from bayes_linclass.data.factors import Columns, evaluate
 from bayes_linclass.data.formula import Formula
 from bayes_linclass.data.formula_matrix import (
     factor_values,
@@ -29,7 +27,7 @@ from bayes_linclass.data.formula_matrix import (
 )
 from bayes_linclass.data.term_algebra import count_columns
 from bayes_linclass.data.transforms import unlisted_part, widest_step
-from bayes_linclass.solvers.rows import Rows
+from bayes_linclass.numerics.rows import Rows
 
 _REPEATED_ROWS = 2_000_000
 _SPARE_COLUMNS = 100
@@ -92,8 +90,8 @@ class FormulaEncoder:
         features, offsets = split_columns(spec)
         offset = matrix[:, offsets].sum(axis=1) if offsets else None
         if offset is not None and not np.isfinite(offset).all():
-            row = plain(frame.index[np.argmin(np.isfinite(offset))])
-            raise ValueError(f"The offset is NaN or infinite in row {row!r}. Correct that row.")
+            row = numbered(frame.index[~np.isfinite(offset)][:1])
+            raise ValueError(f"The offset is NaN or infinite in row {row}. Correct that row.")
         return Rows(np.take(matrix, features, axis=1), offset=offset)
 
     def read(self, frame: pd.DataFrame) -> Columns:

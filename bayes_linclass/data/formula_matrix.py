@@ -20,11 +20,7 @@ from bayes_linclass.data.factors import (
     require_room,
 )
 from bayes_linclass.data.formula import INTERCEPT, Formula
-from bayes_linclass.data.formula_functions import (
-    as_categorical,
-    columns_of,
-    unwrapped,
-)
+from bayes_linclass.data.formula_functions import as_categorical, columns_of, unwrapped
 from bayes_linclass.data.term_algebra import count_columns
 
 

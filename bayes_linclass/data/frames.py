@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from pandas.api import types
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted, listing, plain, suggestion
+from bayes_linclass._dialect import numbered
 from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data import dates
 
@@ -30,11 +32,19 @@ def is_dask_frame(data: Any) -> bool:
     return is_dask(data) and hasattr(type(data), "iloc")
 
 
+def in_pandas(data: Any) -> Any:
+    """Another library's table or column, as pandas'. Anything else stays as it is."""
+    if library_of(data) in ("numpy", "pandas") or is_dask(data):
+        return data
+    known = nw.from_native(data, pass_through=True, allow_series=True)
+    known = known.collect() if isinstance(known, nw.LazyFrame) else known
+    return known.to_pandas() if isinstance(known, nw.DataFrame | nw.Series) else data
+
+
 def as_frame(data: Any) -> pd.DataFrame | None:
     """The data as a pandas frame with text for column names, or None if it is no table."""
-    if library_of(data) == "polars" and hasattr(type(data), "collect_schema"):
-        data = data.lazy().collect().to_pandas()
-    elif isinstance(data, Mapping) and not sparse.issparse(data):
+    data = in_pandas(data)
+    if isinstance(data, Mapping) and not sparse.issparse(data):
         one_row = all(np.ndim(value) == 0 for value in data.values())
         data = pd.DataFrame([data] if one_row else dict(data))
     elif isinstance(data, list) and data and isinstance(data[0], Mapping):
@@ -103,7 +113,7 @@ def as_numbers(column: pd.Series) -> pd.Series:
         words = values[pd.to_numeric(values, errors="coerce").isna() & values.notna()]
         row, value = next(iter((words if len(words) else values.dropna()).items()))
         raise ValueError(
-            f"Column {column.name!r} must hold numbers, but row {row!r} holds {value!r}. "
+            f"Column {column.name!r} must hold numbers, but row {numbered([row])} holds {value!r}. "
             "Correct it, or convert the column with pandas.to_numeric."
         )
     numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -146,9 +156,9 @@ def codes_of(column: pd.Series, levels: Sequence[Any]) -> np.ndarray:
     if new:
         row = column.index[np.argmax(codes == seen.tolist().index(new[0]))]
         raise ValueError(
-            f"Column {column.name!r} has the level {listing(new)} (first in row {plain(row)!r}), "
-            f"which the model was not fitted with. It knows {listing(levels)}. Correct or remove "
-            "those rows, or refit with the level present."
+            f"Column {column.name!r} has the level {listing(new)} (first in row "
+            f"{numbered([row])}), which the model was not fitted with. It knows {listing(levels)}. "
+            "Correct or remove those rows, or refit with the level present."
         )
     return np.array([*(position[value] for value in seen.tolist()), -1], dtype=np.int16)[codes]
 
@@ -162,7 +172,7 @@ def missing_values_error(frame: pd.DataFrame, cure: str) -> ValueError:
     by_column = ", ".join(f"{n:,} in {name!r}" for name, n in missing_by_column(frame).items())
     return ValueError(
         f"Missing values (NaN) in {counted(len(rows), 'row')}: {by_column}; "
-        f"see row {listing(rows[:5])}. {cure}"
+        f"see row {numbered(rows[:5])}. {cure}"
     )
 
 

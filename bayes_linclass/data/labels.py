@@ -9,16 +9,16 @@ from sklearn.exceptions import DataConversionWarning
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted, listing, plain
+from bayes_linclass._dialect import numbered
 from bayes_linclass._warnings import warn
-from bayes_linclass.data.frames import library_of, point_out_lookalikes
+from bayes_linclass.data.frames import in_pandas, point_out_lookalikes
 
 
 def as_labels(y: Any, n_rows: int) -> Any:
     """A one-dimensional NumPy or pandas array of the right length."""
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    if library_of(y) == "polars":
-        y = y.to_pandas()
+    y = in_pandas(y)
     if isinstance(y, pd.Series | pd.Index | pd.Categorical):
         labels = y.to_numpy() if isinstance(y.dtype, np.dtype) else getattr(y, "array", y)
     else:
@@ -56,8 +56,9 @@ def as_weights(weights: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(f"Give one weight per row: {n_rows:,}, not the shape {values.shape}.")
     bad = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
     if len(bad):
+        row = numbered(weights.index[bad[:1]]) if isinstance(weights, pd.Series) else bad[0]
         raise ValueError(
-            f"Weights must be finite and not negative, but row {bad[0]} has {values[bad[0]]}."
+            f"Weights must be finite and not negative, but row {row} has {values[bad[0]]}."
         )
     return values
 

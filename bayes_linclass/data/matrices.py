@@ -9,9 +9,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from bayes_linclass._checks import counted, listing
+from bayes_linclass._checks import counted
+from bayes_linclass._dialect import numbered
 from bayes_linclass.data.frames import as_frame, as_numbers, holds_numbers, select
-from bayes_linclass.solvers.rows import Rows, Terms
+from bayes_linclass.numerics.rows import Rows, Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,6 @@ def require_finite(rows: Rows, names: Sequence[str], index: pd.Index | None, cur
     row = np.unique(row)
     raise ValueError(
         f"{what} in {counted(len(row), 'row')}: {', '.join(counts[:12])}; "
-        f"see row {listing(row[:5] if index is None else index[row[:5]])}. "
+        f"see row {numbered(row[:5] if index is None else index[row[:5]])}. "
         + (cure if missing.any() else "Correct or remove them.")
     )

@@ -13,7 +13,7 @@ from bayes_linclass.data.matrices import require_finite
 from bayes_linclass.data.schema import Encoder
 from bayes_linclass.data.states import StateEncoder
 from bayes_linclass.data.turns import turn_with
-from bayes_linclass.solvers.rows import Rows, RowSource
+from bayes_linclass.numerics.rows import Rows, RowSource
 
 
 def new_rows(encoder: Encoder, data: Any, owner: str) -> RowSource:

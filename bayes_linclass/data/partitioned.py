@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayes_linclass._checks import listing
+from bayes_linclass._dialect import drop_them
 from bayes_linclass.data import frames, labels
 from bayes_linclass.data.design import (
     Design,
@@ -29,15 +30,14 @@ from bayes_linclass.data.pairing import INDEXED, order_marks, warn_if_reordered
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.states import state_frame
 from bayes_linclass.data.tables import (
-    DROP_THEM,
     Table,
     table_from_arrays,
     table_from_formula,
     table_with_labels,
 )
 from bayes_linclass.data.turns import turn_with
-from bayes_linclass.solvers.rows import Array, Rows, Terms, add_terms
-from bayes_linclass.solvers.threads import borrowed_threads, single_threaded
+from bayes_linclass.numerics.rows import Array, Rows, Terms, add_terms
+from bayes_linclass.numerics.threads import borrowed_threads, single_threaded
 
 FAN_IN = 8
 WITNESSES = 16
@@ -274,5 +274,5 @@ def _encode(prepare: Callable[..., Table], schema: Schema, needs: Needs, *pieces
         table = prepare(*pieces)
         rows = encode_table(schema, table, needs.owner)
     if not needs.discrete:
-        require_finite(rows, schema.encoder.names, table.index, DROP_THEM)
+        require_finite(rows, schema.encoder.names, table.index, drop_them())
     return rows

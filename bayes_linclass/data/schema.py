@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bayes_linclass._checks import counted, listing
+from bayes_linclass.data.expressions import ALIAS
 from bayes_linclass.data.formula import Formula
 from bayes_linclass.data.formula_encoder import FormulaEncoder
 from bayes_linclass.data.matrices import MatrixEncoder
 from bayes_linclass.data.states import StateEncoder
-from bayes_linclass.data.transforms import ALIAS, unlisted_part
+from bayes_linclass.data.transforms import unlisted_part
 
 Encoder = MatrixEncoder | FormulaEncoder | StateEncoder
 

@@ -24,8 +24,8 @@ from bayes_linclass.data.frames import (
     unknown_column,
 )
 from bayes_linclass.data.matrices import as_matrix, positional_names, require_width
-from bayes_linclass.solvers.rows import Rows
-from bayes_linclass.solvers.threads import in_order
+from bayes_linclass.numerics.rows import Rows
+from bayes_linclass.numerics.threads import in_order
 
 MANY_STATES = 20
 

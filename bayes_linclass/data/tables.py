@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayes_linclass._checks import plain
+from bayes_linclass._dialect import drop_them, numbered
 from bayes_linclass.data import frames
 from bayes_linclass.data.factors import cannot_compute, evaluate, label_columns
 from bayes_linclass.data.formula import Formula
@@ -17,8 +17,6 @@ from bayes_linclass.data.labels import as_labels, as_weights
 from bayes_linclass.data.matrices import as_matrix, positional_names
 from bayes_linclass.data.pairing import point_out_other_order
 from bayes_linclass.data.states import state_frame
-
-DROP_THEM = "Pass missing='drop' to blc.fit to leave those rows out, or fill them in."
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +104,7 @@ def table_from_formula(
     required = used[list(dict.fromkeys(needed))] if discrete else used
     incomplete = required.isna().to_numpy().any(axis=1)
     if incomplete.any() and missing == "raise":
-        raise frames.missing_values_error(required, DROP_THEM)
+        raise frames.missing_values_error(required, drop_them())
     if isinstance(weights, pd.Series) and len(weights) == len(frame):
         weights = frames.as_numbers(weights).where(~incomplete, 0.0)
     weights = as_weights(weights, len(frame))
@@ -150,7 +148,7 @@ def _counts(response: list[pd.Series], name: str) -> np.ndarray:
         row = int(np.argmin(valid))
         raise ValueError(
             f"Counts of {name!r} must be whole numbers, with no more successes than trials. Row "
-            f"{plain(response[0].index[row])!r} has {counts[row, 0]:g} successes and "
+            f"{numbered([response[0].index[row]])} has {counts[row, 0]:g} successes and "
             f"{counts[row, 1]:g} failures."
         )
     return counts.round()

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_linclass._checks import counted, listing
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design
-from bayes_linclass.solvers.rows import Array, Rows
+from bayes_linclass.numerics.rows import Array, Rows
 
 MOST_NAMED = 5
 

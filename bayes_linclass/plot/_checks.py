@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter
 
 from bayes_linclass._checks import listing
+from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot import _style
 from bayes_linclass.plot._densities import mass_contours, mass_levels
 from bayes_linclass.plot._style import GREY, INK, PALE, axes_for, by_name, dashed, legend, literal
-from bayes_linclass.solvers.rows import Array
 
 
 def marginals(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Any = None) -> Any:

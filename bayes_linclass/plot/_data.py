@@ -10,8 +10,8 @@ from scipy import sparse
 
 from bayes_linclass._checks import listing
 from bayes_linclass.data import frames
+from bayes_linclass.numerics.rows import Array, spread_positions
 from bayes_linclass.plot._style import literal, marked
-from bayes_linclass.solvers.rows import Array, spread_positions
 
 MOST_POINTS = 5_000
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot import _style
 from bayes_linclass.plot._data import Inputs, inputs_of
 from bayes_linclass.plot._style import INK, PALE, axes_for, dashed, legend, literal, padded
-from bayes_linclass.solvers.rows import Array
 
 
 def class_densities(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:

@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayes_linclass.data import frames
+from bayes_linclass.numerics.rows import spread_positions
 from bayes_linclass.plot import _style
 from bayes_linclass.plot._data import MOST_POINTS, event_position, inputs_of, last_step
 from bayes_linclass.plot._style import GREY, axes_for, by_name, dashed, legend, literal, marked
-from bayes_linclass.solvers.rows import spread_positions
 
 CURVE = "probability_curve"
 MOST_HELD = 10

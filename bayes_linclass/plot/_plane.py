@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayes_linclass import _checks
+from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot._data import event_position, inputs_of, last_step
 from bayes_linclass.plot._style import GREY, INK, axes_for, colour, legend, literal, padded
-from bayes_linclass.solvers.rows import Array
 
 GRID = 160
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayes_linclass.solvers.rows import Array
+from bayes_linclass.numerics.rows import Array
 
 # Okabe and Ito's colours, in an order that alternates dark and light.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 from bayes_linclass import plot
 from bayes_linclass._exclusive import exclusive
-from bayes_linclass.mcmc import arviz_adapter
 from bayes_linclass.plot._style import grid_for, literal
 from bayes_linclass.report.templating import template
+from bayes_linclass.twins import arviz_adapter
 
 PANELS = 12
 RANK_PANELS = 6

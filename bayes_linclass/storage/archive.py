@@ -13,7 +13,7 @@ import numpy as np
 
 from bayes_linclass._atomic import atomic_write
 from bayes_linclass._version import __version__
-from bayes_linclass.solvers.rows import Array
+from bayes_linclass.numerics.rows import Array
 from bayes_linclass.storage.values import Packer, unpack
 
 NAME = "bayes_linclass model"

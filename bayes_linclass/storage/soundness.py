@@ -7,7 +7,7 @@ from typing import Any, Union, get_args, get_origin
 import numpy as np
 from scipy import sparse
 
-from bayes_linclass.solvers.rows import Array
+from bayes_linclass.numerics.rows import Array
 
 # By the field's name, in any record. Levels are the user's own, and diagnostics may be undefined.
 _ANY_NUMBER = frozenset(["categories", "diagnostics", "levels"])

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayes_linclass.solvers.rows import Array
+from bayes_linclass.numerics.rows import Array
 
 # Kinds of category level that are stored as their text.
 _TEXTUAL: dict[str, tuple[type, Any]] = {

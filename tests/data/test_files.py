@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyreadstat
 import pytest
 
-from bayes_linclass.data.files.reading import ReadOptions, open_data
+from bayes_linclass.cli.files.reading import ReadOptions, open_data
 
 CLEAN = pd.DataFrame(
     {

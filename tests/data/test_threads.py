@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import bayes_linclass as blc
 from bayes_linclass import _exclusive
-from bayes_linclass.solvers.threads import borrowed_threads, in_order
+from bayes_linclass.numerics.threads import borrowed_threads, in_order
 from tests import tables
 
 

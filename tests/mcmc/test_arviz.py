@@ -7,7 +7,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import bayes_linclass as blc
-from bayes_linclass.mcmc import arviz_adapter
+from bayes_linclass.twins import arviz_adapter
 from tests import tables
 from tests.tables import fitted, reference
 

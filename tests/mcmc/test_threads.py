@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import bayes_linclass as blc
-from bayes_linclass.mcmc import arviz_adapter
-from bayes_linclass.solvers import held_out
+from bayes_linclass.regression import held_out
+from bayes_linclass.twins import arviz_adapter
 from tests import tables
 
 

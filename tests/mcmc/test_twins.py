@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayes_linclass as blc
-from bayes_linclass.mcmc.density import initial_layout, interpreted_density
+from bayes_linclass.twins.density import initial_layout, interpreted_density
 from tests import tables
 from tests.tables import UNIT, fitted, mcmc_moments, small_binary
 

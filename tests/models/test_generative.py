@@ -10,10 +10,10 @@ from sklearn.naive_bayes import GaussianNB
 
 import bayes_linclass as blc
 from bayes_linclass import GaussianClassifier, NaiveBayes
-from bayes_linclass.solvers import wishart
-from bayes_linclass.solvers.class_moments import class_moments
-from bayes_linclass.solvers.rows import Rows
-from bayes_linclass.solvers.standardise import Standardiser
+from bayes_linclass.generative import wishart
+from bayes_linclass.numerics.class_moments import class_moments
+from bayes_linclass.numerics.rows import Rows
+from bayes_linclass.numerics.standardise import Standardiser
 from tests import tables
 from tests.tables import reference, simulated, small_gaussian
 

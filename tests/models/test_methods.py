@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayes_linclass as blc
-from bayes_linclass.mcmc.arviz_adapter import smooth_log_weights
-from bayes_linclass.solvers.importance import ImportanceSampler, StudentT
-from bayes_linclass.validation import ladder
+from bayes_linclass.methods import ladder
+from bayes_linclass.regression.importance import ImportanceSampler, StudentT
+from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 from tests import tables
 from tests.tables import SOFTMAX, TWO_CLASS, UNIT, fitted, mcmc_moments, reference, small_binary
 

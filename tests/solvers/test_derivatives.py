@@ -7,13 +7,14 @@ from scipy import integrate, sparse, special, stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayes_linclass as blc
-from bayes_linclass.solvers import newton
-from bayes_linclass.solvers.likelihoods import Logit, Probit, Softmax
-from bayes_linclass.solvers.logistic_normal import log_mean_sigmoid
-from bayes_linclass.solvers.objective import Objective
-from bayes_linclass.solvers.prior import default_prior
-from bayes_linclass.solvers.rows import Rows
-from bayes_linclass.solvers.standardise import column_moments, standardiser_for
+from bayes_linclass.numerics.rows import Rows
+from bayes_linclass.numerics.standardise import column_moments, standardiser_for
+from bayes_linclass.regression import newton
+from bayes_linclass.regression.likelihoods.logit import Logit, log_mean_sigmoid
+from bayes_linclass.regression.likelihoods.probit import Probit
+from bayes_linclass.regression.likelihoods.softmax import Softmax
+from bayes_linclass.regression.objective import Objective
+from bayes_linclass.regression.priors.gaussian import default_prior
 from tests.tables import simulated
 
 LIKELIHOODS = [Logit(), Logit(event=0), Probit(), Probit(event=0), Softmax(4)]

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_linclass as blc
-from bayes_linclass.validation.tolerances import GOOD, Errors
+from bayes_linclass.checks.tolerances import GOOD, Errors
 from tests import tables
 from tests.tables import fitted
 

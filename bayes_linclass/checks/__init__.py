@@ -1,0 +1,1 @@
+"""How far a posterior is from a reference, and the verdict on that."""

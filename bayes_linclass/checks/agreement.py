@@ -1,0 +1,114 @@
+"""How far a posterior is from a reference, and in which band that puts it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_linclass.checks.reference import Reference
+from bayes_linclass.checks.tolerances import BANDS, GOOD, POOR, Band, Errors, Tolerances, worse
+from bayes_linclass.fits.bayesian import Inference
+from bayes_linclass.numerics.rows import Array, Rows
+
+CHEAP_DRAWS = 32_000
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """`expected` holds the reference's (K, n) probabilities; `usable` marks the rows that count."""
+
+    inference: Inference
+    reference: Reference
+    rows: Rows
+    tolerances: Tolerances
+    means: Errors
+    sds: Errors
+    predicted: Array
+    expected: Array
+    expected_mcse: Array
+    usable: Array
+
+    def errors_of(self, predicted: Array) -> Errors:
+        reported = self.inference.schema.reported_classes
+        error, mcse = (predicted - self.expected)[reported], self.expected_mcse[reported]
+        return Errors(error * self.usable, mcse * self.usable)
+
+    @property
+    def probabilities(self) -> Errors:
+        return self.errors_of(self.predicted)
+
+    @property
+    def mean_band(self) -> Band:
+        return self.means.within(self.tolerances.mean)
+
+    @property
+    def sd_band(self) -> Band:
+        good, fair = ((low - 1, high - 1) for low, high in self.tolerances.sd)
+        return self.sds.between(good, fair)
+
+    @property
+    def coefficient_band(self) -> Band:
+        return worse(self.mean_band, self.sd_band)
+
+    @property
+    def prediction_band(self) -> Band:
+        if not self.usable.any():
+            return Band(GOOD, POOR)
+        return self.probabilities.within(self.tolerances.probability)
+
+    @property
+    def band(self) -> Band:
+        return worse(self.coefficient_band, self.prediction_band)
+
+    @property
+    def settled(self) -> bool:
+        """More draws could not change the verdict. Its lesser half is pursued while cheap."""
+        halves, reference = (self.coefficient_band, self.prediction_band), self.reference
+        if reference.run is None and len(reference.weights) < CHEAP_DRAWS:
+            clear = all(half.settled for half in halves)
+        else:
+            clear = self.band.settled and Band(GOOD, POOR) not in halves
+        return clear and not reference.problems
+
+    def verdict_on(self, band: Band) -> str:
+        """A band must be shown. A close call gets the worse one once drawing more has failed."""
+        open_question = band == Band(GOOD, POOR) or (self.reference.fixed and not band.settled)
+        return "inconclusive" if self.reference.problems or open_question else BANDS[band.worst]
+
+    def of_another(self, inference: Inference) -> "Agreement":
+        """Another posterior of the same model, against the same draws."""
+        means, sds = _moment_errors(inference, self.reference)
+        predicted = np.exp(inference.log_predictive(self.rows))
+        return replace(self, inference=inference, means=means, sds=sds, predicted=predicted)
+
+
+def first_settled(
+    inference: Inference,
+    references: Iterable[Reference],
+    rows: Rows,
+    tolerances: Tolerances,
+    good_or_not: bool = False,
+) -> Agreement:
+    """Against ever more draws. With `good_or_not`, fair need not be told from poor."""
+    predicted = np.exp(inference.log_predictive(rows))
+    for reference in references:
+        errors, expected = (
+            _moment_errors(inference, reference),
+            reference.predictive(inference, rows),
+        )
+        agreement = Agreement(inference, reference, rows, tolerances, *errors, predicted, *expected)
+        refuted = agreement.band.best != GOOD and not reference.problems
+        if agreement.settled or (good_or_not and refuted):
+            break
+    return agreement
+
+
+def _moment_errors(inference: Inference, reference: Reference) -> tuple[Errors, Errors]:
+    own_mean, own_sd = inference.marginals(())
+    mean, mean_mcse, sd, sd_mcse = reference.moments
+    # Chains that never moved have no spread; their diagnostics say so.
+    with np.errstate(all="ignore"):
+        error, ratio, noise = (own_mean - mean) / sd, own_sd / sd, sd_mcse / sd
+        return Errors(error, np.hypot(mean_mcse / sd, error * noise)), Errors(
+            ratio - 1, ratio * noise
+        )

@@ -1,0 +1,162 @@
+"""The draws that a posterior is judged against, and ever more of them on request."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_linclass._dialect import option
+from bayes_linclass.checks.tolerances import BATCHES
+from bayes_linclass.data.design import Design
+from bayes_linclass.fits import sampling
+from bayes_linclass.fits.bayesian import Draws, Inference, taken
+from bayes_linclass.numerics.logs import log_sum
+from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.regression.fit import LogisticInference
+from bayes_linclass.regression.importance import DRAW_CELLS, ImportanceSample, weight_problems
+
+DRAWS_PER_CHAIN = (1_000, 3_000, 9_000)
+IMPORTANCE_DRAWS = (8_000, 32_000, 128_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Weighted draws. Their Monte Carlo error comes from the spread of contiguous batches.
+
+    They are `fixed` if the user gave them or set their number, so that none can be added.
+    """
+
+    name: str
+    draws: Draws
+    values: Array
+    weights: Array
+    diagnostics: dict[str, Any]
+    problems: list[str]
+    run: sampling.Run | None = None
+    given: Any = field(default=None, repr=False)
+    fixed: bool = False
+
+    @cached_property
+    def batches(self) -> list[slice]:
+        # Even edges keep the mirrored pairs of importance sampling together.
+        edges = np.unique(2 * np.linspace(0, len(self.weights) // 2, BATCHES + 1).astype(int))
+        edges[-1] = len(self.weights)
+        return [slice(first, last) for first, last in zip(edges, edges[1:], strict=False)]
+
+    def average(self, values: Array) -> tuple[Array, Array]:
+        """The weighted mean of (S, P) values, and its Monte Carlo error."""
+        mean = self.weights @ values
+        return mean, spread(np.array([self.weights[b] @ (values[b] - mean) for b in self.batches]))
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array, Array, Array]:
+        """The mean and its error, the sd and its error."""
+        mean, mean_error = self.average(self.values)
+        variance, variance_error = self.average((self.values - mean) ** 2)
+        sd = np.sqrt(np.maximum(variance, np.finfo(np.float64).tiny))
+        return mean, mean_error, sd, variance_error / (2 * sd)
+
+    def quantile(self, level: float) -> tuple[Array, Array]:
+        order = np.argsort(self.values, axis=0)
+        ordered = np.take_along_axis(self.values, order, axis=0)
+        mass = np.cumsum(self.weights[order], axis=0)
+
+        def at(levels: Array | float) -> Array:
+            return ordered[
+                (mass < levels).sum(axis=0).clip(max=len(mass) - 1), range(mass.shape[1])
+            ]
+
+        error = self.average((self.values <= at(level)).astype(np.float64))[1]
+        return at(level), (at(level + error) - at(level - error)) / 2
+
+    def correlation(self) -> tuple[Array, Array]:
+        mean, _, sd, _ = self.moments
+        z = (self.values - mean) / sd * np.sqrt(self.weights)[:, None]
+        correlation = z.T @ z
+        squares = np.zeros_like(correlation)
+        for batch in self.batches:
+            products = z[batch].T @ z[batch]
+            own = products.diagonal()
+            squares += (products - correlation * (own[:, None] + own) / 2) ** 2
+        return correlation, np.sqrt(squares * BATCHES / (BATCHES - 1))
+
+    def predictive(self, inference: Inference, rows: Rows) -> tuple[Array, Array, Array]:
+        """(K, n) probabilities, their errors, and which rows the draws can speak for."""
+        logs = np.array(
+            [
+                inference.log_average(rows, taken(self.draws, b), self.weights[b])
+                for b in self.batches
+            ]
+        )
+        shares = np.exp(logs - log_sum(log_sum(logs)))
+        probabilities, totals = shares.sum(axis=0), shares.sum(axis=1, keepdims=True)
+        # A generative model weighs each draw by the row's own density: for an outlier few count.
+        even = (totals[:, 0] ** 2).sum(axis=0) * len(logs) < 1.5
+        usable = even if inference.generative and not self.problems else np.ones_like(even)
+        return probabilities, spread(shares - probabilities * totals), usable
+
+    def equally_weighted(self) -> Array:
+        """Positions of draws that can be used without their weights."""
+        size = len(self.weights)
+        if self.run is not None:
+            return np.arange(size)
+        chosen = np.searchsorted(np.cumsum(self.weights), (np.arange(size) + 0.5) / size)
+        return np.random.default_rng(0).permutation(chosen.clip(max=size - 1))
+
+
+def spread(residuals: Array) -> Array:
+    return np.sqrt((residuals**2).sum(axis=0) * len(residuals) / (len(residuals) - 1))
+
+
+def from_run(name: str, run: sampling.Run, fixed: bool, given: Any = None) -> Reference:
+    weights = np.full(len(run.values), 1 / len(run.values))
+    return Reference(
+        name, run.draws, run.values, weights, run.summary, run.problems, run, given, fixed
+    )
+
+
+def nuts_references(
+    inference: Inference, design: Design, draws: int | None, chains: int, seed: int
+) -> Iterator[Reference]:
+    """Ever longer runs; after one that fails its diagnostics, with smaller steps too."""
+    twin, accept = inference.twin(design), sampling.TARGET_ACCEPT
+    for attempt, size in enumerate(DRAWS_PER_CHAIN if draws is None else [draws]):
+        if attempt and size * chains * inference.draw_size > 2 * DRAW_CELLS:
+            return
+        # Another stream than the one that method="nuts" drew the posterior itself from.
+        stream = int(np.random.default_rng([seed, attempt, 2]).integers(2**31))
+        run = sampling.run_twin(inference, twin, size, chains, stream, accept)
+        yield from_run("NUTS", run, draws is not None)
+        if run.problems:
+            accept = sampling.CAUTIOUS_ACCEPT if accept < sampling.CAUTIOUS_ACCEPT else 0.99
+
+
+def importance_references(
+    inference: Inference, design: Design, draws: int | None, seed: int
+) -> Iterator[Reference]:
+    if not isinstance(inference, LogisticInference):
+        raise ValueError(
+            "This model's posterior is exact, so importance sampling from it would test nothing. "
+            f"Use {option('against', 'nuts')}."
+        )
+    sampler, sample = inference.start_importance(design, np.random.default_rng([seed, 3]))
+    if draws is not None:
+        sampling.require_room(inference, draws)
+        yield replace(_from_sample(inference, sampler.fresh(sample.proposal, draws)), fixed=True)
+        return
+    yield _from_sample(inference, sample)
+    for size in IMPORTANCE_DRAWS:
+        if size * inference.draw_size > DRAW_CELLS or size * sample.ess < len(sample.draws) * 20:
+            return
+        sample = sampler.extend(sample, size)
+        yield _from_sample(inference, sample)
+
+
+def _from_sample(inference: LogisticInference, sample: ImportanceSample) -> Reference:
+    draws = inference.named(sample.draws)
+    problems = weight_problems(sample.figures)
+    return Reference(
+        "importance sampling", draws, draws["w"], sample.weights, sample.figures, problems
+    )

@@ -1,0 +1,38 @@
+"""Writing a table that is safe to open in a spreadsheet."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayes_linclass._atomic import COMPRESSORS, atomic_write
+from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.cli.files.columns import looks_numeric
+
+_NOT_WRITTEN = (".7z", ".arrow", ".dta", ".feather", ".json", ".jsonl", ".sav", ".tar", ".tgz")
+
+
+def write_table(table: pd.DataFrame, path: str | Path) -> None:
+    name = Path(Path(path).name.lower())
+    suffix = Path(name.stem).suffix if name.suffix in COMPRESSORS else name.suffix
+    cure = "choose a name that ends in .csv, .tsv or .parquet."
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise ValueError(f"Cannot write {path}: {cure}")
+    if suffix in _NOT_WRITTEN:
+        warn(f"{path} is written as CSV, not as {suffix}: {cure}", DataWarning)
+    with atomic_write(path) as stream:
+        if suffix == ".parquet":
+            table.to_parquet(stream, index=False)
+            return
+        safe = table.apply(lambda c: c if c.dtype.kind in "biuf" else c.astype(object).map(_inert))
+        safe.rename(columns=_inert).to_csv(
+            stream, index=False, sep="\t" if suffix == ".tsv" else ","
+        )
+
+
+def _inert(value: Any) -> Any:
+    """A leading apostrophe makes a spreadsheet show text that it would otherwise run."""
+    if not isinstance(value, str) or looks_numeric(value):
+        return value
+    runs = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
+    return "'" + value if runs else value

@@ -1,0 +1,191 @@
+"""What every estimator shares."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from bayes_linclass.data import frames
+from bayes_linclass.data.design import Design, Needs, build_design
+from bayes_linclass.data.formula import Formula
+from bayes_linclass.data.new_rows import new_rows
+from bayes_linclass.data.refits import formula_applies
+from bayes_linclass.data.schema import Schema
+from bayes_linclass.data.tables import table_of
+from bayes_linclass.data.turns import turn_with
+from bayes_linclass.fits.bayesian import describe_data
+from bayes_linclass.numerics.rows import Array, RowSource
+from bayes_linclass.report.cards import Card
+
+
+class Classifier(ClassifierMixin, BaseEstimator, ABC):
+    """All that is fitted lives in one frozen record, `_fit`, which has a `schema`.
+
+    So a fit that fails leaves the earlier one whole, and saving a model is saving that record.
+    A clone has no record, and holds its original's formula, if any, in `_inherited`.
+    """
+
+    event: Any
+    _fit: Any
+    _inherited: Formula | None = None
+    _regression: ClassVar[bool] = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a frame. A weight of 2 counts a row twice.
+
+        A model from `blc.fit` keeps its formula for a frame of the formula's columns, and its
+        clones do for any frame that has them.
+        """
+        self._check_parameters()
+        formula = self._formula_for(X)
+        needs = self._needs_under(formula)
+        if frames.is_dask(X):
+            from bayes_linclass.data.partitioned import design_from_arrays
+
+            return self._fit_design(design_from_arrays(X, y, sample_weight, needs, formula))
+        with turn_with(X, formula):
+            table = table_of(formula, X, y, sample_weight, needs.discrete)
+            design = build_design(table, needs, formula)
+        return self._fit_design(design)
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row, in the labels' own type."""
+        best = self._scores(X).argmax(axis=0)
+        return self.classes_[best]
+
+    def decision_function(self, X: Any) -> Array:
+        """With two classes, a score that is positive for `classes_[1]`; otherwise one per class."""
+        scores = self._scores(X)
+        return scores[1] - scores[0] if len(scores) == 2 else scores.T
+
+    def describe(self) -> str:
+        """The model in words: its event, its rows, its estimates and how far to trust them."""
+        return self._card().text()
+
+    def save(self, path: str | os.PathLike[str], *, include_data: bool = False) -> None:
+        """Write the model for `blc.load`. With `include_data`, the training rows it keeps too."""
+        from bayes_linclass.estimators.saving import save
+
+        save(self, path, include_data)
+
+    @property
+    def classes_(self) -> Array:
+        """The classes, sorted."""
+        return self._schema.classes
+
+    @property
+    def event_(self) -> Any:
+        """The class that coefficients and effects speak of; None with more than two classes."""
+        event = self._schema.event
+        return None if event is None else self.classes_.tolist()[event]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of raw columns that the model reads."""
+        return len(self._schema.encoder.columns)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """Their names, if it was fitted to a table."""
+        if not self._schema.encoder.named:
+            raise AttributeError("This model was fitted to columns without names.")
+        return np.array(self._schema.encoder.columns, dtype=object)
+
+    @abstractmethod
+    def _solve(self, design: Design) -> Any: ...
+
+    @abstractmethod
+    def _scores(self, X: Any) -> Array:
+        """(K, n) values, largest for the predicted class."""
+
+    @abstractmethod
+    def _card(self) -> Card: ...
+
+    def _check_parameters(self) -> None:
+        """Called before the data is touched."""
+
+    def _needs(self) -> Needs:
+        intercept = bool(getattr(self, "fit_intercept", True))
+        return Needs(type(self).__name__, self.event, intercept, self._regression)
+
+    def _needs_under(self, formula: Formula | None) -> Needs:
+        """For a discrete model, C() declares a column to be categories, as `categories` does."""
+        needs = self._needs()
+        if formula is None or not isinstance(needs.categories, Mapping | None):
+            return needs
+        declared = dict.fromkeys(formula.declared_columns, ())
+        return replace(needs, categories={**declared, **(needs.categories or {})})
+
+    @property
+    def _formula(self) -> Formula | None:
+        return self._schema.formula if self.__sklearn_is_fitted__() else self._inherited
+
+    def _formula_for(self, X: Any) -> Formula | None:
+        formula = self._formula
+        if formula is None or not formula_applies(formula, X, self._inherited is not None):
+            return None
+        return formula.for_a_fit(self._needs().intercept)
+
+    def _fit_design(self, design: Design) -> Self:
+        self._fit = self._solve(design)
+        return self
+
+    def _to_save(self, include_data: bool) -> tuple[Any, Design | None]:
+        return self._fitted, None
+
+    def _restore(self, fit: Any, design: Design | None) -> None:
+        self._fit = fit
+
+    @property
+    def _fitted(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fit
+
+    @property
+    def _schema(self) -> Schema:
+        return self._fitted.schema
+
+    def _rows(self, X: Any) -> RowSource:
+        return new_rows(self._schema.encoder, X, type(self).__name__)
+
+    def _data_lines(self) -> list[str]:
+        return describe_data(self._schema)
+
+    def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A summary that says, wherever it is shown, what its event and rows are."""
+        schema = self._schema
+        caption = [] if schema.event is None else [f"{schema.label} = {self.event_}"]
+        if self._regression and schema.event is None:
+            caption.append(f"against {schema.label} = {schema.class_names[0]}")
+        if schema.dropped:
+            caption.append(f"{schema.dropped:,} rows dropped")
+        table.attrs |= {"event": self.event_, "rows_used": schema.n_rows}
+        table.attrs["rows_dropped"] = schema.dropped
+        return table.rename_axis(columns="; ".join(caption) or None)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit" in vars(self)
+
+    def __sklearn_clone__(self) -> Self:
+        clone = super().__sklearn_clone__()
+        if self._formula is not None:
+            clone._inherited = self._formula
+        return clone
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _repr_html_(self) -> str:
+        return self._card().html() if self.__sklearn_is_fitted__() else self._repr_html_inner()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}

@@ -1,0 +1,115 @@
+"""The functions that make, rank and open estimators."""
+
+import os
+import sys
+from collections import ChainMap
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from bayes_linclass import _checks
+from bayes_linclass.data import frames
+from bayes_linclass.data.design import build_design
+from bayes_linclass.data.formula import parse_formula
+from bayes_linclass.data.pairing import point_out_other_order
+from bayes_linclass.data.tables import table_from_formula
+from bayes_linclass.data.turns import turn_with
+from bayes_linclass.estimators import saving
+from bayes_linclass.estimators.base import Classifier
+from bayes_linclass.estimators.bayesian import BayesianClassifier
+from bayes_linclass.estimators.bayesian_logistic import BayesianLogisticRegression
+from bayes_linclass.workflow.ranking import ranking
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    model: Any = None,
+    weights: Any = None,
+    missing: str = "raise",
+    **params: Any,
+) -> Any:
+    """Fit a model by formula. The result predicts from raw frames.
+
+    Parameters
+    ----------
+    formula : such as "y ~ x + C(group) + bs(age, df=4)", or "cbind(successes, failures) ~ x".
+    data : a pandas, Polars, Arrow or Dask table, or a mapping of columns.
+    model : an unfitted estimator, of which a copy is fitted; by default
+        `BayesianLogisticRegression()`.
+    weights : how many times each row counts: a column's name or an array.
+    missing : "raise", or "drop" to leave out and count the rows with a missing value.
+    **params : set on the model, such as `method="auto"`.
+    """
+    caller = sys._getframe(1)
+    namespace = ChainMap(dict(caller.f_locals), caller.f_globals)
+    return fit_formula(formula, data, model, weights, missing, params, namespace)
+
+
+def fit_formula(
+    text: str,
+    data: Any,
+    model: Any,
+    weights: Any,
+    missing: str,
+    params: dict[str, Any],
+    namespace: Mapping[str, Any],
+) -> Any:
+    if model is not None and not isinstance(model, Classifier):
+        raise TypeError(
+            f"model must be one of our estimators, such as blc.NaiveBayes(), not {model!r}."
+        )
+    estimator = (BayesianLogisticRegression() if model is None else clone(model)).set_params(
+        **params
+    )
+    vars(estimator).pop("_inherited", None)
+    estimator._check_parameters()
+    _checks.choice("missing", missing, ("raise", "drop"))
+    frame = frames.as_table(data)
+    if frame is None:
+        raise TypeError(
+            f"A formula needs a data frame, not a {type(data).__name__}. For arrays, use the "
+            "estimator's own fit(X, y)."
+        )
+    intercept, reserved = estimator._needs().intercept, [weights] * isinstance(weights, str)
+    formula = parse_formula(text, list(frame.columns), namespace, reserved, intercept)
+    needs = estimator._needs_under(formula)
+    if frames.is_dask(frame):
+        from bayes_linclass.data.partitioned import design_from_formula
+
+        return estimator._fit_design(design_from_formula(formula, frame, weights, missing, needs))
+    with turn_with(frame, formula):
+        point_out_other_order(frame, weights=weights)
+        table = table_from_formula(formula, frame, weights, missing, needs.discrete)
+        design = build_design(table, needs, formula)
+    return estimator._fit_design(design)
+
+
+def compare(models: Mapping[Any, Any]) -> pd.DataFrame:
+    """Rank Bayesian models of the same rows by how well they predict left-out labels, best first.
+
+    The columns are `elpd` and `se`; `elpd_diff` and `se_diff` against the best; the stacking
+    `weight`; the number of rows `flagged` by `loo()`; and `log_evidence` and `log_bayes_factor`
+    among models with the same `evidence_of`. Those two are NaN for a model with no such peer.
+    """
+    if not isinstance(models, Mapping):
+        raise TypeError("Give the models by name, such as compare({'small': a, 'large': b}).")
+    if not models:
+        raise ValueError("There are no models to compare.")
+    pairs: dict[Hashable, Any] = {}
+    for name, model in models.items():
+        if not isinstance(model, BayesianClassifier):
+            raise TypeError(
+                f"{name!r} is a {type(model).__name__}, which has no posterior. Compare Bayesian "
+                "models here, and others with scikit-learn's cross_val_score."
+            )
+        pairs[name] = model._inference, model._training(f"Comparing {name!r}")
+    return ranking(pairs)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a model written by `save`. No code from the file is run."""
+    return saving.load(path)

@@ -1,0 +1,1 @@
+"""What any fitted model can be asked, whatever its family."""

@@ -1,0 +1,187 @@
+"""What prediction, validation and reporting may ask of any Bayesian model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from bayes_linclass import _limits
+from bayes_linclass._dialect import option
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import Schema
+from bayes_linclass.numerics.logs import log_normalise, log_sum
+from bayes_linclass.numerics.rows import Array, Rows, RowSource
+from bayes_linclass.regression.held_out import HeldOut
+from bayes_linclass.regression.importance import DRAW_CELLS
+from bayes_linclass.regression.predictive import draw_intervals
+
+if TYPE_CHECKING:
+    from bayes_linclass.twins.twin import Twin
+
+# The twin's variables by name, in raw units, with draws on the first axis.
+Draws = dict[str, Array]
+# From a block of rows to (K, S, n) values.
+AtDraws = Callable[[Rows], Array]
+
+METHOD_NAMES = {
+    "laplace": "the Laplace approximation",
+    "ep": "expectation propagation",
+    "importance": "importance sampling",
+    "nuts": "NUTS",
+    "bayes": "the exact posterior",
+    "ml": "maximum likelihood",
+}
+AVERAGING_DRAWS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Inference(ABC):
+    """`seed` fixes every Monte Carlo step, so that a fitted model always answers alike."""
+
+    schema: Schema
+    seed: int
+    method: str
+
+    generative: ClassVar[bool]
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def describe_prior(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def log_evidence(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]:
+        """The scalar parameters that are summarised and checked."""
+
+    @abstractmethod
+    def marginals(self, probabilities: tuple[float, ...]) -> Array:
+        """Mean, sd and then each quantile of those parameters, on a first axis."""
+
+    @abstractmethod
+    def flatten(self, draws: Draws) -> Array:
+        """(S, P) values of those parameters."""
+
+    @property
+    @abstractmethod
+    def dims(self) -> dict[str, tuple[str, ...]]: ...
+
+    @property
+    @abstractmethod
+    def coords(self) -> dict[str, list[str]]: ...
+
+    @abstractmethod
+    def draw(self, size: int, rng: np.random.Generator, prior: bool = False) -> Draws: ...
+
+    @abstractmethod
+    def log_predictive(self, rows: RowSource) -> Array:
+        """(K, n) log class probabilities."""
+
+    @abstractmethod
+    def log_joint_at(self, draws: Draws) -> AtDraws:
+        """The log likelihood that a row would have in each class."""
+
+    @abstractmethod
+    def held_out(self, design: Design) -> HeldOut: ...
+
+    @abstractmethod
+    def twin(self, design: Design) -> "Twin": ...
+
+    @property
+    def width(self) -> int:
+        """Numbers allocated for one row and one draw."""
+        return len(self.schema.classes)
+
+    @property
+    def draw_size(self) -> int:
+        """Numbers in one draw."""
+        return sum(int(np.prod(self.shape_of(name))) for name in self.dims)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """What a container of draws says of itself."""
+        schema = self.schema
+        codes = self.observed(np.arange(len(schema.classes)))
+        meaning = ", ".join(f"{c} is {n}" for c, n in zip(codes, schema.class_names, strict=True))
+        return {"classes": schema.describe_classes(), "y": meaning, "rows": schema.describe_rows()}
+
+    @property
+    @abstractmethod
+    def prior_data(self) -> dict[str, Array]:
+        """The twin's data that its prior rests on, by name.
+
+        PyMC 5 takes them for changed unless the draws hold them, and then draws from the prior.
+        """
+
+    def free_variables(self, draws: Draws) -> Draws:
+        """The twin's free variables that are not among `draws`, which PyMC would draw anew."""
+        return {}
+
+    def observed(self, codes: Array) -> Array:
+        """Class codes as the twin's variable `y` has them."""
+        return codes
+
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        return tuple(len(self.coords[dim]) for dim in self.dims[name])
+
+    def representatives(self, size: int = AVERAGING_DRAWS) -> Draws:
+        """Draws to average over, the same at every call; fewer if each is large."""
+        size = min(size, max(DRAW_CELLS // self.draw_size, 200))
+        cure = f"Use fewer columns, or {option('covariance', 'diagonal')}."
+        _limits.require(size * self.draw_size, _limits.CELLS, "numbers in the draws", cure)
+        return self.draw(size, np.random.default_rng(self.seed))
+
+    def correlation(self) -> Array:
+        return np.atleast_2d(np.corrcoef(self.flatten(self.representatives(20_000)).T))
+
+    def probabilities_at(self, draws: Draws) -> AtDraws:
+        log_joint = self.log_joint_at(draws)
+        return lambda block: np.exp(log_normalise(log_joint(block)))
+
+    def log_average(self, rows: RowSource, draws: Draws, weights: Array) -> Array:
+        """(K, n): the likelihood summed over weighted draws; normalised, the predictive."""
+        log_joint = self.log_joint_at(draws)
+        log_weights = np.log(np.maximum(weights, np.finfo(np.float64).tiny))[:, None]
+        return rows.collect(
+            lambda block: log_sum(log_joint(block) + log_weights, axis=1), len(weights) * self.width
+        )
+
+    def intervals(self, rows: RowSource, tails: tuple[float, float]) -> Array:
+        """(2, K, n) ends of the credible intervals of the class probabilities."""
+        draws = self.representatives()
+        width = number_of(draws) * self.width
+        return draw_intervals(rows, self.probabilities_at(draws), tails, width)
+
+    def describe(self) -> list[str]:
+        lines = describe_data(self.schema)
+        return lines if self.method == "ml" else [*lines, self.describe_prior()]
+
+
+def describe_data(schema: Schema) -> list[str]:
+    formula = [] if schema.formula is None else [f"Formula: {schema.formula.text}"]
+    return [*formula, schema.describe_classes(), schema.describe_rows()]
+
+
+def number_of(draws: Draws) -> int:
+    return len(next(iter(draws.values())))
+
+
+def taken(draws: Draws, which: slice | Array) -> Draws:
+    return {name: values[which] for name, values in draws.items()}
+
+
+def twin_rows(design: Design, n_parameters: int) -> Rows:
+    """The training rows, if a twin of this size can be built."""
+    rows = design.rows.in_memory("The PyMC twin")
+    cure = "Use fewer columns; a logistic model can also be checked by importance sampling."
+    _limits.require(n_parameters, _limits.TWIN_PARAMETERS, "parameters for the PyMC twin", cure)
+    _limits.require(np.prod(rows.features.shape), _limits.CELLS, "cells for the PyMC twin", cure)
+    return rows

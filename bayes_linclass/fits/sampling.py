@@ -1,0 +1,143 @@
+"""Chains of draws, from the twin or from the user, and ArviZ's judgement of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_linclass import _limits
+from bayes_linclass._checks import counted, listing
+from bayes_linclass.fits.bayesian import Draws, Inference
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.importance import ESS_FLOOR
+
+if TYPE_CHECKING:
+    from bayes_linclass.twins.twin import Twin
+
+CHAINS = 4
+TUNE = 250
+TARGET_ACCEPT = 0.8
+CAUTIOUS_ACCEPT = 0.95
+R_HAT_LIMIT = 1.01
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`draws` and `values` have the chains end to end; `statistics` are (chain, draw)."""
+
+    draws: Draws
+    values: Array
+    n_chains: int
+    statistics: dict[str, Array]
+
+    @property
+    def chains(self) -> Array:
+        return self.values.reshape(self.n_chains, -1, self.values.shape[1])
+
+    @cached_property
+    def by_parameter(self) -> dict[str, Array]:
+        from bayes_linclass.twins.arviz_adapter import chain_diagnostics
+
+        return chain_diagnostics(self.chains)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        from bayes_linclass.twins.arviz_adapter import bfmi
+
+        summary = {
+            "chains": self.n_chains,
+            "draws": len(self.values),
+            "r_hat": float(self.by_parameter["r_hat"].max()),
+            "ess_bulk": float(self.by_parameter["ess_bulk"].min()),
+            "ess_tail": float(self.by_parameter["ess_tail"].min()),
+        }
+        if "diverging" in self.statistics:
+            summary["divergences"] = int(self.statistics["diverging"].sum())
+        if "energy" in self.statistics:
+            summary["bfmi"] = float(bfmi(self.statistics["energy"]).min())
+        return summary
+
+    @property
+    def problems(self) -> list[str]:
+        found, summary = [], self.summary
+        # Written so that NaN, from a chain that never moved, fails.
+        if not summary["r_hat"] <= R_HAT_LIMIT:
+            found.append(f"R-hat reaches {summary['r_hat']:.3f} (the limit is {R_HAT_LIMIT})")
+        for kind in ("bulk", "tail"):
+            size = summary[f"ess_{kind}"]
+            if not size >= ESS_FLOOR:
+                found.append(f"the {kind} ESS falls to {size:.0f} (at least {ESS_FLOOR} is needed)")
+        if summary.get("divergences"):
+            found.append(f"{counted(summary['divergences'], 'transition')} diverged")
+        return found
+
+
+def run_twin(
+    inference: Inference,
+    twin: "Twin",
+    draws: int,
+    chains: int,
+    seed: int,
+    target_accept: float,
+    tune: int = TUNE,
+) -> Run:
+    from bayes_linclass.twins.nuts import run_nuts
+
+    require_room(inference, draws * chains)
+    sampled, statistics = run_nuts(twin, draws, chains, tune, target_accept, seed)
+    return Run(sampled, inference.flatten(sampled), chains, statistics)
+
+
+def require_room(inference: Inference, n_draws: int) -> None:
+    size = n_draws * inference.draw_size
+    _limits.require(size, _limits.CELLS, "numbers in the draws", "Ask for fewer draws.")
+
+
+def given_run(inference: Inference, given: Any) -> Run:
+    """Draws that the user already has: an ArviZ container, or an array of coefficients."""
+    from bayes_linclass.twins.arviz_adapter import group_of
+
+    statistics = {}
+    if isinstance(given, np.ndarray) and not inference.generative:
+        chains = {"w": given[None] if given.ndim == 2 else given}
+    else:
+        posterior, stats = group_of(given, "posterior"), group_of(given, "sample_stats")
+        if not hasattr(posterior, "data_vars"):
+            raise TypeError(
+                "Draws must be what sample() or pm.sample() returns, with a posterior group, "
+                f"not a {type(given).__name__}."
+            )
+        chains = {name: _variable(inference, posterior, name) for name in inference.dims}
+        if stats is not None:
+            statistics = {n: stats[n].to_numpy() for n in ("diverging", "energy") if n in stats}
+    for name, values in chains.items():
+        shape = inference.shape_of(name)
+        if values.shape[2:] != shape or values.shape[1] < 8:
+            raise ValueError(
+                f"The draws of {name!r} have shape {values.shape}. This model needs chains, at "
+                f"least 8 draws in each, and then {shape}."
+            )
+        if not np.isfinite(values).all():
+            raise ValueError(f"The draws of {name!r} hold NaN or infinite values. Sample again.")
+    draws = {name: values.reshape(-1, *values.shape[2:]) for name, values in chains.items()}
+    return Run(draws, inference.flatten(draws), len(next(iter(chains.values()))), statistics)
+
+
+def _variable(inference: Inference, posterior: Any, name: str) -> Array:
+    if name not in posterior:
+        raise ValueError(
+            f"The draws have no variable {name!r}, only {listing(posterior.data_vars)}. "
+            "Use draws from this model's sample() or to_pymc()."
+        )
+    variable = posterior[name].transpose("chain", "draw", ...)
+    for dim in set(inference.dims[name]) & set(variable.coords):
+        theirs, ours = variable[dim].to_numpy().tolist(), inference.coords[dim]
+        if sorted(map(str, theirs)) == sorted(ours):
+            variable = variable.isel({dim: [list(map(str, theirs)).index(label) for label in ours]})
+        elif isinstance(theirs[0], str):
+            raise ValueError(
+                f"The draws are of another model: their {dim!r} is {listing(theirs)}, and this "
+                f"model's is {listing(ours)}."
+            )
+    return variable.to_numpy()

@@ -1,0 +1,1 @@
+"""Generative models (Bishop 4.2): their mathematics and their fits."""

@@ -1,0 +1,234 @@
+"""Gaussian class-conditional densities (Bishop 4.2.1), by maximum likelihood or exactly."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_linclass._checks import counted, listing
+from bayes_linclass._dialect import option
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import unique_names
+from bayes_linclass.fits.bayesian import METHOD_NAMES, AtDraws, Draws, twin_rows
+from bayes_linclass.generative import densities as gaussian
+from bayes_linclass.generative import wishart
+from bayes_linclass.generative.densities import Gaussians
+from bayes_linclass.generative.fit import GenerativeInference
+from bayes_linclass.numerics.class_moments import ClassMoments
+from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.numerics.standardise import Standardiser
+from bayes_linclass.regression.held_out import left_out_share
+
+if TYPE_CHECKING:
+    from bayes_linclass.twins.twin import Twin
+
+FORMS = {
+    "shared": "one shared covariance",
+    "per_class": "a covariance for each class",
+    "diagonal": "a diagonal covariance for each class",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianInference(GenerativeInference):
+    """`student_t` gives the twin, and only the twin, heavy-tailed classes."""
+
+    standardiser: Standardiser
+    moments: ClassMoments
+    prior_scale: float
+    student_t: float | None = None
+
+    @property
+    def title(self) -> str:
+        return f"Gaussian classes with {FORMS[self.moments.form]}, by {METHOD_NAMES[self.method]}"
+
+    @property
+    def class_counts(self) -> Array:
+        return self.moments.counts
+
+    @property
+    def features(self) -> list[str]:
+        return unique_names(self.schema.encoder.names)
+
+    @cached_property
+    def prior(self) -> wishart.NormalInverseWishart:
+        variance = self.moments.pooled_variance + wishart.VARIANCE_FLOOR
+        n_classes = len(self.class_counts)
+        return wishart.default_prior(self.moments.form, n_classes, variance, self.prior_scale)
+
+    @cached_property
+    def posterior(self) -> wishart.NormalInverseWishart:
+        return self.prior.updated(self.moments)
+
+    @cached_property
+    def estimate(self) -> Gaussians:
+        """On standardised columns: the posterior mean, or the maximum-likelihood estimate."""
+        if self.method == "bayes":
+            return self.posterior.expected
+        estimate = gaussian.maximum_likelihood(self.moments)
+        singular = gaussian.singular_group(estimate)
+        if singular is None:
+            return estimate
+        group, columns = singular
+        whose, where = "The shared covariance", "within every class"
+        if self.moments.form != "shared":
+            size = counted(self.class_counts[group], "sample")
+            label = listing(self.schema.classes[[group]])
+            whose, where = f"The covariance of class {label} ({size})", "within that class"
+        names = listing(self.features[j] for j in columns)
+        raise ValueError(
+            f"{whose} is singular: {where}, the columns {names} are constant or linearly "
+            f"dependent, so maximum likelihood has no answer. Use {option('method', 'bayes')}, "
+            "which needs no more rows, or remove a column."
+        )
+
+    def widened(self, factor: float) -> "GaussianInference":
+        return replace(self, prior_scale=self.prior_scale * factor)
+
+    def describe_density_prior(self) -> str:
+        multiple = "" if self.prior_scale == 1 else f"{self.prior_scale:.3g} times "
+        return (
+            "Prior: a weak normal-inverse-Wishart, which expects each column's sd within a class "
+            f"to be {multiple}the pooled one."
+        )
+
+    @property
+    def density_log_evidence(self) -> float:
+        jacobian = self.class_counts.sum() * np.log(self.standardiser.scale).sum()
+        return wishart.log_evidence(self.prior, self.moments) - float(jacobian)
+
+    @property
+    def density_names(self) -> list[str]:
+        cells = [f"{label}, {name}" for label in self.schema.class_names for name in self.features]
+        spreads = self.features if self.moments.form == "shared" else cells
+        return [f"mean[{cell}]" for cell in cells] + [f"sd[{cell}]" for cell in spreads]
+
+    @property
+    def density_dims(self) -> dict[str, tuple[str, ...]]:
+        cell = ("class", "feature")
+        if self.moments.form == "diagonal":
+            return {"mean": cell, "variance": cell}
+        matrix = (*cell, "other_feature")
+        return {"mean": cell, "covariance": matrix[1:] if self.moments.form == "shared" else matrix}
+
+    @property
+    def coords(self) -> dict[str, list[str]]:
+        features = self.features
+        return {"class": self.schema.class_names, "feature": features, "other_feature": features}
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return super().attributes | ({"student_t": self.student_t} if self.student_t else {})
+
+    @property
+    def width(self) -> int:
+        return self.moments.means.size
+
+    @property
+    def predictive_width(self) -> int:
+        shared = self.moments.form == "shared"
+        return sum(self.moments.means.shape) if shared else self.width
+
+    def density_marginals(self, probabilities: tuple[float, ...]) -> Array:
+        means, sds = (v * self.standardiser.scale for v in self.posterior.marginals(probabilities))
+        means[np.arange(len(means)) != 1] += self.standardiser.centre
+        return np.hstack([means.reshape(len(means), -1), sds.reshape(len(sds), -1)])
+
+    def density_flatten(self, draws: Draws) -> Array:
+        # Sds, because in a small class a variance's tail is too heavy for its moments to settle.
+        size = len(draws["mean"])
+        own = draws["variance"] if "variance" in draws else draws["covariance"].diagonal(0, -2, -1)
+        return np.hstack([draws["mean"].reshape(size, -1), np.sqrt(own).reshape(size, -1)])
+
+    def density_draw(self, size: int, rng: np.random.Generator, prior: bool) -> Draws:
+        return self.in_raw_units((self.prior if prior else self.posterior).draw(size, rng))
+
+    def density_estimate(self) -> Draws:
+        return self.in_raw_units(self.estimate)
+
+    def in_raw_units(self, densities: Gaussians) -> Draws:
+        means = self.standardiser.centre + densities.means * self.standardiser.scale
+        spreads = densities.covariances * self._squared_units
+        name = list(self.density_dims)[1]
+        return {"mean": means, name: spreads[:, 0] if self.moments.form == "shared" else spreads}
+
+    def density_at(self, draws: Draws) -> AtDraws:
+        densities = self._standardised(draws)
+        jacobian = np.log(self.standardiser.scale).sum()
+        return lambda block: densities.log_density(self._columns(block), self.student_t) - jacobian
+
+    def density_predictive(self, block: Rows) -> Array:
+        if self.method == "bayes":
+            return self.posterior.log_predictive(self._columns(block))
+        if self.moments.form != "shared":
+            return self.estimate.log_density(self._columns(block))[:, 0]
+        weights = gaussian.linear_weights(self.estimate, np.zeros(len(self.class_counts)))
+        return self.standardiser.at(block).apply(self.standardiser.affine(weights))
+
+    def density_held_out(self, block: Rows) -> Array:
+        x, share = self._columns(block), left_out_share(block)
+        return self.posterior.log_predictive_without(x, block.target, share)
+
+    def simulate(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Rows and class codes from the predictive distribution."""
+        codes = rng.choice(len(self.class_counts), size, p=self.class_probabilities)
+        if self.method == "bayes":
+            x = self.posterior.draw_rows(codes, rng)
+        else:
+            x = self.estimate.draw(codes, rng)
+        return self.standardiser.centre + x * self.standardiser.scale, codes
+
+    def twin(self, design: Design) -> "Twin":
+        rows = twin_rows(design, self.moments.means.size + self.moments.scatter.size // 2)
+        from bayes_linclass.twins.gaussian import gaussian_model
+        from bayes_linclass.twins.twin import Twin
+
+        model = gaussian_model(
+            rows,
+            self.standardiser,
+            self.schema.class_names,
+            self.features,
+            self.prior,
+            self.class_prior,
+            self.student_t,
+        )
+        options = (self.moments.form, self.student_t, self.class_prior is None)
+        family = ("gaussian", *options, rows.weights is None)
+        return Twin(
+            model, family, tuple(self.dims), start={"standard_mean": self.posterior.location}
+        )
+
+    @property
+    def prior_data(self) -> dict[str, Array]:
+        scale = self.prior.scale
+        return {"prior_scale": scale if self.prior.diagonal else scale[0].diagonal()}
+
+    def free_variables(self, draws: Draws) -> Draws:
+        densities = self._standardised(draws)
+        free = {"standard_mean": densities.means}
+        if densities.diagonal:
+            return free | {"standard_variance": densities.covariances}
+        root = np.linalg.cholesky(densities.roots.swapaxes(-1, -2) @ densities.roots)
+        bartlett = root * np.sqrt(self.prior_data["prior_scale"])[:, None]
+        free["bartlett_diagonal"] = bartlett.diagonal(0, -2, -1) ** 2
+        below, left = np.tril_indices(len(self.features), -1)
+        return free | ({"bartlett_below": bartlett[..., below, left]} if len(below) else {})
+
+    def _standardised(self, draws: Draws) -> Gaussians:
+        spreads = draws[list(self.density_dims)[1]] / self._squared_units
+        return Gaussians(
+            (draws["mean"] - self.standardiser.centre) / self.standardiser.scale,
+            spreads[:, None] if self.moments.form == "shared" else spreads,
+        )
+
+    @property
+    def _squared_units(self) -> Array:
+        scale = self.standardiser.scale
+        return scale**2 if self.moments.form == "diagonal" else np.outer(scale, scale)
+
+    def _columns(self, block: Rows) -> Array:
+        # Column by column in memory, where NumPy's loops are long and products need no transpose.
+        columns = np.subtract(block.dense(), self.standardiser.centre, order="F")
+        columns *= 1 / self.standardiser.scale
+        return columns

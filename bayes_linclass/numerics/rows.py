@@ -1,0 +1,124 @@
+"""Data as a solver sees it: something to sum over, one cache-sized block of rows at a time."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from bayes_linclass.numerics.threads import in_order
+
+Array = NDArray[Any]
+Terms = tuple[Any, ...]
+
+BLOCK_CELLS = 2**18
+BLOCK_ROWS = 2**15
+BLOCKS_PER_TASK = 8
+
+
+class RowSource(Protocol):
+    """Rows in memory or on a cluster. `width` is the numbers per row that `work` allocates."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def sum(self, work: Callable[["Rows"], Terms], width: int = 0) -> Terms: ...
+
+    def collect(self, work: Callable[["Rows"], Array], width: int = 0) -> Array: ...
+
+    def subsample(self, size: int) -> "Rows": ...
+
+    def in_memory(self, purpose: str) -> "Rows": ...
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Features (dense or CSR), class codes, frequency weights and offsets, all by reference."""
+
+    features: Any
+    target: Any = None
+    weights: Array | None = None
+    offset: Array | None = None
+    start: int = 0
+    threaded: bool = True
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.features.shape[0])
+
+    @property
+    def span(self) -> slice:
+        """Where this block lies in the rows it was cut from."""
+        return slice(self.start, self.start + self.n_rows)
+
+    @property
+    def frequencies(self) -> Array:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    def weighted(self, values: Array) -> Array:
+        return values if self.weights is None else values * self.weights
+
+    def dense(self) -> Array:
+        values = self.features.toarray() if sparse.issparse(self.features) else self.features
+        return np.asarray(values, dtype=np.float64)
+
+    def take(self, which: slice | Array) -> "Rows":
+        parts = (self.features, self.target, self.weights, self.offset)
+        features, target, weights, offset = (None if p is None else p[which] for p in parts)
+        start = which.start if isinstance(which, slice) else 0
+        return Rows(features, target, weights, offset, start, self.threaded)
+
+    def sum(self, work: Callable[["Rows"], Terms], width: int = 0) -> Terms:
+        """Add up, term by term, what `work` returns for each block."""
+
+        def task(cuts: list[slice]) -> Terms:
+            return add_terms(work(self.take(cut)) for cut in cuts)
+
+        return in_order(task, self._tasks(width), add_terms, self.threaded)
+
+    def collect(self, work: Callable[["Rows"], Array], width: int = 0) -> Array:
+        """Join, along the last axis, what `work` returns for each block."""
+
+        def task(cuts: list[slice]) -> Array:
+            return np.concatenate([work(self.take(cut)) for cut in cuts], axis=-1)
+
+        return np.concatenate(in_order(task, self._tasks(width), list, self.threaded), axis=-1)
+
+    def subsample(self, size: int) -> "Rows":
+        """A fixed random choice of rows, weighted up to stand for all of them."""
+        if size >= self.n_rows:
+            return self
+        chosen = self.take(spread_positions(self.n_rows, size))
+        return replace(chosen, weights=chosen.frequencies * (self.n_rows / size))
+
+    def in_memory(self, purpose: str) -> "Rows":
+        return self
+
+    def _tasks(self, width: int) -> list[list[slice]]:
+        n, columns = self.features.shape
+        if sparse.issparse(self.features):
+            # Blocks are long enough for their entries to outweigh a dense Gram matrix.
+            size = max(BLOCK_ROWS, columns**2 // 16) if not width else BLOCK_CELLS // width
+        elif width > columns:
+            size = min(BLOCK_CELLS // width, BLOCK_ROWS)
+        else:
+            size = min(max(BLOCK_CELLS // max(columns, 1), 2048), BLOCK_ROWS)
+        size = max(size, 4)
+        cuts = [slice(first, first + size) for first in range(0, max(n, 1), size)]
+        step = min(BLOCKS_PER_TASK, -(-len(cuts) // 8)) if len(cuts) > 3 else len(cuts)
+        return [cuts[first : first + step] for first in range(0, len(cuts), step)]
+
+
+def add_terms(parts: Iterable[Terms]) -> Terms:
+    return reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)), parts)
+
+
+def spread_positions(n_rows: int, size: int) -> Array:
+    """One row at random from each of `size` equal stretches: no period in the data can alias it."""
+    if size >= n_rows:
+        return np.arange(n_rows)
+    edges = np.linspace(0, n_rows, size + 1).astype(np.intp)
+    return edges[:-1] + (np.random.default_rng(0).random(size) * np.diff(edges)).astype(np.intp)

@@ -1,0 +1,160 @@
+"""Parallel, damped expectation propagation for two classes (Bishop 10.7)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dpotrs
+
+from bayes_linclass._dialect import option
+from bayes_linclass._progress import progress_bar
+from bayes_linclass.numerics.logs import log_sum
+from bayes_linclass.numerics.rows import Array, Rows, Terms
+from bayes_linclass.regression.likelihoods.base import BinaryLikelihood
+from bayes_linclass.regression.likelihoods.quadrature import normal_rule
+from bayes_linclass.regression.newton import lower_cholesky
+from bayes_linclass.regression.objective import Objective
+from bayes_linclass.regression.posterior import Posterior, from_precision
+
+TOLERANCE = 1e-4
+EP_SWEEPS = 200
+# Below this variance of its predictor, a part of a row has the same site as a whole one.
+NARROW = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class EPFit:
+    """`marginal` is the mean and variance of each row's predictor; `cavity`, without that row."""
+
+    posterior: Posterior
+    log_evidence: float
+    marginal: Array
+    cavity: Array
+    converged: bool
+    n_iter: int
+
+
+def allows_ep(objective: Objective) -> bool:
+    return isinstance(objective.likelihood, BinaryLikelihood) and isinstance(objective.rows, Rows)
+
+
+def fit_ep(objective: Objective, laplace: Posterior, max_iter: int) -> EPFit:
+    """Each copy of a row has the site exp(-tau a^2 / 2 + nu a), begun as Laplace's quadratic."""
+    likelihood = objective.likelihood
+    if not isinstance(likelihood, BinaryLikelihood):
+        raise ValueError(
+            f"Only binary classification is supported by {option('method', 'ep')}. With more "
+            f"classes use {option('method', 'importance')} or 'auto'."
+        )
+    rows = objective.rows.in_memory("Expectation propagation")
+    marginal = _marginals(rows, laplace)
+    tau = likelihood.curvature(marginal[:1], rows.target)[0, 0]
+    nu = likelihood.value_and_slope(marginal[:1], rows.target)[1][0] + tau * marginal[0]
+    sites, posterior = np.stack([tau, nu]), laplace
+    damping, previous, converged, n_iter = 0.9, np.inf, False, 0
+
+    with progress_bar("Expectation propagation", "sweeps") as progress:
+        while True:
+            matched = _match_moments(rows, likelihood, marginal, sites)
+            if converged or n_iter == max_iter:
+                break
+            proposed = sites + damping * (matched[:2] - sites)
+            updated = _combine(objective, rows, proposed)
+            n_iter += 1
+            if updated is None:
+                damping /= 2
+                continue
+            change = _distance(posterior, updated) / damping
+            converged = change < TOLERANCE
+            damping = max(damping * 0.6, 0.05) if change > previous else min(damping * 1.05, 0.9)
+            sites, posterior, previous = proposed, updated, change
+            marginal = _marginals(rows, posterior)
+            progress.update()
+
+    # The integral of prior x sites is its height at the mean times the Gaussian's volume.
+    height = rows.frequencies @ (marginal[0] * (sites[1] - sites[0] * marginal[0] / 2) + matched[4])
+    height += objective.prior.log_kernel(posterior.location) + objective.prior.log_normaliser
+    volume = np.log(posterior.factor.diagonal()).sum() + len(laplace.location) / 2 * np.log(
+        2 * np.pi
+    )
+    return EPFit(posterior, float(height + volume), marginal, matched[2:4], converged, n_iter)
+
+
+def _marginals(rows: Rows, posterior: Posterior) -> Array:
+    moments = posterior.predictor_moments()
+
+    def stacked(block: Rows) -> Array:
+        mean, covariance = moments(block)
+        return np.concatenate([mean, covariance[0]])
+
+    return rows.collect(stacked, posterior.width)
+
+
+def _match_moments(
+    rows: Rows, likelihood: BinaryLikelihood, marginal: Array, sites: Array
+) -> Array:
+    """Per row: the new site (2), the cavity (2), and the log scale of the old site."""
+
+    def match(block: Rows) -> Array:
+        (mean, variance), (tau, nu) = marginal[:, block.span], sites[:, block.span]
+        # A row that weighs less than one copy cannot give up a whole copy.
+        share = np.minimum(block.frequencies, 1.0)
+        kept = np.maximum(1 - share * tau * variance, 1e-12)
+        mean, variance = (mean - share * nu * variance) / kept, variance / kept
+        log_mass, first, second = likelihood.log_mean(mean, variance, block.target)
+        shrink = np.maximum(1 + variance * second, 1e-12)
+        new_tau = np.maximum(-second / shrink, 0.0)
+        new_nu = first / shrink + new_tau * mean
+        spread = 1 + tau * variance
+        log_overlap = (nu**2 * variance + 2 * nu * mean - tau * mean**2) / spread - np.log(spread)
+        matched = np.stack([new_tau, new_nu, mean, variance, log_mass - log_overlap / 2])
+        light = np.flatnonzero((share > 1e-12) & (share < 1) & (variance > NARROW))
+        if len(light):
+            own = marginal[:, block.span][:, light], tau[light], nu[light]
+            matched[np.ix_([0, 1, 4], light)] = _match_part(likelihood, block.take(light), *own)
+        return matched
+
+    return rows.collect(match, width=64)
+
+
+def _match_part(
+    likelihood: BinaryLikelihood, rows: Rows, marginal: Array, tau: Array, nu: Array
+) -> Array:
+    """The new site and the old one's log scale, for rows that weigh less than one copy.
+
+    Such a row's likelihood is a power of the CDF, which has no closed form against a Gaussian.
+    """
+    (nodes,), log_masses = normal_rule(1)
+    (mean, variance), share = marginal, rows.frequencies
+    points = mean + np.sqrt(variance) * nodes[:, None]
+    missed = likelihood.log_likelihood(points[None], rows.target) - points * (nu - tau * points / 2)
+    logs = log_masses[:, None] + share * missed
+    log_total = log_sum(logs)
+    masses = np.exp(logs - log_total)
+    centre = nodes @ masses
+    precision = 1 / np.maximum(nodes**2 @ masses - centre**2, 1e-3) / variance
+    new_tau = np.maximum(tau + (precision - 1 / variance) / share, 0.0)
+    moved = mean + np.sqrt(variance) * centre
+    new_nu = nu + (new_tau - tau) * moved + centre / np.sqrt(variance) / share
+    return np.stack([new_tau, new_nu, log_total / share])
+
+
+def _combine(objective: Objective, rows: Rows, sites: Array) -> Posterior | None:
+    standardiser, prior = objective.standardiser, objective.prior
+
+    def terms(block: Rows) -> Terms:
+        basis, (tau, nu) = standardiser.at(block), block.weighted(sites[:, block.span])
+        if block.offset is not None:
+            nu = nu - tau * block.offset
+        return basis.gram(tau), basis.project(nu[None])[0]
+
+    precision, pull = rows.sum(terms)
+    cholesky = lower_cholesky(precision + prior.precision)
+    if cholesky is None:
+        return None
+    location = dpotrs(cholesky, pull + prior.precision @ prior.mean, lower=True)[0]
+    return from_precision(standardiser, location, cholesky)
+
+
+def _distance(old: Posterior, new: Posterior) -> float:
+    old_sd, new_sd = (np.linalg.norm(each.factor, axis=1) for each in (old, new))
+    return float(np.max((np.abs(new.location - old.location) + np.abs(new_sd - old_sd)) / new_sd))

@@ -1,0 +1,124 @@
+"""Each row's class probabilities with that row left out, without refitting."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_linclass.numerics.logs import log_normalise, log_sum, own_class
+from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.regression.ep import EPFit
+from bayes_linclass.regression.importance import K_LIMIT, Smoother
+from bayes_linclass.regression.likelihoods.base import Likelihood
+from bayes_linclass.regression.objective import Objective, draw_predictors, predictors
+from bayes_linclass.regression.posterior import Posterior
+
+# How far leaving a row out may move its predictor's posterior, as a Kullback-Leibler divergence.
+# Past it, the answer rests on a tail that neither a Gaussian nor the draws describe.
+INFLUENCE_LIMIT = 0.1
+# Weights of which none is above this multiple of their average need no smoothing.
+UNEVEN = 20.0
+# How much averaging over the posterior may change a light row's log probability.
+TAIL_GAIN = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """(K, n) log probabilities, and which rows' values cannot be relied on."""
+
+    log_probabilities: Array
+    flagged: Array
+    method: str
+
+
+def left_out_share(block: Rows) -> Array:
+    """One copy of a repeated row is left out, and the whole of a row that weighs less."""
+    return np.minimum(block.frequencies, 1.0)
+
+
+def with_light_rows_checked(objective: Objective, location: Array, quick: HeldOut) -> HeldOut:
+    """A light row hardly moves the posterior, yet its label's probability may rest on a tail."""
+    centre, likelihood = objective.standardiser.affine(location), objective.likelihood
+
+    def at_the_centre(block: Rows) -> Array:
+        predictor = predictors(objective.standardiser.at(block), centre, block)
+        own = likelihood.log_likelihood(predictor, block.target)
+        return np.stack([own, block.target, block.frequencies])
+
+    own, target, weights = objective.rows.collect(at_the_centre)
+    gain = own_class(quick.log_probabilities, target.astype(np.intp)) - own
+    return replace(quick, flagged=quick.flagged | ((weights < 1) & (np.abs(gain) > TAIL_GAIN)))
+
+
+def from_cavities(rows: Rows, likelihood: Likelihood, ep: EPFit) -> HeldOut:
+    def predict(block: Rows) -> Array:
+        mean, variance = ep.cavity[:, block.span]
+        return likelihood.integrated(mean[None], variance[None, None])
+
+    (mean, variance), (cavity_mean, cavity_variance) = ep.marginal, ep.cavity
+    scale = np.where(cavity_variance > 0, cavity_variance, np.inf)
+    kept = np.where(cavity_variance > 0, variance / scale, 1.0)
+    influence = (kept - 1 - np.log(kept) + (mean - cavity_mean) ** 2 / scale) / 2
+    flagged = ~(influence <= INFLUENCE_LIMIT) | (not ep.converged)
+    return HeldOut(rows.collect(predict, 64), flagged, "the cavities of expectation propagation")
+
+
+def from_laplace(objective: Objective, laplace: Posterior) -> HeldOut:
+    """Divide each row's quadratic out of the Gaussian: right where Laplace's method is."""
+    moments, likelihood = laplace.predictor_moments(), objective.likelihood
+    identity = np.eye(likelihood.n_predictors)
+
+    def predict(block: Rows) -> Array:
+        (mean, covariance), share = moments(block), left_out_share(block)
+        slope = share * likelihood.value_and_slope(mean, block.target)[1]
+        curvature = (share * likelihood.curvature(mean, block.target)).T
+        kept = identity - covariance.T @ curvature
+        cavity = np.linalg.solve(kept, covariance.T).T
+        move = np.einsum("kjn,jn->kn", cavity, slope)
+        logs = likelihood.moderated(mean - move, cavity)
+        # The closed form is close in probability, but not in the logarithm of a small one.
+        unlikely = np.flatnonzero(-own_class(logs, block.target) * cavity.trace() > 0.5)
+        for part in np.array_split(unlikely, len(unlikely) // 64 + 1):
+            logs[:, part] = likelihood.integrated((mean - move)[:, part], cavity[..., part])
+        narrowing = (kept - identity).trace(axis1=1, axis2=2) - np.linalg.slogdet(kept)[1]
+        return np.vstack([logs, (narrowing + (slope * move).sum(axis=0)) / 2])
+
+    values = objective.rows.collect(predict, laplace.width)
+    return HeldOut(values[:-1], ~(values[-1] <= INFLUENCE_LIMIT), "the cavities of the Laplace fit")
+
+
+def from_draws(objective: Objective, draws: Array, smooth: Smoother) -> HeldOut:
+    """Importance sampling, a few rows at a time. Only uneven weights need smoothing."""
+    at_draws, likelihood = draw_predictors(objective.standardiser, draws), objective.likelihood
+
+    def predict(block: Rows) -> Array:
+        predictor = at_draws(block)
+        logs = likelihood.log_probabilities(predictor)
+        own = own_class(logs, block.target)
+        log_weights = log_normalise(-left_out_share(block) * own)
+        influence = -log_weights.mean(axis=0) - np.log(len(draws))
+        shapes = np.zeros(block.n_rows)
+        for row in np.flatnonzero(np.exp(log_weights.max(axis=0)) * len(draws) > UNEVEN):
+            log_weights[:, row], shapes[row] = smooth(log_weights[:, row])
+        flagged = ~(influence <= INFLUENCE_LIMIT) | (shapes > K_LIMIT)
+        flagged |= _cuts_off_unseen_mass(likelihood, predictor, own, block)
+        return np.vstack([log_normalise(log_sum(logs + log_weights, axis=1)), flagged])
+
+    values = objective.rows.collect(predict, len(draws))
+    return HeldOut(values[:-1], values[-1] > 0, "Pareto-smoothed importance sampling")
+
+
+def _cuts_off_unseen_mass(
+    likelihood: Likelihood, predictor: Array, own: Array, block: Rows
+) -> Array:
+    """A far row is a wall: no draw lies beyond it, so no weight can show what it keeps out.
+
+    A Gaussian with the draws' moments does reach beyond it, and gives the label less probability.
+    """
+    found = np.zeros(block.n_rows, dtype=bool)
+    wide = np.flatnonzero(np.ptp(predictor[:, :64], axis=1).max(axis=0) > 10)
+    mean = predictor[..., wide].mean(axis=1)
+    centred = predictor[..., wide] - mean[:, None]
+    covariance = np.einsum("ksn,jsn->kjn", centred, centred) / len(own)
+    gaussian = own_class(likelihood.moderated(mean, covariance), block.target[wide])
+    found[wide] = np.log(np.exp(own[:, wide]).mean(axis=0) + 1e-300) - gaussian > 0.05
+    return found

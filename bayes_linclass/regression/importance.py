@@ -1,0 +1,245 @@
+"""Importance sampling from an adapted Student-t, and evidence from draws."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import expit
+
+from bayes_linclass.numerics.logs import log_normalise, log_student_t, log_sum
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.numerics.standardise import Standardiser
+from bayes_linclass.regression.posterior import Posterior
+
+LogJoint = Callable[[Array], Array]
+# Log ratios in; normalised, smoothed log weights and Pareto k out.
+Smoother = Callable[[Array], tuple[Array, float]]
+
+PILOT_DRAWS = 2_000
+WIDE_DEGREES = 4.0
+# Above this Pareto k the weights' variance is infinite: the proposal misses a posterior tail.
+HEAVY_K = 0.5
+MOST_DRAWS = 300_000
+DRAW_CELLS = 20_000_000
+K_LIMIT = 0.7
+ESS_FLOOR = 400
+# When a proposal is all but exact, any few weights above the rest look like a heavy tail to Pareto
+# k. So weights are accepted as nearly equal, whatever k is, if this share of the draws is effective
+# and no weight is above this multiple of the average.
+EVEN_SHARE, EVEN_WEIGHT = 0.7, 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class StudentT:
+    """With a share of much wider draws, which bound the weights where the posterior has a tail."""
+
+    location: Array
+    factor: Array
+    degrees: float
+    wide_every: int = 8
+    wide_scale: float = 1.2
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draws, in adjacent mirrored pairs, and their log density."""
+        dimension, pairs = len(self.location), size // 2
+        wide = np.arange(pairs)[:, None] % self.wide_every == 0
+        degrees = np.where(wide, WIDE_DEGREES, self.degrees)
+        half = rng.standard_normal((pairs, dimension)) / np.sqrt(rng.chisquare(degrees) / degrees)
+        half *= np.where(wide, self.wide_scale, 1.0)
+        squares = (half**2).sum(axis=1)
+        narrow = log_student_t(squares, self.degrees, dimension) + np.log1p(-1 / self.wide_every)
+        broad = log_student_t(squares / self.wide_scale**2, WIDE_DEGREES, dimension)
+        broad -= dimension * np.log(self.wide_scale) + np.log(self.wide_every)
+        log_density = np.logaddexp(narrow, broad) - np.linalg.slogdet(self.factor)[1]
+        offsets = half @ self.factor.T
+        mirrored = np.stack([offsets, -offsets], axis=1).reshape(-1, dimension)
+        return self.location + mirrored, np.repeat(log_density, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class ImportanceSample:
+    proposal: StudentT
+    draws: Array
+    log_ratios: Array
+    weights: Array
+    pareto_k: float
+
+    @property
+    def ess(self) -> float:
+        return float(1 / np.sum(self.weights**2))
+
+    @property
+    def largest_weight(self) -> float:
+        """As a multiple of the average, before any smoothing."""
+        return float(np.exp(log_normalise(self.log_ratios).max()) * len(self.log_ratios))
+
+    @property
+    def figures(self) -> dict[str, float]:
+        return {
+            "draws": len(self.draws),
+            "ess": self.ess,
+            "pareto_k": self.pareto_k,
+            "largest_weight": self.largest_weight,
+        }
+
+    @property
+    def trustworthy(self) -> bool:
+        return not weight_problems(self.figures)
+
+    def heavier_than(self, pareto_k: float) -> bool:
+        return self.pareto_k > pareto_k and not nearly_equal(self.figures)
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        mean = self.weights @ self.draws
+        scaled = (self.draws - mean) * np.sqrt(self.weights)[:, None]
+        return mean, scaled.T @ scaled
+
+    def log_evidence(self) -> tuple[float, float]:
+        """The estimate and its standard error; a mirrored pair counts as one observation."""
+        top = self.log_ratios.max()
+        pairs = np.exp(self.log_ratios - top).reshape(-1, 2).mean(axis=1)
+        error = pairs.std(ddof=1) / np.sqrt(len(pairs)) / pairs.mean()
+        return float(top + np.log(pairs.mean())), float(error)
+
+
+def nearly_equal(figures: Mapping[str, float]) -> bool:
+    effective = figures["ess"] >= EVEN_SHARE * figures["draws"]
+    return effective and figures["largest_weight"] <= EVEN_WEIGHT
+
+
+def weight_problems(
+    figures: Mapping[str, float], k_limit: float = K_LIMIT, least_ess: float = ESS_FLOOR
+) -> list[str]:
+    """Why weights with these figures cannot be trusted. Written so that NaN fails."""
+    found, shape, ess = [], figures["pareto_k"], figures["ess"]
+    if not (shape <= k_limit or nearly_equal(figures)):
+        found.append(f"Pareto k is {shape:.2f} (the limit is {k_limit})")
+    if not ess >= least_ess:
+        found.append(f"the ESS is {ess:,.0f} (at least {least_ess:,.0f} is needed)")
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class ImportanceSampler:
+    """Without `smooth`, the weights are left as they are and Pareto k is NaN."""
+
+    log_joint: LogJoint
+    smooth: Smoother | None
+    rng: np.random.Generator
+
+    def start(self, location: Array, factor: Array) -> ImportanceSample:
+        """A pilot sample, from a proposal refitted to its own weighted draws while that helps."""
+        dimension = len(location)
+        best = latest = self.fresh(StudentT(location, factor, 30.0), PILOT_DRAWS)
+        for _ in range(4):
+            # With far fewer effective draws than coefficients, a refit would change nothing.
+            if _merit(best) > 0.6 or latest.ess < dimension / 100:
+                break
+            mean, covariance = latest.moments
+            old = latest.proposal
+            # Few effective draws say little about many coefficients: move only part of the way.
+            to_mean = latest.ess / (latest.ess + dimension)
+            to_covariance = latest.ess / (latest.ess + dimension**2)
+            blend = to_covariance * covariance + (1 - to_covariance) * old.factor @ old.factor.T
+            proposal = StudentT(
+                old.location + to_mean * (mean - old.location),
+                np.linalg.cholesky(blend),
+                float(np.clip(dimension + 2, 5, 30)),
+            )
+            latest = self.fresh(proposal, 2 * PILOT_DRAWS)
+            best = max(best, latest, key=_merit)
+        return best
+
+    def extend(self, sample: ImportanceSample, total: int) -> ImportanceSample:
+        draws, log_density = sample.proposal.draw(total - len(sample.draws), self.rng)
+        log_ratios = np.concatenate([sample.log_ratios, self.log_joint(draws) - log_density])
+        return self._weigh(sample.proposal, np.concatenate([sample.draws, draws]), log_ratios)
+
+    def grow(self, sample: ImportanceSample, ess: float) -> ImportanceSample:
+        """Draw more until the effective size is near `ess`, or the draws would fill memory."""
+        most = min(MOST_DRAWS, max(DRAW_CELLS // sample.draws.shape[1], int(ess))) // 2 * 2
+        if sample.ess * most < 0.1 * ESS_FLOOR * len(sample.draws):
+            # No number of draws that fits in memory would come near a usable size.
+            return sample
+        while sample.ess < 0.9 * ess and len(sample.draws) < most:
+            sample = self.extend(
+                sample, min(2 * int(len(sample.draws) * ess / sample.ess / 2), most)
+            )
+        return sample
+
+    def widened(self, sample: ImportanceSample, ess: float) -> ImportanceSample:
+        """A new sample from a wider proposal, if this one shows a tail that the pilot missed.
+
+        It takes the first one's place whatever its own k is: choosing by k would flatter k.
+        """
+        if not (sample.heavier_than(HEAVY_K) and sample.ess >= len(sample.draws) / 2):
+            return sample
+        mean, covariance = sample.moments
+        factor, degrees = np.linalg.cholesky(covariance), float(np.clip(len(mean), 10, 30))
+        wider = StudentT(mean, factor, degrees, wide_every=4, wide_scale=2.0)
+        return self.grow(self.fresh(wider, PILOT_DRAWS), ess)
+
+    def fresh(self, proposal: StudentT, size: int) -> ImportanceSample:
+        draws, log_density = proposal.draw(size, self.rng)
+        return self._weigh(proposal, draws, self.log_joint(draws) - log_density)
+
+    def _weigh(self, proposal: StudentT, draws: Array, log_ratios: Array) -> ImportanceSample:
+        weights = np.exp(log_normalise(log_ratios))
+        raw = ImportanceSample(proposal, draws, log_ratios, weights, np.nan)
+        if self.smooth is None:
+            return raw
+        log_weights, pareto_k = self.smooth(log_ratios)
+        # Smoothing by a tail that is not there would only bias them.
+        weights = weights if nearly_equal(raw.figures) else np.exp(log_weights)
+        return replace(raw, weights=weights, pareto_k=pareto_k)
+
+
+def _merit(sample: ImportanceSample) -> float:
+    """The effective share of the draws, marked down for a heavy tail of weights."""
+    heavy = sample.heavier_than(0.4)
+    return sample.ess / len(sample.draws) - (min(sample.pareto_k, 2.0) - 0.4 if heavy else 0.0)
+
+
+def resampled(
+    sample: ImportanceSample, standardiser: Standardiser, size: int, rng: np.random.Generator
+) -> Posterior:
+    """Equally weighted draws, nudged to have exactly the weighted mean and covariance."""
+    positions = (rng.random() + np.arange(size)) / size
+    chosen = np.searchsorted(np.cumsum(sample.weights), positions).clip(max=len(sample.draws) - 1)
+    draws = sample.draws[rng.permutation(chosen)]
+    mean, covariance = sample.moments
+    # Untrustworthy weights may rest on fewer draws than there are coefficients.
+    floor = 1e-12 * np.diag(np.sum(sample.proposal.factor**2, axis=1))
+    factor = np.linalg.cholesky(covariance + floor)
+    centred = draws - draws.mean(axis=0)
+    own = np.linalg.cholesky(centred.T @ centred / size + floor)
+    matched = mean + (factor @ solve_triangular(own, centred.T, lower=True)).T
+    return Posterior(standardiser, mean, factor, matched)
+
+
+def bridge_evidence(
+    log_joint: LogJoint, draws: Array, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Log evidence by Meng and Wong's bridge, and a standard error that ignores autocorrelation."""
+    fitting, held_out = np.array_split(draws, 2)
+    mean, factor = fitting.mean(axis=0), np.linalg.cholesky(np.atleast_2d(np.cov(fitting.T)))
+    constant = np.log(factor.diagonal()).sum() + len(mean) / 2 * np.log(2 * np.pi)
+
+    def log_ratio(points: Array) -> Array:
+        z = solve_triangular(factor, (points - mean).T, lower=True)
+        return log_joint(points) + (z**2).sum(axis=0) / 2 + constant
+
+    proposed = log_ratio(mean + rng.standard_normal(held_out.shape) @ factor.T)
+    posterior = log_ratio(held_out)
+    estimate = float(log_sum(proposed) - np.log(len(proposed)))
+    for _ in range(200):
+        above, below = expit(proposed - estimate), expit(estimate - posterior)
+        step = float(np.log(above.mean() / below.mean()))
+        estimate += step
+        if abs(step) < 1e-8:
+            break
+    variance = sum(terms.var() / terms.mean() ** 2 for terms in (above, below)) / len(held_out)
+    return estimate, float(np.sqrt(variance))

@@ -1,0 +1,118 @@
+"""What a likelihood must give: its value and derivatives in the linear predictors (Bishop 4.3)."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from bayes_linclass.numerics.rows import Array, Rows
+
+
+class Likelihood(ABC):
+    """Predictors are (C, n); the first three methods also take (C, S, n).
+
+    Users ask for it by `link`, and titles call it a `kind` of regression.
+    """
+
+    link: ClassVar[str]
+    kind: ClassVar[str]
+    n_predictors = 1
+    # The predictor at which two classes are equally likely.
+    even_odds = 0.0
+
+    @abstractmethod
+    def log_likelihood(self, predictor: Array, target: Array) -> Array:
+        """The log probability of each row's own class."""
+
+    @abstractmethod
+    def log_probabilities(self, predictor: Array) -> Array:
+        """The log probability of every class, classes first."""
+
+    def probabilities(self, predictor: Array) -> Array:
+        return np.exp(self.log_probabilities(predictor))
+
+    @abstractmethod
+    def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
+        """The log likelihood (n,) and its gradient (C, n)."""
+
+    def slope(self, predictor: Array, target: Array) -> Array:
+        """The gradient alone, which can be much cheaper, and is exact only to absolute rounding."""
+        return self.value_and_slope(predictor, target)[1]
+
+    @abstractmethod
+    def curvature(self, predictor: Array, target: Array) -> Array:
+        """Minus the second derivatives, (C, C, n). Off the diagonal they are never positive."""
+
+    def derivatives(self, predictor: Array, target: Array) -> tuple[Array, Array, Array]:
+        """Value, slope and curvature together, for a link whose three share their work."""
+        return *self.value_and_slope(predictor, target), self.curvature(predictor, target)
+
+    def summed(self, predictor: Array, block: Rows) -> Array:
+        """The log likelihood of a block under each draw. May overwrite the (C, S, n) predictor."""
+        return self.log_likelihood(predictor, block.target).dot(block.frequencies)
+
+    def expected_curvature(self, predictor: Array, target: Array) -> Array:
+        """The Fisher information, which a canonical link makes equal to the curvature."""
+        return self.curvature(predictor, target)
+
+    @abstractmethod
+    def skew(self, predictor: Array, target: Array, covariance: Array) -> Array:
+        """The third derivatives contracted with a (C, C, n) covariance, (C, n)."""
+
+    def steepness(self, predictor: Array, target: Array) -> Array:
+        """About the most that a row's log curvature changes for a unit of its predictor, (n,)."""
+        return np.ones(len(target))
+
+    @abstractmethod
+    def moderated(self, mean: Array, covariance: Array) -> Array:
+        """Log class probabilities averaged over Gaussian predictors, quickly (4.153)."""
+
+    @abstractmethod
+    def integrated(self, mean: Array, covariance: Array) -> Array:
+        """The same, accurately."""
+
+
+class BinaryLikelihood(Likelihood):
+    """p(event) = F(a), for a distribution function F. `event` is a class code."""
+
+    def __init__(self, event: int = 1) -> None:
+        self.event = event
+
+    def by_class(self, other: Array, event: Array) -> Array:
+        return np.stack([other, event] if self.event else [event, other])
+
+    @abstractmethod
+    def log_mean(self, mean: Array, variance: Array, target: Array) -> tuple[Array, Array, Array]:
+        """ln E[p(target | a)] for Gaussian a, and its first two derivatives in the mean."""
+
+    def integrated(self, mean: Array, covariance: Array) -> Array:
+        # Only the less likely class needs its own integral.
+        likely = mean[0] > self.even_odds
+        rare = self.log_mean(mean[0], covariance[0, 0], likely != self.event)[0]
+        common = np.log1p(-np.exp(rare))
+        return self.by_class(*np.where(likely, [rare, common], [common, rare]))
+
+
+class SymmetricLikelihood(BinaryLikelihood):
+    """F(-a) = 1 - F(a), so a row needs only its margin: the predictor, signed by its class."""
+
+    def signs(self, target: Array) -> Array:
+        return 2.0 * (target == self.event) - 1.0
+
+    @abstractmethod
+    def log_cdf(self, margin: Array) -> Array: ...
+
+    @abstractmethod
+    def log_mean_cdf(self, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+        """`log_mean` of the event."""
+
+    def log_mean(self, mean: Array, variance: Array, target: Array) -> tuple[Array, Array, Array]:
+        sign = self.signs(target)
+        value, first, second = self.log_mean_cdf(sign * mean, variance)
+        return value, sign * first, second
+
+    def log_likelihood(self, predictor: Array, target: Array) -> Array:
+        return self.log_cdf(predictor[0] * self.signs(target))
+
+    def log_probabilities(self, predictor: Array) -> Array:
+        return self.by_class(self.log_cdf(-predictor[0]), self.log_cdf(predictor[0]))

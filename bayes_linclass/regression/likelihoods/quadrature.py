@@ -1,0 +1,52 @@
+"""Points that cover a Gaussian predictor, and averages over them."""
+
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayes_linclass.numerics.logs import log_normalise, log_sum
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.likelihoods.base import Likelihood
+
+
+def lattice_predictors(mean: Array, covariance: Array, points: int) -> Array:
+    """(C, points, n) predictors that cover each row's Gaussian evenly."""
+    variances, axes = np.linalg.eigh(covariance.transpose(2, 0, 1))
+    # The symmetric root, unlike the eigenvectors, has no arbitrary signs.
+    roots = (axes * np.sqrt(np.maximum(variances, 0.0))[:, None, :]) @ axes.swapaxes(1, 2)
+    offsets = (roots @ _normal_lattice(len(mean), points)).transpose(1, 2, 0)
+    return np.ascontiguousarray(mean[:, None] + offsets)
+
+
+def log_average(likelihood: Likelihood, predictor: Array) -> Array:
+    average = likelihood.probabilities(predictor).mean(axis=1)
+    # Plain averaging is three times faster, and loses only probabilities too small for it.
+    extreme = average.min(axis=0, initial=1.0) < 1e-7
+    logs = np.log(np.where(extreme, 1.0, average))
+    if extreme.any():
+        logs[:, extreme] = log_sum(likelihood.log_probabilities(predictor[..., extreme]), axis=1)
+    return log_normalise(logs)
+
+
+@cache
+def normal_rule(dimension: int) -> tuple[Array, Array]:
+    """(C, Q) nodes and their log masses, with exactly the standard normal's first two moments."""
+    if dimension == 1:
+        nodes = np.linspace(-5, 5, 101)[None]
+        log_masses = log_normalise(-(nodes[0] ** 2) / 2)
+    else:
+        # Spread wider than the normal, to reach its tails with few points.
+        stretch = 1 + 1 / dimension
+        nodes = stretch * _normal_lattice(dimension, 1024)
+        log_masses = log_normalise(-(1 - stretch**-2) * (nodes**2).sum(axis=0) / 2)
+    root = np.linalg.cholesky(nodes * np.exp(log_masses) @ nodes.T)
+    return np.linalg.solve(root, nodes), log_masses
+
+
+@cache
+def _normal_lattice(dimension: int, size: int) -> Array:
+    from scipy.stats import qmc
+
+    points = ndtri(qmc.Sobol(dimension, rng=0).random(size // 2)).T
+    return np.concatenate([points, -points], axis=1)

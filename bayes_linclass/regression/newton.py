@@ -1,0 +1,152 @@
+"""Newton's method with a line search (Bishop 4.3.3), and a cheap way to get near the mode."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from bayes_linclass._progress import progress_bar
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.objective import Evaluation, Objective
+from bayes_linclass.regression.priors.gaussian import default_prior
+
+Stop = Literal["converged", "max_iter", "singular", "stalled"]
+
+STEP_TOLERANCE = 1e-8
+WARM_START_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Ascent:
+    """Where a maximiser ended and why. `cholesky` is the lower factor of the precision there."""
+
+    point: Array
+    value: float
+    cholesky: Array | None
+    stop: Stop
+    path: list[Array]
+
+    @property
+    def n_iter(self) -> int:
+        return max(len(self.path) - 1, 1)
+
+
+def find_mode(objective: Objective, max_iter: int) -> Ascent:
+    """The mode, with the exact precision there. Many rows are first approached by a subsample."""
+    with progress_bar("Finding the mode", "passes") as progress:
+        start = _warm_start(objective, progress)
+        return newton(objective, start, max_iter, progress=progress)
+
+
+def newton(
+    objective: Objective,
+    start: Array,
+    max_iter: int,
+    tolerance: float | None = None,
+    progress: Any | None = None,
+) -> Ascent:
+    point, path, previous = start, [start], np.inf
+    here = objective(point, True)
+    while True:
+        cholesky = lower_cholesky(here.precision)
+        if cholesky is None:
+            return Ascent(point, here.value, None, "singular", path)
+        step = dpotrs(cholesky, here.gradient, lower=True)[0]
+        decrement = float(step @ here.gradient)
+        # With nearly dependent columns, rounding can keep the step above any tolerance.
+        at_rounding = previous <= decrement < 1e-10
+        # Once steps are being taken, each squares the error, so more digits cost next to nothing.
+        limit = tolerance or (STEP_TOLERANCE if len(path) == 1 else STEP_TOLERANCE / 100)
+        if at_rounding or np.abs(step).max() <= limit:
+            path.append(point + step)
+            return Ascent(path[-1], here.value + decrement / 2, cholesky, "converged", path)
+        if len(path) > max_iter:
+            return Ascent(point, here.value, cholesky, "max_iter", path)
+        found = _line_search(objective, point, here, step)
+        if found is None:
+            return Ascent(point, here.value, cholesky, "stalled", path)
+        (point, here), previous = found, decrement
+        path.append(point)
+        if progress is not None:
+            progress.update()
+
+
+def lower_cholesky(matrix: Array | None) -> Array | None:
+    """The factor, or None if the matrix is not numerically positive definite."""
+    factor, failure = dpotrf(matrix, lower=True)
+    return None if failure or not np.isfinite(factor.trace()) else factor
+
+
+def improves(new: float, old: float, predicted_gain: float) -> bool:
+    """Armijo's condition, forgiving what rounding does to a large sum."""
+    return new >= old + 1e-4 * predicted_gain - 1e-13 * abs(old)
+
+
+def _line_search(
+    objective: Objective, point: Array, here: Evaluation, step: Array
+) -> tuple[Array, Evaluation] | None:
+    gain, length = float(step @ here.gradient), 1.0
+    for attempt in range(60):
+        trial = point + length * step
+        there = objective(trial, attempt == 0)
+        if improves(there.value, here.value, length * gain):
+            return trial, there if attempt == 0 else objective(trial, True)
+        # The top of the parabola through what is known, kept within sensible bounds.
+        shortfall = here.value + length * gain - there.value
+        length *= min(max(length * gain / (2 * shortfall), 0.1), 0.5) if shortfall > 0 else 0.1
+    return None
+
+
+def _warm_start(objective: Objective, progress: Any) -> Array:
+    n_rows, size = objective.rows.n_rows, objective.standardiser.size
+    origin = np.zeros_like(objective.prior.mean)
+    sample_size = min(max(n_rows // 24, 50 * size, 5_000), n_rows // 6, 4_000_000 // size)
+    if n_rows < WARM_START_ROWS or sample_size < 10 * size:
+        return origin
+    sample = replace(objective, rows=objective.rows.subsample(sample_size))
+    if not objective.prior.root.trace():
+        # A subsample can be separated when the whole is not.
+        weak = default_prior(size, objective.likelihood.n_predictors)
+        sample = replace(sample, prior=weak)
+    rough = newton(sample, origin, max_iter=12, tolerance=0.1)
+    if rough.stop != "converged" or rough.cholesky is None:
+        return origin
+    return _quasi_newton(objective, rough.point, rough.cholesky, progress)
+
+
+def _quasi_newton(objective: Objective, point: Array, cholesky: Array, progress: Any) -> Array:
+    """L-BFGS from a subsample's precision: passes over all rows that need no Gram product.
+
+    It gives up at the first bad step, as when the subsample missed a rare category or event.
+    Newton's method follows in any case, so this changes the time and never the answer.
+    """
+    gradient = objective.gradient(point)
+    history: list[tuple[Array, Array]] = []
+    previous = np.inf
+    for _ in range(40):
+        step = _two_loop(gradient, history, cholesky)
+        size = np.abs(step).max()
+        rate = size / previous if history else 1.0
+        if size * min(2 * rate, 1.0) <= STEP_TOLERANCE:
+            return point + step
+        ahead = objective.gradient(point + step)
+        progress.update()
+        change = gradient - ahead
+        # On a parabola a step is uphill while the slope changes by less than twice itself.
+        if not 0 < step @ change < 1.9 * (step @ gradient):
+            break
+        history.append((step, change))
+        point, gradient, previous = point + step, ahead, size
+    return point
+
+
+def _two_loop(gradient: Array, history: list[tuple[Array, Array]], cholesky: Array) -> Array:
+    direction, amounts = gradient.copy(), []
+    for step, change in reversed(history):
+        amounts.append(step @ direction / (step @ change))
+        direction -= amounts[-1] * change
+    direction = dpotrs(cholesky, direction, lower=True)[0]
+    for (step, change), amount in zip(history, reversed(amounts), strict=True):
+        direction += (amount - change @ direction / (step @ change)) * step
+    return direction

@@ -1,0 +1,1 @@
+"""Priors on the coefficients: a file for each kind."""

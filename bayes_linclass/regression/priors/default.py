@@ -1,0 +1,92 @@
+"""The default prior of a regression, and what it becomes when a user states parts of it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bayes_linclass.data.design import Design
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.priors.gaussian import DEFAULT_SD, Prior, between_classes
+
+# A column with two values is scaled by at least this share of the gap between them.
+LEAST_SCALE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class DefaultPrior:
+    """`centre` and `sds` are of one predictor's standardised coefficients."""
+
+    design: Design
+    centre: Array
+    sds: Array
+
+    @classmethod
+    def of(cls, design: Design) -> Self:
+        standardiser, pairs = design.standardiser, design.two_valued
+        centre, sds = np.zeros(standardiser.size), np.full(standardiser.size, DEFAULT_SD)
+        # A rare level has a small sd, and a prior scaled by that alone would invent its effect.
+        narrowing = standardiser.scale[pairs.columns] / (LEAST_SCALE * pairs.gaps)
+        sds[standardiser.intercept + pairs.columns] *= np.minimum(narrowing, 1.0)
+        centre[: standardiser.intercept] -= design.mean_offset
+        return cls(design, centre, sds)
+
+    @property
+    def prior(self) -> Prior:
+        n_predictors = len(self.design.schema.classes) - 1
+        return Prior(self.centre, np.diag(1 / self.sds)).for_predictors(n_predictors)
+
+    @property
+    def text(self) -> str:
+        text = f"the default, Normal(0, {DEFAULT_SD}²) for each slope per sd of its column"
+        if (self.sds < DEFAULT_SD).any():
+            text += f" (but an sd of at most {DEFAULT_SD / LEAST_SCALE:g} for a rare level)"
+        text += " and for the linear predictor at the column means"
+        return f"{text}, the mean offset included" if self.centre.any() else text
+
+    def but_for(self, means: Array, variances: Array, independent: bool) -> tuple[Prior, str]:
+        """With the (C, M) raw means and variances that are not NaN in the place of its own.
+
+        Classes keep the default's correlation, unless they are to be `independent`.
+        """
+        standardiser, given = self.design.standardiser, ~np.isnan(variances)
+        stated, identity = given | ~np.isnan(means), np.eye(standardiser.size)
+        location = np.where(stated, standardiser.from_raw(np.nan_to_num(means)), self.centre)
+        # Each coefficient has its own statement, on the raw scale if it was given a variance.
+        to_raw = standardiser.to_raw(identity).T
+        usual = self._loosened(location, np.nan_to_num(means))
+        sds = np.where(given, np.sqrt(variances), usual)
+        roots = np.where(given[..., None], to_raw, identity) / sds[..., None]
+        if independent:
+            root = block_diag(*roots)
+        else:
+            root = np.einsum("kj,jab->kajb", between_classes(len(roots)), roots)
+        prior = Prior(location.ravel(), root.reshape(means.size, -1))
+        raw_sds = np.where(given, sds, np.linalg.norm(to_raw * usual[:, None], axis=2))
+        changed = given | (stated & (location != self.centre))
+        parts = self._statements(standardiser.to_raw(location), raw_sds, changed)
+        if not given.all():
+            parts.append(f"otherwise {self.text}" if parts else self.text)
+        return prior, "; ".join(parts)
+
+    def _loosened(self, location: Array, means: Array) -> Array:
+        """(C, M) default sds. Means of 0 for the intercept and 0.1 for a year would hold the
+        predictor near 200, so its sd grows by as much as the slopes' means have moved it."""
+        sds = np.tile(self.sds, (len(means), 1))
+        if self.design.schema.intercept:
+            moves = np.abs([location[:, 0] - self.centre[0], location[:, 0] - means[:, 0]])
+            sds[:, 0] = np.hypot(sds[:, 0], moves.min(axis=0))
+        return sds
+
+    def _statements(self, means: Array, sds: Array, changed: Array) -> list[str]:
+        schema = self.design.schema
+        alike = (means == means[0]).all() and (sds == sds[0]).all()
+        names = schema.column_names if alike else schema.coefficient_names
+        return [
+            f"{name} ~ Normal({mean:.4g}, {sd:.4g}²)"
+            for name, mean, sd, shown in zip(
+                names, means.flat, sds.flat, changed.flat, strict=False
+            )
+            if shown
+        ]

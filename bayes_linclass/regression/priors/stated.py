@@ -1,0 +1,188 @@
+"""Priors as users state them, turned into what the solvers take."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_triangular
+
+from bayes_linclass import _checks
+from bayes_linclass._warnings import ConvergenceWarning, DataWarning, warn
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import Schema
+from bayes_linclass.numerics.evidence import best_scale
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.priors.default import DefaultPrior
+from bayes_linclass.regression.priors.gaussian import Prior
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianPrior:
+    """N(mean, cov) on the raw coefficients, intercept first.
+
+    With more than two classes, means are of each class against the first, and `cov` is of the
+    difference between any two classes, unless it has an entry for every coefficient of every
+    class. A name such as "x" is of every class, and one such as "Labour: x" of that class alone.
+
+    Parameters
+    ----------
+    mean : a number, a vector, or a mapping from coefficient names to means. Coefficients that it
+        does not name keep the default prior's mean.
+    cov : a variance, a vector of variances, a matrix, or a mapping from names to variances.
+        Coefficients that it does not cover keep the default prior's spread.
+    """
+
+    mean: Any = 0.0
+    cov: Any = None
+
+
+def check_scale(name: str, value: Any) -> None:
+    if not (isinstance(value, str) and value == "evidence"):
+        _checks.positive(f"{name}, unless it is 'evidence',", value)
+
+
+def scale_by_evidence(log_evidence: Callable[[float], float]) -> float:
+    scale, inside = best_scale(log_evidence)
+    if not inside:
+        cause = "says nothing of the label" if scale < 1 else "cannot bound the parameters"
+        warn(
+            f"The evidence still rises at a prior scale of {scale:.3g}, the end of the search: the "
+            f"data {cause}. That scale is used; a fixed one may serve better.",
+            ConvergenceWarning,
+        )
+    return scale
+
+
+def resolve_prior(prior: GaussianPrior | None, design: Design) -> tuple[Prior, str]:
+    """The prior on standardised coefficients, and its description."""
+    schema, standardiser = design.schema, design.standardiser
+    n_predictors, size = len(schema.classes) - 1, standardiser.size
+    if prior is None:
+        default = DefaultPrior.of(design)
+        return default.prior, default.text
+    mean, cov = _plain("mean", prior.mean), _plain("cov", prior.cov)
+    whole = any(
+        isinstance(v, np.ndarray) and v.shape[:1] == (size * n_predictors,) for v in (mean, cov)
+    )
+    names = schema.coefficient_names if whole else schema.column_names
+    if isinstance(prior.cov, pd.DataFrame):
+        cov = _plain("cov", prior.cov.reindex(index=names, columns=names))
+    means = _by_class("mean", mean, schema, names)
+    if isinstance(cov, np.ndarray):
+        to_raw = standardiser.to_raw(np.eye(len(names))).T
+        root = solve_triangular(_cholesky(cov, names), to_raw, lower=True)
+        centred = Prior(np.zeros(len(names)), root).for_predictors(1 if whole else n_predictors)
+        resolved = replace(centred, mean=standardiser.from_raw(np.nan_to_num(means)).ravel())
+        text = f"Normal({_shown(mean)}, variance {_shown(cov)}) on the raw coefficients"
+    else:
+        variances = _by_class("cov", cov or {}, schema, names)
+        if (variances <= 0).any():
+            raise ValueError("The prior's cov must be positive: each entry is a variance.")
+        default = DefaultPrior.of(design)
+        # One number moves the whole default, so that a mean of 0 is the default itself.
+        moves_all = isinstance(mean, np.ndarray) and mean.ndim == 0
+        moved = means + np.where(np.isnan(variances) & moves_all, default.centre, 0.0)
+        resolved, text = default.but_for(moved, variances, independent=whole and n_predictors > 1)
+    if n_predictors > 1 and np.nan_to_num(means).any():
+        text += f"; means are against {schema.class_names[0]!r}"
+        if not whole:
+            _point_out_baseline(mean, schema)
+    return resolved, text
+
+
+def _point_out_baseline(mean: Any, schema: Schema) -> None:
+    """A mean for every class at once favours them all over whichever class sorts first."""
+    columns = schema.column_names
+    if isinstance(mean, dict):
+        shared = [name for name in columns if mean.get(name)]
+    else:
+        shared = [columns[j] for j in np.flatnonzero(np.broadcast_to(mean, len(columns)))]
+    if shared:
+        baseline, other = schema.class_names[:2]
+        warn(
+            f"The prior's mean for {_checks.listing(shared)} is that of every other class against "
+            f"{baseline!r}, the first in sorted order, so renaming a class can change the fit. "
+            f"To say which class you mean, use names such as {f'{other}: {shared[0]}'!r}.",
+            DataWarning,
+        )
+
+
+def _plain(part: str, value: Any) -> Any:
+    """None, a mapping of finite numbers, or an array of them."""
+    if value is None and part == "cov":
+        return None
+    named = isinstance(value, Mapping | pd.Series)
+    try:
+        numbers = np.array(list(dict(value).values()) if named else value, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"The prior's {part} must hold numbers, not {value!r}.") from None
+    if not np.isfinite(numbers).all() or (named and numbers.ndim != 1):
+        raise ValueError(
+            f"The prior's {part} must be a finite number for each coefficient. For a flat prior, "
+            "use LogisticRegression."
+        )
+    return dict(zip(dict(value), numbers, strict=True)) if named else numbers
+
+
+def _by_class(part: str, value: Any, schema: Schema, names: list[str]) -> Array:
+    """(C, M) values, NaN where a mapping gives none. A vector has an entry for each of `names`."""
+    columns, coefficients = schema.column_names, schema.coefficient_names
+    if not isinstance(value, dict):
+        values = np.resize(_vector(part, value, names), len(coefficients))
+        return values.reshape(-1, len(columns))
+    for name in value.keys() - {*columns, *coefficients}:
+        baseline = schema.class_names[0]
+        hint = _checks.suggestion(name, [*columns, *coefficients])
+        if schema.event is None and str(name).startswith(f"{baseline}: "):
+            hint = f" The other classes' coefficients are against {baseline!r}, which has none."
+        raise ValueError(
+            f"The prior names {name!r}, which is no coefficient.{hint} They are "
+            f"{_checks.listing(coefficients, 12)}."
+        )
+    pairs = zip(coefficients, columns * (len(schema.classes) - 1), strict=True)
+    values = np.array([value.get(own, value.get(column, np.nan)) for own, column in pairs])
+    return values.reshape(-1, len(columns))
+
+
+def _vector(part: str, value: Array, names: list[str]) -> Array:
+    if value.shape not in ((), (len(names),)):
+        raise _wrong_shape(part, value, names)
+    return np.broadcast_to(value, len(names))
+
+
+def _cholesky(cov: Array, names: list[str]) -> Array:
+    matrix = cov if cov.ndim == 2 else np.diag(_vector("cov", cov, names))
+    if matrix.shape != (len(names), len(names)):
+        raise _wrong_shape("cov", cov, names)
+    if (matrix.diagonal() <= 0).any():
+        raise ValueError(
+            "The prior's cov must be positive definite: each variance must be positive."
+        )
+    sd = np.sqrt(matrix.diagonal())
+    if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(sd, sd)).any():
+        raise ValueError(
+            "The prior's cov must be symmetric. Give the covariance, not a factor of it."
+        )
+    try:
+        return np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            "The prior's cov must be positive definite. Check that its correlations are possible."
+        ) from None
+
+
+def _wrong_shape(part: str, value: Array, names: list[str]) -> ValueError:
+    return ValueError(
+        f"The prior's {part} has shape {value.shape}, but there are {len(names)} coefficients: "
+        f"{_checks.listing(names)}."
+    )
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return f"{value:.4g}"
+    if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) <= 12:
+        return "[" + ", ".join(f"{entry:.4g}" for entry in value) + "]"
+    return "as given"

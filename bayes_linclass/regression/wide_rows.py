@@ -1,0 +1,96 @@
+"""The true likelihood, in place of Laplace's quadratic, for rows whose predictors are uncertain.
+
+Such a row can be flat at the mode and still cut off a tail, or steep there and bound one side
+only. This is expectation propagation over those rows alone, by quadrature, for any likelihood. It
+works in coordinates in which the Laplace posterior is standard normal.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from bayes_linclass.numerics.logs import log_normalise
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.likelihoods.base import Likelihood
+from bayes_linclass.regression.likelihoods.quadrature import normal_rule
+from bayes_linclass.regression.newton import lower_cholesky
+
+SWEEPS = 30
+# In sd of a row's predictor. An estimate of an error need be no more exact.
+TOLERANCE = 0.02
+
+
+class WideRows(NamedTuple):
+    """With (n, C) predictors at the mode, and their (n, C, P) loadings on the coordinates."""
+
+    target: Array
+    weights: Array
+    predictors: Array
+    loadings: Array
+
+
+def corrections(
+    likelihood: Likelihood, rows: WideRows, pull: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Ever better means and covariance factors. `pull` is the other rows' gradient."""
+    n, size, _ = rows.loadings.shape
+    flat = rows.loadings.reshape(n * size, -1)
+    # Copies of a row each have a site, so that a weight of 2 is the row twice.
+    copies = np.maximum(rows.weights, 1.0)[:, None, None]
+    # What the quadratic misses, as exp(slope @ d - d @ bend @ d / 2) at a distance d from the mode.
+    slope, bend = np.zeros((n, size, 1)), np.zeros((n, size, size))
+    mean, spread, damping = np.zeros_like(pull), rows.loadings, 1.0
+    for _ in range(SWEEPS):
+        moved = (flat @ mean).reshape(n, size, 1)
+        to_slope, to_bend = _refined(
+            likelihood, rows, moved, spread @ spread.swapaxes(1, 2), slope, bend
+        )
+        while True:
+            change = (copies * (bend + damping * to_bend) @ rows.loadings).reshape(flat.shape)
+            cholesky = lower_cholesky(np.eye(len(pull)) + flat.T @ change)
+            if cholesky is not None:
+                break
+            damping /= 2
+        slope, bend = slope + damping * to_slope, bend + damping * to_bend
+        factor = dtrtri(cholesky, lower=True)[0].T
+        mean = factor @ (factor.T @ (pull + flat.T @ (copies * slope).ravel()))
+        yield mean, factor
+        before = np.linalg.norm(spread, axis=2)
+        spread = (flat @ factor).reshape(rows.loadings.shape)
+        sd = np.linalg.norm(spread, axis=2)
+        step = np.abs((flat @ mean).reshape(n, size) - moved[..., 0]) + np.abs(sd - before)
+        if (step <= TOLERANCE * damping * sd).all():
+            return
+        damping = 0.8
+
+
+def _refined(
+    likelihood: Likelihood,
+    rows: WideRows,
+    moved: Array,
+    covariance: Array,
+    slope: Array,
+    bend: Array,
+) -> tuple[Array, Array]:
+    """The change in each site that matches the moments under the row's true likelihood."""
+    identity = np.eye(moved.shape[1])
+    nodes, log_masses = normal_rule(len(identity))
+    variances, axes = np.linalg.eigh(covariance)
+    sds = np.sqrt(np.maximum(variances, 1e-14 * variances[:, -1:]))[:, None]
+    # Symmetric roots, which have no arbitrary signs.
+    root, inverse = ((axes * scales) @ axes.swapaxes(1, 2) for scales in (sds, 1 / sds))
+    steps, share = moved + root @ nodes, np.minimum(rows.weights, 1.0)[:, None, None]
+    _, gradient, curvature = likelihood.derivatives(rows.predictors.T, rows.target)
+    linear, square = slope + share * gradient.T[..., None], bend + share * curvature.T
+    assumed = np.sum((linear - square @ steps / 2) * steps, axis=1)
+    points = (rows.predictors[..., None] + steps).transpose(1, 2, 0)
+    true = share[:, 0, 0] * likelihood.log_likelihood(points, rows.target)
+    masses = np.exp(log_normalise(log_masses[:, None] + true - assumed.T)).T
+    centre = (masses @ nodes.T)[..., None]
+    spread = (nodes * masses[:, None]) @ nodes.T - centre * centre.swapaxes(1, 2)
+    # A wall can leave the mass on a single node.
+    narrowing = np.linalg.inv(spread + 0.01 * (identity - spread)) - identity
+    to_bend = np.nan_to_num(inverse @ narrowing @ inverse)
+    return to_bend @ (moved + root @ centre) + inverse @ centre, to_bend

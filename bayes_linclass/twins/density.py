@@ -1,0 +1,152 @@
+"""A PyMC model's log density and gradient as a function of one flat vector."""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_fn
+from pymc.pytensorf import compile as compile_graph
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile import SharedVariable
+from pytensor.compile.mode import Mode
+from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.traversal import graph_inputs
+
+from bayes_linclass._exclusive import exclusive
+from bayes_linclass.numerics.rows import Array
+
+Density = Callable[[Array], tuple[float, Array]]
+
+_compiled: dict[Hashable, tuple[Any, list[str]]] = {}
+
+
+@contextmanager
+def _without_c() -> Iterator[None]:
+    """Even in its other modes PyTensor would run a C compiler, a second at a time, on subgraphs."""
+    with exclusive(), pytensor.config.change_flags(cxx=""):
+        yield
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The model's free variables, on their unconstrained scale, laid end to end."""
+
+    model: Any
+    shapes: list[tuple[int, ...]]
+
+    @property
+    def size(self) -> int:
+        return sum(int(np.prod(shape)) for shape in self.shapes)
+
+    def split(self, flat: Any) -> list[Any]:
+        ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes])
+        return [
+            flat[..., end - int(np.prod(shape)) : end].reshape((*flat.shape[:-1], *shape))
+            for end, shape in zip(ends, self.shapes, strict=True)
+        ]
+
+    def names(self) -> list[str]:
+        names = []
+        for rv, value, shape in zip(
+            self.model.free_RVs, self.model.value_vars, self.shapes, strict=True
+        ):
+            dims = self.model.named_vars_to_dims.get(rv.name) or (None,) * len(shape)
+            labels = [
+                self.model.coords.get(dim) or range(n) for dim, n in zip(dims, shape, strict=False)
+            ]
+            for index in np.ndindex(shape):
+                where = ", ".join(str(labels[axis][i]) for axis, i in enumerate(index))
+                names.append(f"{value.name}[{where}]" if shape else value.name)
+        return names
+
+    @_without_c()
+    def evaluate(self, names: Sequence[str], flat: Array) -> list[Array]:
+        """Named variables at each of (S, size) points."""
+        outputs = self.model.replace_rvs_by_values([self.model[name] for name in names])
+        stacks = [pt.tensor(shape=(None, *value.type.shape)) for value in self.model.value_vars]
+        batched = vectorize_graph(outputs, dict(zip(self.model.value_vars, stacks, strict=True)))
+        function = pytensor.function(stacks, batched, mode="FAST_COMPILE", on_unused_input="ignore")
+        return function(*self.split(flat))
+
+
+@_without_c()
+def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Array]]:
+    if model.discrete_value_vars or not model.free_RVs:
+        raise ValueError("The model must have free variables, all of them continuous.")
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        for name in start or {}:
+            if name not in model.named_vars:
+                raise ValueError(f"The start names {name!r}, which is no variable of the model.")
+        point = make_initial_point_fn(model=model, overrides=start, return_transformed=True)(0)
+    return Layout(model, [point[value.name].shape for value in model.value_vars]), point
+
+
+@_without_c()
+def interpreted_density(layout: Layout) -> Density:
+    """Slow to run and quick to build, for the few evaluations of an optimisation."""
+    flat, outputs = _graph(layout)
+    # With all rewrites: without them PyMC 5 rounds a confident row's log probability to -inf.
+    function = compile_graph([flat], outputs, mode=Mode(linker="py", optimizer="fast_run"))
+
+    def density(point: Array) -> tuple[float, Array]:
+        value, gradient = function(point)
+        return float(value), gradient
+
+    return density
+
+
+@_without_c()
+def compiled_density(layout: Layout, family: Hashable) -> Density:
+    """Compiled by Numba, so no C compiler is needed, and only once for each family of models.
+
+    The data are arguments of the compiled code.
+    """
+    model = layout.model
+    if family not in _compiled:
+        flat, outputs = _graph(layout)
+        shared = [v for v in graph_inputs(outputs) if isinstance(v, SharedVariable)]
+        shared.sort(key=lambda variable: variable.name)
+        arguments = [variable.type(name=variable.name) for variable in shared]
+        outputs = graph_replace(outputs, dict(zip(shared, arguments, strict=True)))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*(BLAS|Numba|Cannot cache|is faster on).*")
+            function = compile_graph([flat, *arguments], outputs, mode="NUMBA")
+            # Numba compiles at the first call, which should not be on the sampler's thread.
+            function.vm.jit_fn(np.zeros(layout.size), *map(_value_of, shared))
+        _compiled[family] = function.vm.jit_fn, [variable.name for variable in shared]
+    kernel, names = _compiled[family]
+    sources = {**model.dim_lengths, **model.named_vars}
+    data = [_value_of(sources[name]) for name in names]
+
+    def density(point: Array) -> tuple[float, Array]:
+        value, gradient = kernel(point, *data)
+        return float(value), gradient
+
+    return density
+
+
+def _value_of(variable: Any) -> Array:
+    return np.array(variable.get_value(borrow=True), order="C")
+
+
+def _graph(layout: Layout) -> tuple[Any, list[Any]]:
+    model, flat = layout.model, pt.dvector("flat")
+    values = model.value_vars
+    if len(values) == 1 and values[0].type.shape == (None,):
+        # No length enters the graph, so it serves any number of coefficients.
+        parts = [flat]
+    else:
+        ends = np.cumsum([0, *(int(np.prod(shape)) for shape in layout.shapes)])
+        parts = [
+            flat[ends[i] : ends[i + 1]].reshape(shape) for i, shape in enumerate(layout.shapes)
+        ]
+    swaps = {
+        v: v.type.filter_variable(p.astype(v.dtype)) for v, p in zip(values, parts, strict=True)
+    }
+    log_density = rewrite_pregrad(graph_replace(model.logp(), swaps, strict=False))
+    return flat, [log_density, pt.grad(log_density, flat)]

@@ -1,0 +1,47 @@
+"""Naive Bayes as a PyMC model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from bayes_linclass._exclusive import exclusive
+from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.twins.twin import add_repeats, assembled, observe_labels
+
+
+@exclusive()
+def naive_bayes_model(
+    rows: Rows,
+    classes: Sequence[str],
+    states: Sequence[str],
+    sizes: Array,
+    alpha: float,
+    class_prior: Array | None,
+) -> Any:
+    """Features with M states share the variables `table_M` and `x_M`. Missing cells are absent."""
+    codes, starts = rows.dense().astype(np.int64), np.cumsum(sizes) - sizes
+    with pm.Model(coords={"class": list(classes), "state": list(states)}) as model:
+        weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
+        label = observe_labels(rows.target, weights, len(classes), class_prior)
+        concentration = pm.Data("alpha", np.float64(alpha))
+        places, pieces = np.arange(len(classes) * len(states)).reshape(len(classes), -1), []
+        for size in np.unique(sizes[sizes > 1]):
+            features = np.flatnonzero(sizes == size)
+            shape = (len(classes), len(features), int(size))
+            chances = pm.Dirichlet(f"table_{size}", concentration * np.ones(shape), shape=shape)
+            pieces.append((chances, places[:, starts[features, None] + np.arange(size)]))
+
+            present, dims = np.nonzero(codes[:, features] >= 0), f"cell_{size}"
+            row = pm.Data(f"row_{size}", present[0], dims=dims)
+            feature = pm.Data(f"feature_{size}", present[1], dims=dims)
+            state = pm.Data(f"state_{size}", codes[:, features][present], dims=dims)
+            x = pm.Categorical(
+                f"x_{size}", p=chances[label[row], feature], observed=state, dims=dims
+            )
+            if weights is not None:
+                add_repeats(f"x_{size}", x, state, weights[row])
+        table = assembled(pieces, places.shape, 1.0)
+        pm.Deterministic("state_probability", table, dims=("class", "state"))
+    return model

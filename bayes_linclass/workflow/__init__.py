@@ -1,0 +1,1 @@
+"""Questions put to a fit: validation, leave-one-out, comparison, effects and decisions."""

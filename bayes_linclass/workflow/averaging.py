@@ -1,0 +1,150 @@
+"""The mean probability over a set of rows, draw by draw, with some columns set to other values."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayes_linclass.data import frames
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.labels import as_weights
+from bayes_linclass.data.new_rows import new_rows
+from bayes_linclass.fits.bayesian import AVERAGING_DRAWS, AtDraws, Inference, number_of, taken
+from bayes_linclass.numerics.rows import Array, Rows
+
+MOST_ROWS = 5_000
+# Rows times draws times columns that are worked through when the user names no rows.
+EFFORT = 1e9
+# Draws under which a sample of rows is compared with the whole.
+CORRECTING_DRAWS = 4
+# Parts of a sample, whose spread shows its error.
+PARTS = 20
+CHUNK_CELLS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Weighted `rows`, which may be a sample that stands for `n_rows` others.
+
+    Those come from `chunks`, as rows, weights and the part of `n_parts` that each belongs to.
+    """
+
+    rows: pd.DataFrame
+    weights: Array
+    n_rows: int
+    chunks: Callable[[], Iterator[tuple[pd.DataFrame, Array, int]]] | None = None
+    n_parts: int = 1
+
+
+def training_rows(inference: Inference, design: Design) -> Population:
+    rows = design.rows.in_memory("Averaging over the training rows")
+    weights, columns = rows.frequencies, max(rows.features.shape[1], 1)
+    size = int(np.clip(EFFORT / (AVERAGING_DRAWS * inference.width * columns), 200, MOST_ROWS))
+    if rows.n_rows <= size:
+        return Population(design.raw_rows(np.arange(rows.n_rows)), weights, rows.n_rows)
+    # Every change of a column is a pass over these, so wide tables get fewer.
+    most = max(int(EFFORT / 2 / columns / max(len(design.schema.encoder.columns), 1)), size)
+    if rows.n_rows <= most:
+        parts = [(np.arange(rows.n_rows), weights)]
+    else:
+        chosen = _by_weight(weights, most // PARTS * PARTS).reshape(-1, PARTS).T
+        parts = [(positions, np.ones(len(positions))) for positions in chosen]
+
+    def chunks() -> Iterator[tuple[pd.DataFrame, Array, int]]:
+        step = CHUNK_CELLS // columns + 1
+        for part, (positions, counts) in enumerate(parts):
+            for first in range(0, len(positions), step):
+                cut = slice(first, first + step)
+                yield design.raw_rows(positions[cut]), counts[cut] / counts.sum(), part
+
+    oddity = _oddity(design, rows)
+    sample = _by_weight(weights * oddity, size)
+    return Population(
+        design.raw_rows(sample),
+        1 / oddity[sample],
+        sum(len(p) for p, _ in parts),
+        chunks,
+        len(parts),
+    )
+
+
+def given_rows(inference: Inference, data: Any, weights: Any) -> Population:
+    encoder = inference.schema.encoder
+    new_rows(encoder, data, "the model").in_memory("An effect")
+    frame = frames.as_frame(data)
+    if isinstance(weights, str):
+        if frame is None:
+            raise TypeError("weights can name a column only if X is a table. Give an array.")
+        weights = frames.as_numbers(frames.select(frame, [weights])[weights])
+    if frame is None or not encoder.named:
+        values = data.toarray() if sparse.issparse(data) else data
+        frame = pd.DataFrame(values).set_axis(encoder.columns, axis=1)
+    counts = as_weights(weights, len(frame))
+    return Population(frame, np.ones(len(frame)) if counts is None else counts, len(frame))
+
+
+def _oddity(design: Design, rows: Rows) -> Array:
+    """How many times likelier a row is to be sampled: in z:rare, a few are the whole effect."""
+    if design.schema.formula is None or not len(design.mean):
+        return np.ones(rows.n_rows)
+    standardiser = replace(design.standardiser, centre=design.mean, intercept=True)
+    return 1 + rows.collect(lambda block: (standardiser.dense(block) ** 2).mean(axis=1))
+
+
+def _by_weight(weights: Array, size: int) -> Array:
+    """A row at random from each of `size` stretches of equal weight; a heavy row comes often."""
+    marks = (np.arange(size) + np.random.default_rng(0).random(size)) / size * weights.sum()
+    return np.searchsorted(np.cumsum(weights), marks).clip(max=len(weights) - 1)
+
+
+class Averager:
+    """Gives (K, S) mean probabilities.
+
+    A sample of rows shows how they vary from draw to draw, but its own error can be many times
+    that variation. So a few draws are averaged over the whole, and the sample is corrected by them.
+    """
+
+    def __init__(self, inference: Inference, population: Population) -> None:
+        if population.rows.empty or not population.weights.any():
+            raise ValueError("There are no rows and columns to average over.")
+        draws = inference.representatives()
+        self.inference, self.population, self.n_draws = inference, population, number_of(draws)
+        self.at_every_draw = inference.probabilities_at(draws)
+        self.at_few_draws = inference.probabilities_at(taken(draws, slice(CORRECTING_DRAWS)))
+
+    def encoded(self, rows: pd.DataFrame, settings: Mapping[str, Any]) -> Rows:
+        """A setting is a value, or a function of the column as observed."""
+        changed = rows.copy(deep=False)
+        for name, value in settings.items():
+            changed[name] = value(rows[name]) if callable(value) else value
+        return new_rows(self.inference.schema.encoder, changed, "the model").in_memory("An effect")
+
+    def __call__(self, settings: Mapping[str, Any]) -> Array:
+        whole = self.population
+        shares = whole.weights / whole.weights.sum()
+        sample = self._sum(whole.rows, shares, settings, self.at_every_draw, self.n_draws)
+        if whole.chunks is None:
+            return sample
+        parts = np.zeros((len(sample), whole.n_parts))
+        for rows, weights, part in whole.chunks():
+            sums = self._sum(rows, weights, settings, self.at_few_draws, CORRECTING_DRAWS)
+            parts[:, part] += sums.mean(axis=1)
+        centre = parts.mean(axis=1, keepdims=True)
+        # If even the whole is a sample, its error widens the interval.
+        error = (parts - centre) / np.sqrt(max(whole.n_parts - 1, 1))
+        correction = centre - sample[:, :CORRECTING_DRAWS].mean(axis=1, keepdims=True)
+        return sample + correction + error[:, np.arange(self.n_draws) % whole.n_parts]
+
+    def _sum(
+        self,
+        frame: pd.DataFrame,
+        weights: Array,
+        settings: Mapping[str, Any],
+        probabilities: AtDraws,
+        n_draws: int,
+    ) -> Array:
+        rows, width = replace(self.encoded(frame, settings), weights=weights), self.inference.width
+        return rows.sum(lambda block: (probabilities(block) @ block.weights,), n_draws * width)[0]

@@ -1,0 +1,130 @@
+"""Average changes in probability when raw columns are changed."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass import _checks
+from bayes_linclass.data import frames
+from bayes_linclass.data.column_kinds import quartiles
+from bayes_linclass.fits.bayesian import Inference
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.workflow.averaging import Averager, Population
+
+STEP = 1e-6
+
+
+class Change(NamedTuple):
+    """From `before` (None: as observed) to `after`, per `unit`."""
+
+    name: str
+    before: Any
+    after: Any
+    unit: Any = 1.0
+
+
+def marginal_effects(
+    inference: Inference, averaged: Population, training: Population, level: float
+) -> pd.DataFrame:
+    """How a column is changed is judged from `training`, so that all sets of rows compare."""
+    columns = inference.schema.encoder.columns
+    if not columns:
+        return _summarised(inference, {}, averaged.n_rows, level)
+    average, effects = Averager(inference, averaged), {}
+    observed = average({})
+    for column in columns:
+        for change in _changes(average, training, column):
+            before = observed if change.before is None else average({column: change.before})
+            effects[column, change.name] = (average({column: change.after}) - before) / change.unit
+    return _summarised(inference, effects, averaged.n_rows, level)
+
+
+def contrast(
+    inference: Inference,
+    first: Mapping[str, Any],
+    second: Mapping[str, Any],
+    averaged: Population,
+    level: float,
+) -> pd.DataFrame:
+    columns = inference.schema.encoder.columns
+    for settings in (first, second):
+        if not isinstance(settings, Mapping):
+            raise TypeError("Each side of a contrast maps columns to values, such as {'age': 30}.")
+        for name in settings:
+            if name not in columns:
+                raise frames.unknown_column(name, columns)
+    average = Averager(inference, averaged)
+    changed = ", ".join(dict.fromkeys([*first, *second]))
+    after, before = (_checks.listing(s.values()) or "as observed" for s in (first, second))
+    effect = {(changed, f"{after} vs {before}"): average(first) - average(second)}
+    return _summarised(inference, effect, averaged.n_rows, level)
+
+
+def _changes(average: Averager, training: Population, column: str) -> Iterator[Change]:
+    schema = average.inference.schema
+    levels = schema.encoder.levels.get(column)
+    if levels is not None:
+        yield from (Change(f"{level} vs {levels[0]}", levels[0], level) for level in levels[1:])
+        return
+    values = frames.as_numbers(training.rows[column]).to_numpy()
+    switch = set(values) == {0, 1} if schema.switches is None else column in schema.switches
+    if training.rows[column].dtype.kind == "b":
+        yield Change("True vs False", False, True)
+    elif switch:
+        yield Change("1 vs 0", 0, 1)
+    else:
+        largest = max(
+            np.abs(values).max(), frames.as_numbers(average.population.rows[column]).abs().max()
+        )
+        # A power of two, so that adding it to a large value loses little to rounding.
+        step = 2.0 ** np.round(np.log2(max(STEP * values.std(), 1e-11 * largest) or STEP))
+        if _has_a_slope(average, training, column, step):
+            yield Change("per unit", None, _plus(step), step)
+        else:
+            low, high = schema.quartiles.get(column) or quartiles(values, training.weights)
+            yield Change(f"{high:g} vs {low:g}", low, high)
+
+
+def _plus(step: float) -> Any:
+    return lambda column: frames.as_numbers(column).to_numpy() + step
+
+
+def _has_a_slope(average: Averager, training: Population, column: str, step: float) -> bool:
+    """False for terms such as I(age > 40), which are flat or jump."""
+    if average.inference.schema.formula is None:
+        return True
+    moves = False
+    for population in {training, average.population}:
+        try:
+            encoded = [
+                average.encoded(population.rows, {column: _plus(k * step)}) for k in (0, 1, 16)
+            ]
+        except ValueError:
+            # The step has left a transform's domain, or made a new level.
+            return False
+        here, near, far = (
+            rows.features if rows.offset is None else np.column_stack([rows.features, rows.offset])
+            for rows in encoded
+        )
+        short, long = np.abs(near - here).sum(axis=0), np.abs(far - here).sum(axis=0)
+        if (short > long / 8).any():
+            return False
+        moves |= bool(long.any())
+    return moves
+
+
+def _summarised(
+    inference: Inference, effects: dict[tuple[str, str], Array], n_rows: int, level: float
+) -> pd.DataFrame:
+    schema, tails, records = inference.schema, _checks.tails(level), []
+    for key, by_class in effects.items():
+        for k in schema.reported_classes:
+            draws = by_class[k]
+            figures = draws.mean(), draws.std(), *np.quantile(draws, tails)
+            records.append((*key, _checks.plain(schema.classes[k]), *figures))
+    columns = ["column", "change", "class", "mean", "sd", "lower", "upper"]
+    table = pd.DataFrame(records, columns=columns).set_index("column")
+    table.attrs["rows"] = n_rows
+    return table.rename_axis(columns=f"over {_checks.counted(n_rows, 'row')}")

@@ -1,0 +1,101 @@
+"""Everything that a report says, as plain values. The page and the JSON file both come from it."""
+
+import math
+import platform
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass._version import __version__
+from bayes_linclass.checks.agreement import Agreement
+from bayes_linclass.data.design import Design
+from bayes_linclass.fits.bayesian import METHOD_NAMES, Inference
+from bayes_linclass.workflow.averaging import training_rows
+from bayes_linclass.workflow.calibration import calibration_of
+from bayes_linclass.workflow.effects import marginal_effects
+from bayes_linclass.workflow.loo import leave_one_out
+
+LIBRARIES = ("pymc", "arviz", "nutpie", "numpy", "scipy")
+
+
+def record_of(
+    check: Any, agreement: Agreement, design: Design | None, level: float, seed: int
+) -> dict[str, Any]:
+    inference, schema = agreement.inference, agreement.inference.schema
+    errors = check.probabilities.filter(like="error").abs().max()
+    record = {
+        "verdict": check.verdict,
+        "coefficient_verdict": check.coefficient_verdict,
+        "prediction_verdict": check.prediction_verdict,
+        "reasons": check.reasons,
+        "tolerances": asdict(check.tolerances),
+        "model": {
+            "title": inference.title,
+            "method": inference.method,
+            "method_name": METHOD_NAMES[inference.method],
+            "generative": inference.generative,
+            "formula": None if schema.formula is None else schema.formula.text,
+            "label": schema.label,
+            "classes": schema.classes,
+            "event": None if schema.event is None else schema.classes[schema.event],
+            "classes_text": schema.describe_classes(),
+            "prior": inference.describe_prior(),
+            "rows_used": schema.n_rows,
+            "rows_dropped": schema.dropped,
+            "missing": schema.missing,
+            "rows_text": schema.describe_rows(),
+            "log_evidence": inference.log_evidence,
+            "tried": getattr(inference, "trail", []),
+        },
+        "level": level,
+        "coefficients": check.table.rename_axis("name").reset_index(),
+        "correlations": check.correlations.head(10),
+        "probabilities": {"rows": agreement.usable.sum()}
+        | {f"largest_{name}": value for name, value in errors.items()},
+        "reference": {"name": agreement.reference.name, **check.diagnostics},
+        **_workflow(inference, design, level),
+        "notes": list(dict.fromkeys([*check._notes, *getattr(inference, "remarks", [])])),
+        "seed": seed,
+        "versions": {"bayes_linclass": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in LIBRARIES},
+    }
+    return _as_json(record)
+
+
+def _workflow(inference: Inference, design: Design | None, level: float) -> dict[str, Any]:
+    if design is None or design.partitioned:
+        return {"loo": None, "calibration": None, "effects": None}
+    loo = leave_one_out(inference, design)
+    calibration = calibration_of(loo, 10, level)
+    rows = training_rows(inference, design)
+    try:
+        table = marginal_effects(inference, rows, rows, level).reset_index()
+        effects = {"rows": rows.n_rows, "table": table, "problem": None}
+    except ValueError as error:
+        # As with log(a - b), where one column cannot be changed alone. The rest still stands.
+        effects = {"rows": rows.n_rows, "table": [], "problem": str(error)}
+    return {
+        "loo": {"elpd": loo.elpd, "se": loo.se, "flagged": loo.flagged.sum(), "method": loo.method},
+        "calibration": {
+            "log_loss": calibration.log_loss,
+            "brier": calibration.brier,
+            "curve": calibration.curve,
+            "caution": loo._caution,
+        },
+        "effects": effects,
+    }
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

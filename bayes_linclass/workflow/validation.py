@@ -1,0 +1,168 @@
+"""`validate()` and the `Validation` that it returns."""
+
+import os
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass import _checks
+from bayes_linclass._atomic import atomic_write, require_writable
+from bayes_linclass.checks import reference, sentences, tables
+from bayes_linclass.checks.agreement import Agreement, first_settled
+from bayes_linclass.checks.tolerances import GOOD, Tolerances
+from bayes_linclass.data.design import Design
+from bayes_linclass.fits.bayesian import METHOD_NAMES, Inference, taken
+from bayes_linclass.fits.sampling import given_run
+from bayes_linclass.methods import ladder
+from bayes_linclass.numerics.rows import Rows, RowSource, spread_positions
+from bayes_linclass.report.cards import Card, Displayed
+from bayes_linclass.report.templating import figure_text
+from bayes_linclass.workflow.record import record_of
+
+MOST_ROWS = 20_000
+SHOWN = ["mean", "reference_mean", "mean_error", "mean_error_mcse", "sd_ratio", "sd_ratio_mcse"]
+
+
+class Validation(Displayed):
+    """A posterior set against a reference, as `validate()` returns it.
+
+    Attributes
+    ----------
+    verdict : "good", "fair", "poor" or "inconclusive"; the worse of the next two.
+    coefficient_verdict, prediction_verdict : the same, for each half.
+    reasons : sentences that say what is off, by how much, and what to do.
+    table : a row per coefficient. `mean_error` is in reference sd; `*_mcse` are Monte Carlo errors.
+    probabilities : a row per row checked, and per class if there are more than two.
+    diagnostics : the reference's own R-hat, ESS, divergences and BFMI, or Pareto k and ESS.
+    tolerances : the bands that were applied.
+    """
+
+    def __init__(
+        self, agreement: Agreement, design: Design | None, index: pd.Index, level: float, seed: int
+    ) -> None:
+        self._agreement, self._design, self._level, self._seed = agreement, design, level, seed
+        # Remarks on the data file, which the command line adds to the report.
+        self._notes: list[str] = []
+        self.verdict = agreement.verdict_on(agreement.band)
+        self.coefficient_verdict = agreement.verdict_on(agreement.coefficient_band)
+        self.prediction_verdict = agreement.verdict_on(agreement.prediction_band)
+        self.tolerances = agreement.tolerances
+        self.diagnostics = agreement.reference.diagnostics
+        self.table = tables.coefficient_table(agreement, _checks.tails(level))
+        self.probabilities = tables.probability_table(agreement, index)
+        self.reasons = [sentences.headline(agreement, self.verdict)]
+        if not agreement.reference.problems and len(self.probabilities):
+            self.reasons += sentences.findings(agreement, self.table, self.probabilities)
+        if self.verdict == "inconclusive":
+            self.reasons += sentences.no_verdict(agreement)
+        elif not agreement.band.settled:
+            self.reasons.append(sentences.close_call(agreement))
+        shown_to_err = agreement.band.best != GOOD and not agreement.reference.problems
+        if shown_to_err or (self.verdict == "fair" and not agreement.inference.generative):
+            self.reasons.append(ladder.cure(agreement, design))
+
+    @cached_property
+    def correlations(self) -> pd.DataFrame:
+        """A row per pair of coefficients, the largest error first."""
+        return tables.correlation_table(self._agreement)
+
+    @cached_property
+    def reference(self) -> Any:
+        """The reference draws in ArviZ's container; importance draws are resampled by weight."""
+        from bayes_linclass.fits.containers import posterior_container
+
+        source, inference = self._agreement.reference, self._agreement.inference
+        if source.given is not None and not isinstance(source.given, np.ndarray):
+            return source.given
+        draws, run = taken(source.draws, source.equally_weighted()), source.run
+        if run is None:
+            return posterior_container(inference, self._design, draws, 1)
+        return posterior_container(inference, self._design, draws, run.n_chains, run.statistics)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure of the report, as plain values that `json.dumps` accepts."""
+        return deepcopy(self._record)
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        if self._design is not None:
+            self._design.require_unchanged()
+        return record_of(self, self._agreement, self._design, self._level, self._seed)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
+        """Write the report as one self-contained file, or return it if there is no path."""
+        from bayes_linclass.report.page import render
+
+        if path is None:
+            return render(self, self._record)
+        require_writable(path)
+        page = render(self, self._record)
+        with atomic_write(path) as stream:
+            stream.write(page.encode("utf-8", "replace"))
+        return None
+
+    def _samples(self) -> dict[str, Any]:
+        """What figures draw from."""
+        inference, source = self._agreement.inference, self._agreement.reference
+        gaussian = inference.method in ("laplace", "ep")
+        return {
+            "label": METHOD_NAMES[inference.method].removeprefix("the "),
+            "reference_label": source.name,
+            "reference": source.values[source.equally_weighted()],
+            "draws": None if gaussian else inference.flatten(inference.representatives(8_000)),
+            "correlation": inference.correlation,
+            "run": source.run,
+        }
+
+    def _card(self) -> Card:
+        inference = self._agreement.inference
+        notes = [inference.schema.describe_classes(), inference.schema.describe_rows()]
+        figures = (f"{name} {figure_text(value)}" for name, value in self.diagnostics.items())
+        notes.append(f"Reference: {', '.join(figures)}.")
+        return Card(
+            f"Verdict: {self.verdict}",
+            self.reasons,
+            self.table[SHOWN].round(dict.fromkeys(SHOWN[2:], 3)),
+            notes,
+            self.verdict,
+        )
+
+
+def validate(
+    inference: Inference,
+    design: Design | None,
+    against: Any,
+    rows: RowSource,
+    index: pd.Index | None,
+    draws: int | None,
+    chains: int,
+    tolerances: Tolerances,
+    level: float,
+    seed: int,
+) -> Validation:
+    if rows.n_rows == 0:
+        raise ValueError("X has no rows, so there are no probabilities to check.")
+    # So that the one seed which a report states fixes all of its figures.
+    inference = replace(inference, seed=seed)
+    references: Any
+    if not isinstance(against, str):
+        run = given_run(inference, against)
+        references = [reference.from_run("the given draws", run, True, against)]
+    elif _checks.choice("against", against, ("nuts", "importance")) == "nuts":
+        assert design is not None
+        references = reference.nuts_references(inference, design, draws, chains, seed)
+    else:
+        assert design is not None
+        references = reference.importance_references(inference, design, draws, seed)
+    chosen = rows.subsample(MOST_ROWS)
+    if isinstance(rows, Rows) or chosen.n_rows == rows.n_rows:
+        positions = spread_positions(rows.n_rows, chosen.n_rows)
+        index = pd.Index(positions) if index is None else index[positions]
+    else:
+        index = pd.Index([f"{place} of a sample" for place in range(chosen.n_rows)])
+    agreement = first_settled(inference, references, chosen, tolerances)
+    return Validation(agreement, design, index, level, seed)
