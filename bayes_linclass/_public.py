@@ -3,13 +3,15 @@
 from bayes_linclass.checks.tolerances import Tolerances
 from bayes_linclass.estimators.bayesian_logistic import BayesianLogisticRegression
 from bayes_linclass.estimators.density import LaplaceApproximation, laplace
-from bayes_linclass.estimators.fisher import FisherDiscriminant
+from bayes_linclass.estimators.discriminants import (
+    FisherDiscriminant,
+    LeastSquaresClassifier,
+    Perceptron,
+)
 from bayes_linclass.estimators.functions import compare, fit, load
 from bayes_linclass.estimators.gaussian import GaussianClassifier
-from bayes_linclass.estimators.least_squares import LeastSquaresClassifier
 from bayes_linclass.estimators.logistic import LogisticRegression
 from bayes_linclass.estimators.naive_bayes import NaiveBayes
-from bayes_linclass.estimators.perceptron import Perceptron
 from bayes_linclass.regression.priors.stated import GaussianPrior
 from bayes_linclass.workflow.calibration import Calibration
 from bayes_linclass.workflow.loo import LeaveOneOut

@@ -28,10 +28,11 @@ class DataWarning(UserWarning):
     """The data can be used, but something in it looks like a mistake."""
 
 
-def warn(message: str, category: type[Warning]) -> None:
-    """Warn, pointing at the first caller outside this package."""
+def warn(message: str, category: type[Warning]) -> str:
+    """Warn, pointing at the first caller outside this package, and give the message back."""
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+    return message

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import stats
 
 import bayes_linclass as blc
-from bayes_linclass.generative.wishart import default_prior
+from bayes_linclass.generative.wishart import weakest_prior
 from bayes_linclass.numerics.class_moments import class_moments
 from bayes_linclass.numerics.rows import Rows
 from bayes_linclass.numerics.standardise import Standardiser
@@ -43,7 +43,7 @@ def logistic(method: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndar
 
 def gaussian(form: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """12 rows. The estimator scales its prior to the data, so this fixes one for its solver."""
-    prior, labels = default_prior(form, 2, np.ones(2), 1.0), np.arange(12) % 2
+    prior, labels = weakest_prior(form, np.ones(2)).in_full(form, 2), np.arange(12) % 2
     if form == "diagonal":
         spread = stats.invgamma(prior.degrees[0] / 2, scale=prior.scale / 2).rvs(random_state=rng)
         covariances = spread[:, :, None] * np.eye(2)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayes_linclass.checks.reference import Reference
 from bayes_linclass.checks.tolerances import BANDS, GOOD, POOR, Band, Errors, Tolerances, worse
-from bayes_linclass.fits.bayesian import Inference
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
 
 CHEAP_DRAWS = 32_000
@@ -17,7 +19,7 @@ CHEAP_DRAWS = 32_000
 class Agreement:
     """`expected` holds the reference's (K, n) probabilities; `usable` marks the rows that count."""
 
-    inference: Inference
+    fit: BayesianFit
     reference: Reference
     rows: Rows
     tolerances: Tolerances
@@ -29,9 +31,13 @@ class Agreement:
     usable: Array
 
     def errors_of(self, predicted: Array) -> Errors:
-        reported = self.inference.schema.reported_classes
+        reported = self.fit.schema.reported_classes
         error, mcse = (predicted - self.expected)[reported], self.expected_mcse[reported]
         return Errors(error * self.usable, mcse * self.usable)
+
+    @cached_property
+    def without_shortcut(self) -> Any:
+        return self.fit.without_shortcut(self.rows)
 
     @property
     def probabilities(self) -> Errors:
@@ -75,36 +81,36 @@ class Agreement:
         open_question = band == Band(GOOD, POOR) or (self.reference.fixed and not band.settled)
         return "inconclusive" if self.reference.problems or open_question else BANDS[band.worst]
 
-    def of_another(self, inference: Inference) -> "Agreement":
+    def of_another(self, fit: BayesianFit) -> "Agreement":
         """Another posterior of the same model, against the same draws."""
-        means, sds = _moment_errors(inference, self.reference)
-        predicted = np.exp(inference.log_predictive(self.rows))
-        return replace(self, inference=inference, means=means, sds=sds, predicted=predicted)
+        means, sds = _moment_errors(fit, self.reference)
+        predicted = np.exp(fit.log_predictive(self.rows))
+        return replace(self, fit=fit, means=means, sds=sds, predicted=predicted)
 
 
 def first_settled(
-    inference: Inference,
+    fit: BayesianFit,
     references: Iterable[Reference],
     rows: Rows,
     tolerances: Tolerances,
     good_or_not: bool = False,
 ) -> Agreement:
     """Against ever more draws. With `good_or_not`, fair need not be told from poor."""
-    predicted = np.exp(inference.log_predictive(rows))
+    predicted = np.exp(fit.log_predictive(rows))
     for reference in references:
         errors, expected = (
-            _moment_errors(inference, reference),
-            reference.predictive(inference, rows),
+            _moment_errors(fit, reference),
+            reference.predictive(fit, rows),
         )
-        agreement = Agreement(inference, reference, rows, tolerances, *errors, predicted, *expected)
+        agreement = Agreement(fit, reference, rows, tolerances, *errors, predicted, *expected)
         refuted = agreement.band.best != GOOD and not reference.problems
         if agreement.settled or (good_or_not and refuted):
             break
     return agreement
 
 
-def _moment_errors(inference: Inference, reference: Reference) -> tuple[Errors, Errors]:
-    own_mean, own_sd = inference.marginals(())
+def _moment_errors(fit: BayesianFit, reference: Reference) -> tuple[Errors, Errors]:
+    own_mean, own_sd = fit.marginals(())
     mean, mean_mcse, sd, sd_mcse = reference.moments
     # Chains that never moved have no spread; their diagnostics say so.
     with np.errstate(all="ignore"):

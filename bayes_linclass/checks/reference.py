@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from bayes_linclass._dialect import option
 from bayes_linclass.checks.tolerances import BATCHES
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits import sampling
-from bayes_linclass.fits.bayesian import Draws, Inference, taken
+from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.numerics.draws import DRAW_CELLS, Draws, taken
 from bayes_linclass.numerics.logs import log_sum
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.regression.fit import LogisticInference
-from bayes_linclass.regression.importance import DRAW_CELLS, ImportanceSample, weight_problems
+from bayes_linclass.regression.importance import ImportanceSample, weight_problems
 
 DRAWS_PER_CHAIN = (1_000, 3_000, 9_000)
 IMPORTANCE_DRAWS = (8_000, 32_000, 128_000)
@@ -82,19 +81,16 @@ class Reference:
             squares += (products - correlation * (own[:, None] + own) / 2) ** 2
         return correlation, np.sqrt(squares * BATCHES / (BATCHES - 1))
 
-    def predictive(self, inference: Inference, rows: Rows) -> tuple[Array, Array, Array]:
+    def predictive(self, fit: BayesianFit, rows: Rows) -> tuple[Array, Array, Array]:
         """(K, n) probabilities, their errors, and which rows the draws can speak for."""
         logs = np.array(
-            [
-                inference.log_average(rows, taken(self.draws, b), self.weights[b])
-                for b in self.batches
-            ]
+            [fit.log_average(rows, taken(self.draws, b), self.weights[b]) for b in self.batches]
         )
         shares = np.exp(logs - log_sum(log_sum(logs)))
         probabilities, totals = shares.sum(axis=0), shares.sum(axis=1, keepdims=True)
         # A generative model weighs each draw by the row's own density: for an outlier few count.
         even = (totals[:, 0] ** 2).sum(axis=0) * len(logs) < 1.5
-        usable = even if inference.generative and not self.problems else np.ones_like(even)
+        usable = even if fit.generative and not self.problems else np.ones_like(even)
         return probabilities, spread(shares - probabilities * totals), usable
 
     def equally_weighted(self) -> Array:
@@ -118,44 +114,39 @@ def from_run(name: str, run: sampling.Run, fixed: bool, given: Any = None) -> Re
 
 
 def nuts_references(
-    inference: Inference, design: Design, draws: int | None, chains: int, seed: int
+    fit: BayesianFit, design: Design, draws: int | None, chains: int, seed: int
 ) -> Iterator[Reference]:
     """Ever longer runs; after one that fails its diagnostics, with smaller steps too."""
-    twin, accept = inference.twin(design), sampling.TARGET_ACCEPT
+    twin, accept = fit.twin(design), sampling.TARGET_ACCEPT
     for attempt, size in enumerate(DRAWS_PER_CHAIN if draws is None else [draws]):
-        if attempt and size * chains * inference.draw_size > 2 * DRAW_CELLS:
+        if attempt and size * chains * fit.draw_size > 2 * DRAW_CELLS:
             return
         # Another stream than the one that method="nuts" drew the posterior itself from.
         stream = int(np.random.default_rng([seed, attempt, 2]).integers(2**31))
-        run = sampling.run_twin(inference, twin, size, chains, stream, accept)
+        run = sampling.run_twin(fit, twin, size, chains, stream, accept)
         yield from_run("NUTS", run, draws is not None)
         if run.problems:
             accept = sampling.CAUTIOUS_ACCEPT if accept < sampling.CAUTIOUS_ACCEPT else 0.99
 
 
 def importance_references(
-    inference: Inference, design: Design, draws: int | None, seed: int
+    fit: BayesianFit, design: Design, draws: int | None, seed: int
 ) -> Iterator[Reference]:
-    if not isinstance(inference, LogisticInference):
-        raise ValueError(
-            "This model's posterior is exact, so importance sampling from it would test nothing. "
-            f"Use {option('against', 'nuts')}."
-        )
-    sampler, sample = inference.start_importance(design, np.random.default_rng([seed, 3]))
+    sampler, sample = fit.start_importance(design, np.random.default_rng([seed, 3]))
     if draws is not None:
-        sampling.require_room(inference, draws)
-        yield replace(_from_sample(inference, sampler.fresh(sample.proposal, draws)), fixed=True)
+        sampling.require_room(fit, draws)
+        yield replace(_from_sample(fit, sampler.fresh(sample.proposal, draws)), fixed=True)
         return
-    yield _from_sample(inference, sample)
+    yield _from_sample(fit, sample)
     for size in IMPORTANCE_DRAWS:
-        if size * inference.draw_size > DRAW_CELLS or size * sample.ess < len(sample.draws) * 20:
+        if size * fit.draw_size > DRAW_CELLS or size * sample.ess < len(sample.draws) * 20:
             return
         sample = sampler.extend(sample, size)
-        yield _from_sample(inference, sample)
+        yield _from_sample(fit, sample)
 
 
-def _from_sample(inference: LogisticInference, sample: ImportanceSample) -> Reference:
-    draws = inference.named(sample.draws)
+def _from_sample(fit: Any, sample: ImportanceSample) -> Reference:
+    draws = fit.named(sample.draws)
     problems = weight_problems(sample.figures)
     return Reference(
         "importance sampling", draws, draws["w"], sample.weights, sample.figures, problems

@@ -7,7 +7,6 @@ from bayes_linclass._checks import counted, listing, plain
 from bayes_linclass._dialect import option
 from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.checks.tolerances import BANDS, Band
-from bayes_linclass.fits.bayesian import METHOD_NAMES
 
 MEANING = {
     "good": "agrees with {reference}: its coefficients and probabilities can be used as they are",
@@ -18,13 +17,13 @@ MEANING = {
 
 
 def headline(agreement: Agreement, verdict: str) -> str:
-    subject = METHOD_NAMES[agreement.inference.method]
+    subject = agreement.fit.method.title
     meaning = MEANING[verdict].format(reference=agreement.reference.name)
     if verdict == "fair" and not agreement.band.settled:
         meaning = f"is near {agreement.reference.name}, but was not shown to be good"
     elif verdict == "poor" and not agreement.band.settled:
         meaning = f"is off {agreement.reference.name}, and was not shown to be even fair"
-    if agreement.inference.generative:
+    if agreement.fit.generative:
         meaning = meaning.replace("coefficients", "parameters")
     return f"{subject[0].upper()}{subject[1:]} {meaning}."
 

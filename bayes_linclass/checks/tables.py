@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass.checks.agreement import Agreement
-from bayes_linclass.regression.fit import LogisticInference
 
 # An interval's end is on one side of zero only if it is this many Monte Carlo errors from it.
 CLEAR_OF_ZERO = 2.5
 
 
 def coefficient_table(agreement: Agreement, tails: tuple[float, float]) -> pd.DataFrame:
-    inference, reference = agreement.inference, agreement.reference
-    mean, sd, lower, upper = inference.marginals(tails)
+    fit, reference = agreement.fit, agreement.reference
+    mean, sd, lower, upper = fit.marginals(tails)
     true_mean, _, true_sd, _ = reference.moments
     (true_lower, lower_mcse), (true_upper, upper_mcse) = map(reference.quantile, tails)
     differs = ((lower > 0) != (true_lower > 0)) & (np.abs(true_lower) > CLEAR_OF_ZERO * lower_mcse)
@@ -32,17 +31,17 @@ def coefficient_table(agreement: Agreement, tails: tuple[float, float]) -> pd.Da
         "upper": upper,
         "reference_upper": true_upper,
         "reference_upper_mcse": upper_mcse,
-        "conclusion_changes": differs & (not inference.generative),
+        "conclusion_changes": differs & (not fit.generative),
     }
     diagnostics = {} if reference.run is None else reference.run.by_parameter
-    return pd.DataFrame(columns | diagnostics, index=inference.names)
+    return pd.DataFrame(columns | diagnostics, index=fit.names)
 
 
 def correlation_table(agreement: Agreement, most: int = 5_000) -> pd.DataFrame:
     """The pairs whose correlation is furthest off, first."""
-    names = np.array(agreement.inference.names, dtype=object)
+    names = np.array(agreement.fit.names, dtype=object)
     pairs = np.triu_indices(len(names), 1)
-    own = agreement.inference.correlation()[pairs]
+    own = agreement.fit.correlation()[pairs]
     true, mcse = (matrix[pairs] for matrix in agreement.reference.correlation())
     order = np.argsort(-np.abs(own - true))[:most]
     columns = {"first": names[pairs[0]], "second": names[pairs[1]], "correlation": own}
@@ -52,16 +51,15 @@ def correlation_table(agreement: Agreement, most: int = 5_000) -> pd.DataFrame:
 
 def probability_table(agreement: Agreement, index: pd.Index) -> pd.DataFrame:
     """With the probit formula, `error` is the sum of `formula_error` and `posterior_error`."""
-    inference, predicted, expected = agreement.inference, agreement.predicted, agreement.expected
+    fit, predicted, expected = agreement.fit, agreement.predicted, agreement.expected
     values = {"probability": predicted, "reference": expected, "error": predicted - expected}
     values["mcse"] = agreement.expected_mcse
-    if isinstance(inference, LogisticInference) and inference.method == "laplace":
-        integrated = np.exp(inference.log_predictive(agreement.rows, "quadrature"))
+    if (integrated := agreement.without_shortcut) is not None:
         values |= {
             "formula_error": predicted - integrated,
             "posterior_error": integrated - expected,
         }
-    usable, schema = agreement.usable, inference.schema
+    usable, schema = agreement.usable, fit.schema
     return pd.concat(
         pd.DataFrame(
             {"class": schema.classes[k]} | {name: v[k, usable] for name, v in values.items()},

@@ -5,8 +5,9 @@ from typing import Any
 
 from bayes_linclass._version import __version__
 from bayes_linclass.cli.commands import MODELS
-from bayes_linclass.estimators.bayesian_logistic import METHODS
+from bayes_linclass.generative.fit import CLOSED_FORMS
 from bayes_linclass.generative.gaussian import FORMS
+from bayes_linclass.methods.ladder import AUTO, METHODS
 from bayes_linclass.regression.likelihoods import LINKS
 
 
@@ -81,10 +82,10 @@ def _add_fitting(command: argparse.ArgumentParser, output: str) -> None:
     add("--model", choices=list(MODELS), default="logistic", help="default: logistic")
     add(
         "--method",
-        choices=[*METHODS, "bayes", "ml"],
+        choices=[*METHODS, AUTO, *CLOSED_FORMS],
         help="default: laplace, or bayes for a generative model",
     )
-    add("--link", choices=LINKS, help="of a logistic model (default: logit)")
+    add("--link", choices=list(LINKS), help="of a logistic model (default: logit)")
     add("--covariance", choices=list(FORMS), help="of a gaussian model (default: shared)")
     add("--seed", type=int, default=0, help="fixes all random numbers (default: 0)")
 

@@ -14,13 +14,15 @@ from bayes_linclass.cli.files.writing import write_table
 from bayes_linclass.data import frames
 from bayes_linclass.data.schema import unique_names
 from bayes_linclass.estimators.bayesian_logistic import BayesianLogisticRegression
-from bayes_linclass.estimators.fisher import FisherDiscriminant
+from bayes_linclass.estimators.discriminants import (
+    FisherDiscriminant,
+    LeastSquaresClassifier,
+    Perceptron,
+)
 from bayes_linclass.estimators.functions import fit_formula, load
 from bayes_linclass.estimators.gaussian import GaussianClassifier
-from bayes_linclass.estimators.least_squares import LeastSquaresClassifier
 from bayes_linclass.estimators.logistic import LogisticRegression
 from bayes_linclass.estimators.naive_bayes import NaiveBayes
-from bayes_linclass.estimators.perceptron import Perceptron
 
 MODELS = {
     "logistic": BayesianLogisticRegression,
@@ -43,8 +45,8 @@ def report(options: Namespace, notes: list[str]) -> None:
             "or naive-bayes without --method ml, or use the fit command."
         )
     model = _fitted(estimator, options)
-    inference = model._inference
-    large = not inference.generative and inference.schema.n_rows * len(inference.names) > LARGE
+    fit = model._fit
+    large = not fit.generative and fit.schema.n_rows * len(fit.names) > LARGE
     check = model.validate(options.against or ("importance" if large else "nuts"))
     check._notes = list(notes)
     check.to_html(options.output)

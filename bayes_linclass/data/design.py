@@ -56,6 +56,11 @@ class Design:
     def two_valued(self) -> TwoValued:
         return two_valued(self.rows, self.mean, self.sd, len(self.schema.classes))
 
+    @cached_property
+    def worked_out(self) -> dict[str, Any]:
+        """A place for what the model of these rows would otherwise compute again."""
+        return {}
+
     @property
     def mean_offset(self) -> float:
         if not _has_offset(self.schema.formula):

@@ -49,6 +49,7 @@ class FormulaEncoder:
     boolean_columns: tuple[str, ...] = ()
 
     named = True
+    kind = "formula"
 
     def __post_init__(self) -> None:
         """A record from a file must not ask for more work than its named columns account for."""

@@ -21,6 +21,7 @@ class MatrixEncoder:
 
     columns: list[str]
     named: bool
+    kind = "numbers"
 
     @property
     def names(self) -> list[str]:

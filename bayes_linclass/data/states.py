@@ -36,6 +36,7 @@ class StateEncoder:
 
     levels: dict[str, list[Any]]
     named: bool
+    kind = "states"
 
     @property
     def columns(self) -> list[str]:

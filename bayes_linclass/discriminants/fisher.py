@@ -1,10 +1,13 @@
-"""Least squares (Bishop 4.1.3) and Fisher's discriminant (4.1.4, 4.1.6), from class moments."""
+"""Fisher's discriminant (Bishop 4.1.4, 4.1.6), from class moments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayes_linclass.numerics.class_moments import ClassMoments
+from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.data.design import Design
+from bayes_linclass.fits.base import Discriminants
+from bayes_linclass.numerics.class_moments import ClassMoments, class_moments
 from bayes_linclass.numerics.rank import spectrum
 from bayes_linclass.numerics.rows import Array
 
@@ -12,14 +15,71 @@ from bayes_linclass.numerics.rows import Array
 PERFECT = 1e-12
 
 
-def least_squares(moments: ClassMoments) -> tuple[Array, int]:
-    """(K, M) weights for 1-of-K targets, of least norm on standardised columns, and the rank."""
-    total = moments.counts.sum()
-    share = moments.counts / total
-    centre = share @ moments.means
-    columns = spectrum(moments.scatter.sum(axis=0) + moments.between, total)
-    slopes = columns.solve((moments.counts[:, None] * (moments.means - centre)).T).T
-    return np.column_stack([share - slopes @ centre, slopes]), columns.whitener.shape[1] + 1
+@dataclass(frozen=True, eq=False)
+class FisherFit(Discriminants):
+    """`directions` are raw and of unit length; `projected` is (share, mean, sd) on the first."""
+
+    directions: Array
+    criterion: float
+    threshold: float | None
+    projected: Array
+    title = "Fisher's discriminant"
+
+    def review(self) -> tuple[list[str], str | None]:
+        note = f"Criterion J = {self.criterion:.4g}."
+        if self.threshold is not None:
+            note += f" The threshold on the projection is {self.threshold:.4g}."
+        return [note], None
+
+
+def fit_fisher(design: Design, rule: str | float, n_components: int | None) -> FisherFit:
+    standardiser, n_classes = design.standardiser, len(design.schema.classes)
+    if n_classes > 2 and rule != "gaussian":
+        raise ValueError(f"threshold applies to two classes, and there are {n_classes}.")
+    moments = class_moments(design.rows, standardiser, n_classes, "per_class")
+    full = fisher_projection(moments)
+    kept = slice(n_components)
+    if (n_components or 0) > len(full.directions):
+        raise ValueError(f"n_components can be at most {len(full.directions)} for this data.")
+    projection = replace(
+        full, directions=full.directions[kept], between_share=full.between_share[kept]
+    )
+    lengths = np.linalg.norm(projection.directions / standardiser.scale, axis=1, keepdims=True)
+    directions = projection.directions / standardiser.scale / lengths
+
+    first, counts = projection.directions[0] / lengths[0], moments.counts
+    origin, means = directions[0] @ standardiser.centre, moments.means @ first
+    variances = np.maximum(moments.scatter @ first @ first, 0.0) / counts
+    criterion = float(np.sum(projection.between_share / projection.within_share))
+    if n_classes > 2:
+        weights, threshold = nearest_class_weights(moments, projection), None
+    else:
+        # Equation 4.27 leaves out the counts that the K-class scatter has.
+        criterion *= counts.sum() / counts.prod()
+        cut = _cut(rule, counts, means, variances, origin)
+        weights, threshold = (
+            np.array([np.zeros(standardiser.size), [-cut, *first]]),
+            origin + cut,
+        )
+    projected = np.array([counts / counts.sum(), origin + means, np.sqrt(variances)])
+    return FisherFit(
+        design.schema, standardiser, weights, directions, criterion, threshold, projected
+    )
+
+
+def _cut(rule: str | float, counts: Array, means: Array, variances: Array, origin: float) -> float:
+    if not isinstance(rule, str):
+        return float(rule - origin)
+    if rule == "gaussian":
+        crossing = gaussian_threshold(counts, means, variances)
+        if crossing is not None:
+            return crossing
+        warn(
+            "One class's Gaussian lies above the other's at every projection, so they give no "
+            "threshold. The midpoint is used; threshold= sets another.",
+            DataWarning,
+        )
+    return float(means.mean())
 
 
 @dataclass(frozen=True, eq=False)

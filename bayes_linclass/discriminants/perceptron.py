@@ -1,41 +1,61 @@
 """Rosenblatt's perceptron (Bishop 4.1.7), keeping the best weights that it passes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bayes_linclass import _limits
+from bayes_linclass import _checks, _limits
 from bayes_linclass._progress import progress_bar
+from bayes_linclass._warnings import ConvergenceWarning, warn
+from bayes_linclass.data.design import Design
+from bayes_linclass.fits.base import Discriminants
 from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import BLOCK_CELLS, Array, Rows, Terms
 from bayes_linclass.numerics.standardise import Standardiser
 
 
 @dataclass(frozen=True, eq=False)
-class PerceptronFit:
-    """`weights` is (K, M). `path` has them at the start and after each mistake, if kept."""
+class PerceptronFit(Discriminants):
+    """`path` has the weights at the start and after each mistake, if they were kept."""
 
-    weights: Array
-    converged: bool
     mistakes: Array
     training_errors: float
     path: Array | None
+    title = "Perceptron"
+
+    def review(self) -> tuple[list[str], str | None]:
+        return [self.outcome], "poor" if self.training_errors else None
+
+    @property
+    def outcome(self) -> str:
+        epochs = _checks.counted(len(self.mistakes), "epoch")
+        if not self.training_errors:
+            mistakes = _checks.counted(self.mistakes.sum(), "mistake")
+            return f"It converged in {epochs}, after {mistakes}."
+        errors = _checks.counted(self.training_errors, "row")
+        return (
+            f"The perceptron did not converge in {epochs}: the classes may not be separable. It "
+            f"keeps its best weights, which misclassify {errors}. "
+            "Raise max_iter, or use BayesianLogisticRegression."
+        )
 
 
 def fit_perceptron(
-    rows: Rows,
-    standardiser: Standardiser,
-    n_classes: int,
-    order: Array,
-    max_iter: int,
-    keep_path: bool,
+    design: Design, rate: float, max_iter: int, standardise: bool, seed: int | None, keep_path: bool
 ) -> PerceptronFit:
-    """On a mistake the row is added to its own class's weights and taken from the leader's."""
-    weights = np.zeros((n_classes, standardiser.size))
+    """On a mistake the row is added to its own class's weights and taken from the leader's.
+
+    Without a `seed` the rows are taken in their own order.
+    """
+    rows, usual = design.rows.in_memory("The perceptron"), design.standardiser
+    unchanged = replace(usual, centre=np.zeros_like(usual.centre), scale=np.ones_like(usual.scale))
+    standardiser = usual if standardise else unchanged
+    order = np.arange(rows.n_rows) if seed is None else scrambled_order(rows, usual, seed)
+    weights = np.zeros((len(design.schema.classes), standardiser.size))
     best, fewest, mistakes, path = weights, np.inf, list[int](), [weights[None].copy()]
     with progress_bar("Perceptron", "epochs", max_iter) as progress:
         while len(mistakes) < max_iter and fewest > 0:
@@ -48,8 +68,11 @@ def fit_perceptron(
             if errors < fewest:
                 best, fewest = weights.copy(), errors
             progress.update()
-    kept = np.concatenate(path) if keep_path else None
-    return PerceptronFit(best, fewest == 0, np.array(mistakes), float(fewest), kept)
+    kept = rate * np.concatenate(path) if keep_path else None
+    fit = PerceptronFit(design.schema, standardiser, rate * best, np.array(mistakes), fewest, kept)
+    if fewest:
+        warn(fit.outcome, ConvergenceWarning)
+    return fit
 
 
 def scrambled_order(rows: Rows, standardiser: Standardiser, seed: int) -> Array:

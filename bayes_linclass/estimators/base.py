@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design, Needs, build_design
@@ -19,20 +20,20 @@ from bayes_linclass.data.refits import formula_applies
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.tables import table_of
 from bayes_linclass.data.turns import turn_with
-from bayes_linclass.fits.bayesian import describe_data
+from bayes_linclass.fits.base import Fit
 from bayes_linclass.numerics.rows import Array, RowSource
 from bayes_linclass.report.cards import Card
+from bayes_linclass.storage import saving
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
-    """All that is fitted lives in one frozen record, `_fit`, which has a `schema`.
+    """All that is fitted is the one record `_fit`. `_design` holds the training rows, if kept.
 
-    So a fit that fails leaves the earlier one whole, and saving a model is saving that record.
-    A clone has no record, and holds its original's formula, if any, in `_inherited`.
+    A clone has neither, and holds its original's formula, if any, in `_inherited`.
     """
 
     event: Any
-    _fit: Any
+    _design: Design | None = None
     _inherited: Formula | None = None
     _regression: ClassVar[bool] = False
 
@@ -70,9 +71,41 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def save(self, path: str | os.PathLike[str], *, include_data: bool = False) -> None:
         """Write the model for `blc.load`. With `include_data`, the training rows it keeps too."""
-        from bayes_linclass.estimators.saving import save
+        name, fit = type(self).__name__, self._settled()
+        if not type(self).__module__.startswith(f"{__package__}."):
+            raise TypeError(f"{name} is not one of this package's estimators. Use pickle for it.")
+        design = (
+            self._rows_kept("include_data") if include_data and hasattr(self, "keep_data") else None
+        )
+        saving.save(path, name, self.get_params(), fit, design)
 
-        save(self, path, include_data)
+    def summary(self) -> pd.DataFrame:
+        """A row for each coefficient."""
+        schema = self._schema
+        names = schema.column_names
+        if schema.event is None:
+            names = [f"{label}: {name}" for label in schema.class_names for name in names]
+        return self._labelled(pd.DataFrame({"estimate": self._raw_weights.ravel()}, index=names))
+
+    @available_if(lambda model: not model._needs().discrete)
+    def signed_distance(self, X: Any) -> Array:
+        """The distance to the boundary, in raw units, with the sign of `decision_function`.
+
+        With more classes, for each class the least signed distance to a boundary with a rival.
+        """
+        distances = self._fit.discriminants.distances(self._rows(X))
+        return distances[1] if len(distances) == 2 else distances.T
+
+    @property
+    def coef_(self) -> Array:
+        """Slopes of the encoded columns: (1, d) for the event, or (K, d) for more classes."""
+        return self._raw_weights[:, self._schema.intercept :]
+
+    @property
+    def intercept_(self) -> Array:
+        """Shape (1,), or (K,) for more classes."""
+        raw = self._raw_weights
+        return raw[:, 0] if self._schema.intercept else np.zeros(len(raw))
 
     @property
     def classes_(self) -> Array:
@@ -98,14 +131,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return np.array(self._schema.encoder.columns, dtype=object)
 
     @abstractmethod
-    def _solve(self, design: Design) -> Any: ...
+    def _solve(self, design: Design) -> Fit: ...
 
-    @abstractmethod
     def _scores(self, X: Any) -> Array:
         """(K, n) values, largest for the predicted class."""
+        return self._fit.discriminants.scores(self._rows(X))
 
-    @abstractmethod
-    def _card(self) -> Card: ...
+    def _card(self) -> Card:
+        return Card(self._fit.title, self._fit.describe(), self.summary(), *self._fit.review())
 
     def _check_parameters(self) -> None:
         """Called before the data is touched."""
@@ -133,30 +166,43 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return formula.for_a_fit(self._needs().intercept)
 
     def _fit_design(self, design: Design) -> Self:
-        self._fit = self._solve(design)
+        fit = self._solve(design)
+        return self._hold(fit, design if getattr(self, "keep_data", False) else None)
+
+    def _hold(self, fit: Fit, design: Design | None) -> Self:
+        self.__dict__.update(_fit=fit, _design=design)
         return self
 
-    def _to_save(self, include_data: bool) -> tuple[Any, Design | None]:
-        return self._fitted, None
-
-    def _restore(self, fit: Any, design: Design | None) -> None:
-        self._fit = fit
-
     @property
-    def _fitted(self) -> Any:
+    def _fit(self) -> Any:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return vars(self)["_fit"]
+
+    def _settled(self) -> Any:
+        """The fit, with anything worked out that waited until it was to be shown or saved."""
         return self._fit
+
+    def _rows_kept(self, purpose: str) -> Design:
+        if self._design is None:
+            raise ValueError(
+                f"{purpose} needs the training rows, and this model holds none. They are dropped "
+                "by keep_data=False, by partial_fit, and by saving without include_data=True."
+            )
+        self._design.require_unchanged()
+        return self._design
+
+    @property
+    def _raw_weights(self) -> Array:
+        linear = self._fit.discriminants
+        return linear.reported(linear.weights)
 
     @property
     def _schema(self) -> Schema:
-        return self._fitted.schema
+        return vars(self)["_fit"].schema if self.__sklearn_is_fitted__() else self._fit.schema
 
     def _rows(self, X: Any) -> RowSource:
         return new_rows(self._schema.encoder, X, type(self).__name__)
-
-    def _data_lines(self) -> list[str]:
-        return describe_data(self._schema)
 
     def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         """A summary that says, wherever it is shown, what its event and rows are."""

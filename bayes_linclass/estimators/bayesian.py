@@ -1,30 +1,140 @@
-"""The workflow around a Bayesian fit: checks, leave-one-out and effects."""
+"""Estimators with a posterior. Each member hands its question to the fit or to `workflow`."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayes_linclass import _checks
+from bayes_linclass import _checks, _limits
 from bayes_linclass._checks import Seed
 from bayes_linclass._warnings import ApproximationWarning, warn
 from bayes_linclass.checks.tolerances import Tolerances
 from bayes_linclass.data import frames
+from bayes_linclass.data.design import Design, build_design, design_under
+from bayes_linclass.data.factor_checks import point_out_unsteady_label
 from bayes_linclass.data.new_rows import index_of
-from bayes_linclass.estimators.posterior_draws import PosteriorClassifier
+from bayes_linclass.data.tables import table_of
+from bayes_linclass.data.turns import turn_with
+from bayes_linclass.estimators.probabilistic import ProbabilisticClassifier
 from bayes_linclass.fits import sampling
-from bayes_linclass.fits.bayesian import Inference
-from bayes_linclass.workflow import averaging, effects
+from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.workflow import averaging, containers, effects
 from bayes_linclass.workflow.calibration import Calibration, calibration_of
 from bayes_linclass.workflow.loo import LeaveOneOut, leave_one_out
 from bayes_linclass.workflow.replication import predictive_check
 from bayes_linclass.workflow.validation import MOST_ROWS, Validation, validate
 
 
-class BayesianClassifier(PosteriorClassifier):
+class BayesianClassifier(ProbabilisticClassifier):
+    keep_data: bool
+    random_state: Seed
+
+    @property
+    def log_evidence_(self) -> float:
+        """ln p(labels | features); for a generative model, ln p(labels, features)."""
+        try:
+            return self._fit.log_evidence
+        except ValueError as error:
+            raise AttributeError(str(error)) from None
+
+    def summary(self, *, level: float = 0.95) -> pd.DataFrame:
+        """A row for each parameter: `mean`, `sd`, and the interval's `lower` and `upper`."""
+        fit = self._fit
+        values = fit.marginals(_checks.tails(level)).T
+        return self._labelled(pd.DataFrame(values, fit.names, ["mean", "sd", "lower", "upper"]))
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Update with a batch of rows: the last posterior is the next prior. No rows are kept.
+
+        The first batch fixes the columns and their levels, and the classes unless `classes` lists
+        them. A model fitted with a formula takes a frame and no `y`.
+        """
+        self._check_parameters()
+        if frames.is_dask(X):
+            raise TypeError("partial_fit takes a batch in memory. Give Dask data to fit.")
+        fitted = self.__sklearn_is_fitted__()
+        formula = self._formula if fitted else self._formula_for(X)
+        needs = self._needs_under(formula)
+        if fitted and classes is not None and set(classes) != set(self.classes_):
+            raise ValueError(
+                f"classes must stay {_checks.listing(self.classes_)}, as first fitted."
+            )
+        with turn_with(X, formula):
+            table = table_of(formula, X, y, sample_weight, needs.discrete)
+            if y is None and formula is not None:
+                point_out_unsteady_label(formula, frames.as_table(X), "batch")
+            if fitted:
+                design = design_under(self._schema, table, needs)
+            else:
+                design = build_design(table, needs, formula, classes)
+        if not fitted:
+            return self._hold(self._update(None, design), None)
+        updated = self._update(self._fit, design)
+        return self._hold(replace(updated, schema=design.schema.after(self._schema)), None)
+
+    def probability_draws(self, X: Any, draws: int = 100, *, random_state: Seed = None) -> Array:
+        """(draws, n, K) class probabilities, each set from one draw of the posterior."""
+        fit, rows, size = self._fit, self._rows(X), _checks.count("draws", draws)
+        cells = size * max(rows.n_rows * len(self.classes_), fit.draw_size)
+        _limits.require(cells, _limits.CELLS, "probabilities", "Give fewer rows or fewer draws.")
+        at_draws = fit.probabilities_at(
+            fit.draw(size, np.random.default_rng(self._seed(random_state)))
+        )
+        return rows.collect(at_draws, size * fit.width).transpose(1, 2, 0)
+
+    def to_pymc(self) -> Any:
+        """The same model and prior as a plain `pm.Model`, to sample or to extend."""
+        return self._fit.twin(self._training("to_pymc()")).model
+
+    def sample(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        *,
+        tune: int = sampling.TUNE,
+        target_accept: float = sampling.TARGET_ACCEPT,
+        log_likelihood: bool = False,
+        posterior_predictive: bool = False,
+        random_state: Seed = None,
+    ) -> Any:
+        """NUTS draws of the twin, `draws` in each chain, in ArviZ's own container.
+
+        `log_likelihood` (for ArviZ's `loo`) and `posterior_predictive` each add a value for every
+        row and draw. Chains that fail their diagnostics give a `ConvergenceWarning`.
+        """
+        design, seed = self._training("sample()"), self._seed(random_state)
+        per_row, nuts = (log_likelihood, posterior_predictive), (tune, target_accept)
+        return containers.drawn(self._fit, design, draws, chains, per_row, seed, nuts)
+
+    def to_arviz(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        *,
+        log_likelihood: bool = False,
+        posterior_predictive: bool = False,
+        random_state: Seed = None,
+    ) -> Any:
+        """Draws from the fitted posterior, in the container and under the names of `sample()`."""
+        per_row = log_likelihood, posterior_predictive
+        design = self._training("A value for each row") if any(per_row) else self._design
+        return containers.drawn(self._fit, design, draws, chains, per_row, self._seed(random_state))
+
+    def prior_predictive(
+        self, X: Any = None, draws: int = 500, *, random_state: Seed = None
+    ) -> Any:
+        """Draws from the prior, with their labels and probabilities, in ArviZ's container."""
+        rows = self._training("prior_predictive() without X").rows if X is None else self._rows(X)
+        size, seed = _checks.count("draws", draws), self._seed(random_state)
+        return containers.prior_container(self._fit, rows, size, seed)
+
     def validate(
         self,
         against: Any = "nuts",
@@ -47,7 +157,7 @@ class BayesianClassifier(PosteriorClassifier):
         draws : a fixed number (for NUTS, in each chain). By default, enough for a verdict.
         level : of the intervals that are compared.
         """
-        inference, tolerances = self._inference, Tolerances() if tolerances is None else tolerances
+        fit, tolerances = self._fit, Tolerances() if tolerances is None else tolerances
         if not isinstance(tolerances, Tolerances):
             raise TypeError(
                 "tolerances must be a blc.Tolerances, such as Tolerances(mean=(0.05, 0.2))."
@@ -64,13 +174,11 @@ class BayesianClassifier(PosteriorClassifier):
             rows, index = self._rows(X), index_of(X)
         size = None if draws is None else _checks.count("draws", draws, least=8)
         chains, seed = _checks.count("chains", chains), self._seed(random_state)
-        return validate(
-            inference, design, against, rows, index, size, chains, tolerances, level, seed
-        )
+        return validate(fit, design, against, rows, index, size, chains, tolerances, level, seed)
 
     def loo(self) -> LeaveOneOut:
         """How well each label is predicted with its row left out. Only a few rows are refitted."""
-        return leave_one_out(self._inference, self._training("loo()"))
+        return leave_one_out(self._fit, self._training("loo()"))
 
     def calibration(self, bins: int = 10, *, level: float = 0.95) -> Calibration:
         """The reliability curve, log loss and Brier score of the leave-one-out probabilities.
@@ -94,19 +202,19 @@ class BayesianClassifier(PosteriorClassifier):
         The groups are the levels or quartiles of the model's columns, or of those in `by`.
         """
         design = self._training("posterior_predictive_check()")
-        return predictive_check(self._inference, design, by, level, self._seed(random_state))
+        return predictive_check(self._fit, design, by, level, self._seed(random_state))
 
     def prior_sensitivity(self, scales: Sequence[float] = (0.5, 2.0)) -> pd.DataFrame:
         """How far each mean moves, in sd, when the prior's sd is multiplied by each scale.
 
         `sensitive` marks a move of more than 0.35 sd: there the prior matters.
         """
-        mean, sd = self._inference.marginals(())
+        mean, sd = self._fit.marginals(())
         shifts = {}
         for scale in np.atleast_1d(scales).tolist():
-            other = self._with_wider_prior(_checks.positive("Each scale", scale))
+            other = self._widened(_checks.positive("Each scale", scale))
             shifts[f"shift_at_{scale:g}"] = (other.marginals(())[0] - mean) / sd
-        table = pd.DataFrame({"mean": mean, "sd": sd} | shifts, index=self._inference.names)
+        table = pd.DataFrame({"mean": mean, "sd": sd} | shifts, index=self._fit.names)
         table["sensitive"] = table[list(shifts)].abs().max(axis=1) > Tolerances().mean[1]
         return self._labelled(table)
 
@@ -124,7 +232,7 @@ class BayesianClassifier(PosteriorClassifier):
             # A loaded model, or one of Dask data, has no training rows at hand.
             with suppress(ValueError):
                 training = self._averaged_over(None, None)
-        return effects.marginal_effects(self._inference, averaged, training, level)
+        return effects.marginal_effects(self._fit, averaged, training, level)
 
     def contrast(
         self,
@@ -140,14 +248,28 @@ class BayesianClassifier(PosteriorClassifier):
         `X` and `weights` are the rows to average over, as in `marginal_effects`.
         """
         averaged = self._averaged_over(X, weights)
-        return effects.contrast(self._inference, first, second, averaged, level)
+        return effects.contrast(self._fit, first, second, averaged, level)
 
     @abstractmethod
-    def _with_wider_prior(self, factor: float) -> Inference: ...
+    def _update(self, last: Any, design: Design) -> Any:
+        """The fit after a batch of rows. `last` is None for the first."""
+
+    def _widened(self, factor: float) -> BayesianFit:
+        return self._fit.widened(factor)
+
+    def _training(self, purpose: str) -> Design:
+        self._fit.require_posterior()
+        return self._rows_kept(purpose)
+
+    def _seed(self, random_state: Seed) -> int:
+        """A call's own `random_state`; else the model's; else, with neither, a fresh one."""
+        if random_state is None and self.random_state is not None:
+            return self._fit.seed
+        return _checks.seed_from(random_state)
 
     def _averaged_over(self, X: Any, weights: Any) -> averaging.Population:
         if X is not None:
-            return averaging.given_rows(self._inference, X, weights)
+            return averaging.given_rows(self._fit, X, weights)
         if weights is not None:
             raise ValueError("weights go with X. The training rows keep the weights of the fit.")
-        return averaging.training_rows(self._inference, self._training("An effect without X"))
+        return averaging.training_rows(self._fit, self._training("An effect without X"))

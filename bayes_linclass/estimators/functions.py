@@ -6,21 +6,34 @@ from collections import ChainMap
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from bayes_linclass import _checks
 from bayes_linclass.data import frames
-from bayes_linclass.data.design import build_design
+from bayes_linclass.data.design import Design, build_design
 from bayes_linclass.data.formula import parse_formula
 from bayes_linclass.data.pairing import point_out_other_order
 from bayes_linclass.data.tables import table_from_formula
 from bayes_linclass.data.turns import turn_with
-from bayes_linclass.estimators import saving
 from bayes_linclass.estimators.base import Classifier
 from bayes_linclass.estimators.bayesian import BayesianClassifier
 from bayes_linclass.estimators.bayesian_logistic import BayesianLogisticRegression
+from bayes_linclass.estimators.discriminants import (
+    FisherDiscriminant,
+    LeastSquaresClassifier,
+    Perceptron,
+)
+from bayes_linclass.estimators.gaussian import GaussianClassifier
+from bayes_linclass.estimators.logistic import LogisticRegression
+from bayes_linclass.estimators.naive_bayes import NaiveBayes
+from bayes_linclass.storage import saving
 from bayes_linclass.workflow.ranking import ranking
+
+_PROBABILISTIC = BayesianLogisticRegression, LogisticRegression, GaussianClassifier, NaiveBayes
+_DISCRIMINANTS = LeastSquaresClassifier, FisherDiscriminant, Perceptron
+ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in (*_PROBABILISTIC, *_DISCRIMINANTS)}
 
 
 def fit(
@@ -106,10 +119,20 @@ def compare(models: Mapping[Any, Any]) -> pd.DataFrame:
                 f"{name!r} is a {type(model).__name__}, which has no posterior. Compare Bayesian "
                 "models here, and others with scikit-learn's cross_val_score."
             )
-        pairs[name] = model._inference, model._training(f"Comparing {name!r}")
+        pairs[name] = model._fit, model._training(f"Comparing {name!r}")
     return ranking(pairs)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a model written by `save`. No code from the file is run."""
-    return saving.load(path)
+    return saving.load(path, _restored)
+
+
+def _restored(name: str, params: dict[str, Any], fit: Any, design: Design | None) -> Classifier:
+    model = ESTIMATORS[name](**params)._hold(fit, design)
+    # Parts that do not fit together should fail here, and not at a prediction. But an unfinished
+    # partial fit by maximum likelihood rightly has nothing to show yet.
+    if not hasattr(fit, "method") or fit.method.has_posterior:
+        with np.errstate(all="ignore"):
+            model._card()
+    return model

@@ -1,6 +1,5 @@
 """Estimators that give probabilities."""
 
-from abc import abstractmethod
 from copy import copy
 from functools import partial
 from typing import Any, Self
@@ -12,7 +11,7 @@ from bayes_linclass import _checks
 from bayes_linclass.data.new_rows import in_parts, index_of, indexed_table
 from bayes_linclass.data.turns import turn_with
 from bayes_linclass.estimators.base import Classifier
-from bayes_linclass.numerics.rows import Array, RowSource
+from bayes_linclass.numerics.rows import Array
 from bayes_linclass.workflow.decisions import decisions
 
 
@@ -42,7 +41,7 @@ class ProbabilisticClassifier(Classifier):
 
     def _table(self, tails: tuple[float, float], X: Any) -> pd.DataFrame:
         logs = self._log_probabilities(X)
-        ends = self._intervals(self._rows(X), tails)
+        ends = self._fit.intervals(self._rows(X), tails)
         columns = {"class": self.classes_[logs.argmax(axis=0)]}
         for k, name in enumerate(self._schema.class_names):
             columns[f"p_{name}"] = np.exp(logs[k])
@@ -57,15 +56,10 @@ class ProbabilisticClassifier(Classifier):
 
     def _without_rows(self) -> Self:
         """A copy that is light enough to send to a cluster's workers."""
-        light = copy(self)
-        light._restore(self._fitted, None)
-        return light
+        return copy(self)._hold(self._fit, None)
 
-    @abstractmethod
-    def _log_probabilities(self, X: Any) -> Array: ...
-
-    @abstractmethod
-    def _intervals(self, rows: RowSource, tails: tuple[float, float]) -> Array | None: ...
+    def _log_probabilities(self, X: Any) -> Array:
+        return self._fit.log_predictive(self._rows(X))
 
     def _scores(self, X: Any) -> Array:
         return self._logs_by_part(X)

@@ -1,54 +1,54 @@
 """What prediction, validation and reporting may ask of any Bayesian model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayes_linclass import _limits
 from bayes_linclass._dialect import option
 from bayes_linclass.data.design import Design
-from bayes_linclass.data.schema import Schema
+from bayes_linclass.fits.base import Fit
+from bayes_linclass.numerics.draws import DRAW_CELLS, AtDraws, Draws, draw_intervals, number_of
 from bayes_linclass.numerics.logs import log_normalise, log_sum
-from bayes_linclass.numerics.rows import Array, Rows, RowSource
-from bayes_linclass.regression.held_out import HeldOut
-from bayes_linclass.regression.importance import DRAW_CELLS
-from bayes_linclass.regression.predictive import draw_intervals
+from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
+from bayes_linclass.twins.twin import Twin
 
-if TYPE_CHECKING:
-    from bayes_linclass.twins.twin import Twin
-
-# The twin's variables by name, in raw units, with draws on the first axis.
-Draws = dict[str, Array]
-# From a block of rows to (K, S, n) values.
-AtDraws = Callable[[Rows], Array]
-
-METHOD_NAMES = {
-    "laplace": "the Laplace approximation",
-    "ep": "expectation propagation",
-    "importance": "importance sampling",
-    "nuts": "NUTS",
-    "bayes": "the exact posterior",
-    "ml": "maximum likelihood",
-}
 AVERAGING_DRAWS = 2_000
 
 
+class Method:
+    """How a posterior was found. Users ask for it by `name`, and sentences call it `title`."""
+
+    name: str
+    title: str
+    exact = False
+    has_posterior = True
+    # Whether its Gaussian is a better start for importance sampling than Laplace's.
+    proposes = False
+
+    def review(self, fit: Any) -> tuple[list[str], str | None]:
+        """What its fit can say of its own accuracy, and a band where one can be shown."""
+        return [], None
+
+    def caution(self, fit: Any, design: Design) -> str | None:
+        """For figures that are of the true posterior, if the fitted one is not close to it."""
+        return None
+
+
 @dataclass(frozen=True, eq=False)
-class Inference(ABC):
+class BayesianFit(Fit, ABC):
     """`seed` fixes every Monte Carlo step, so that a fitted model always answers alike."""
 
-    schema: Schema
     seed: int
-    method: str
+    method: Method
 
     generative: ClassVar[bool]
 
     @property
-    @abstractmethod
-    def title(self) -> str: ...
+    def is_gaussian(self) -> bool:
+        return False
 
     @abstractmethod
     def describe_prior(self) -> str: ...
@@ -93,7 +93,7 @@ class Inference(ABC):
     def held_out(self, design: Design) -> HeldOut: ...
 
     @abstractmethod
-    def twin(self, design: Design) -> "Twin": ...
+    def twin(self, design: Design) -> Twin: ...
 
     @property
     def width(self) -> int:
@@ -161,21 +161,23 @@ class Inference(ABC):
         return draw_intervals(rows, self.probabilities_at(draws), tails, width)
 
     def describe(self) -> list[str]:
-        lines = describe_data(self.schema)
-        return lines if self.method == "ml" else [*lines, self.describe_prior()]
+        return super().describe() + [self.describe_prior()] * self.method.has_posterior
 
+    def require_posterior(self) -> None:
+        if not self.method.has_posterior:
+            cure = option("method", "bayes")
+            raise ValueError(f"Maximum likelihood gives no posterior. Fit with {cure}.")
 
-def describe_data(schema: Schema) -> list[str]:
-    formula = [] if schema.formula is None else [f"Formula: {schema.formula.text}"]
-    return [*formula, schema.describe_classes(), schema.describe_rows()]
+    def start_importance(self, design: Design, rng: np.random.Generator) -> tuple[Any, Any]:
+        """An importance sampler of the true posterior, and its pilot sample."""
+        raise ValueError(
+            "This model's posterior is exact, so importance sampling from it would test nothing. "
+            f"Use {option('against', 'nuts')}."
+        )
 
-
-def number_of(draws: Draws) -> int:
-    return len(next(iter(draws.values())))
-
-
-def taken(draws: Draws, which: slice | Array) -> Draws:
-    return {name: values[which] for name, values in draws.items()}
+    def without_shortcut(self, rows: RowSource) -> Array | None:
+        """(K, n) accurate probabilities, if `log_predictive` uses a formula in their place."""
+        return None
 
 
 def twin_rows(design: Design, n_parameters: int) -> Rows:

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted, listing
-from bayes_linclass.fits.bayesian import Draws, Inference
+from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.numerics.draws import ESS_FLOOR, Draws
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.regression.importance import ESS_FLOOR
-
-if TYPE_CHECKING:
-    from bayes_linclass.twins.twin import Twin
+from bayes_linclass.twins.arviz_adapter import bfmi, chain_diagnostics, group_of
+from bayes_linclass.twins.twin import Twin
 
 CHAINS = 4
 TUNE = 250
@@ -37,14 +36,10 @@ class Run:
 
     @cached_property
     def by_parameter(self) -> dict[str, Array]:
-        from bayes_linclass.twins.arviz_adapter import chain_diagnostics
-
         return chain_diagnostics(self.chains)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        from bayes_linclass.twins.arviz_adapter import bfmi
-
         summary = {
             "chains": self.n_chains,
             "draws": len(self.values),
@@ -74,8 +69,8 @@ class Run:
 
 
 def run_twin(
-    inference: Inference,
-    twin: "Twin",
+    fit: BayesianFit,
+    twin: Twin,
     draws: int,
     chains: int,
     seed: int,
@@ -84,22 +79,20 @@ def run_twin(
 ) -> Run:
     from bayes_linclass.twins.nuts import run_nuts
 
-    require_room(inference, draws * chains)
+    require_room(fit, draws * chains)
     sampled, statistics = run_nuts(twin, draws, chains, tune, target_accept, seed)
-    return Run(sampled, inference.flatten(sampled), chains, statistics)
+    return Run(sampled, fit.flatten(sampled), chains, statistics)
 
 
-def require_room(inference: Inference, n_draws: int) -> None:
-    size = n_draws * inference.draw_size
+def require_room(fit: BayesianFit, n_draws: int) -> None:
+    size = n_draws * fit.draw_size
     _limits.require(size, _limits.CELLS, "numbers in the draws", "Ask for fewer draws.")
 
 
-def given_run(inference: Inference, given: Any) -> Run:
+def given_run(fit: BayesianFit, given: Any) -> Run:
     """Draws that the user already has: an ArviZ container, or an array of coefficients."""
-    from bayes_linclass.twins.arviz_adapter import group_of
-
     statistics = {}
-    if isinstance(given, np.ndarray) and not inference.generative:
+    if isinstance(given, np.ndarray) and not fit.generative:
         chains = {"w": given[None] if given.ndim == 2 else given}
     else:
         posterior, stats = group_of(given, "posterior"), group_of(given, "sample_stats")
@@ -108,11 +101,11 @@ def given_run(inference: Inference, given: Any) -> Run:
                 "Draws must be what sample() or pm.sample() returns, with a posterior group, "
                 f"not a {type(given).__name__}."
             )
-        chains = {name: _variable(inference, posterior, name) for name in inference.dims}
+        chains = {name: _variable(fit, posterior, name) for name in fit.dims}
         if stats is not None:
             statistics = {n: stats[n].to_numpy() for n in ("diverging", "energy") if n in stats}
     for name, values in chains.items():
-        shape = inference.shape_of(name)
+        shape = fit.shape_of(name)
         if values.shape[2:] != shape or values.shape[1] < 8:
             raise ValueError(
                 f"The draws of {name!r} have shape {values.shape}. This model needs chains, at "
@@ -121,18 +114,18 @@ def given_run(inference: Inference, given: Any) -> Run:
         if not np.isfinite(values).all():
             raise ValueError(f"The draws of {name!r} hold NaN or infinite values. Sample again.")
     draws = {name: values.reshape(-1, *values.shape[2:]) for name, values in chains.items()}
-    return Run(draws, inference.flatten(draws), len(next(iter(chains.values()))), statistics)
+    return Run(draws, fit.flatten(draws), len(next(iter(chains.values()))), statistics)
 
 
-def _variable(inference: Inference, posterior: Any, name: str) -> Array:
+def _variable(fit: BayesianFit, posterior: Any, name: str) -> Array:
     if name not in posterior:
         raise ValueError(
             f"The draws have no variable {name!r}, only {listing(posterior.data_vars)}. "
             "Use draws from this model's sample() or to_pymc()."
         )
     variable = posterior[name].transpose("chain", "draw", ...)
-    for dim in set(inference.dims[name]) & set(variable.coords):
-        theirs, ours = variable[dim].to_numpy().tolist(), inference.coords[dim]
+    for dim in set(fit.dims[name]) & set(variable.coords):
+        theirs, ours = variable[dim].to_numpy().tolist(), fit.coords[dim]
         if sorted(map(str, theirs)) == sorted(ours):
             variable = variable.isel({dim: [list(map(str, theirs)).index(label) for label in ours]})
         elif isinstance(theirs[0], str):

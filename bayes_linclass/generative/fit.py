@@ -1,59 +1,52 @@
 """What generative models share: class probabilities, and Bayes' theorem (Bishop 4.62)."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
+from bayes_linclass import _checks
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits.bayesian import AtDraws, Draws, Inference, number_of
+from bayes_linclass.data.schema import Schema
+from bayes_linclass.fits.bayesian import BayesianFit, Method
 from bayes_linclass.generative.dirichlet import Dirichlets
+from bayes_linclass.numerics.draws import AtDraws, Draws
+from bayes_linclass.numerics.evidence import scale_by_evidence
 from bayes_linclass.numerics.logs import log_normalise
-from bayes_linclass.numerics.rows import Array, Rows, RowSource
-from bayes_linclass.regression.held_out import HeldOut, left_out_share
+from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
 
 CHANCE = "class_probability"
+# The fields that every generative fit begins with.
+Shared = tuple[Schema, int, Method, Array | None, float]
+
+
+class Exact(Method):
+    name, title, exact = "bayes", "the exact posterior", True
+
+
+class MaximumLikelihood(Method):
+    name, title, has_posterior = "ml", "maximum likelihood", False
+
+
+CLOSED_FORMS = {each.name: each for each in (Exact(), MaximumLikelihood())}
 
 
 @dataclass(frozen=True, eq=False)
-class GenerativeInference(Inference):
-    """Class probabilities are learned, under a uniform Dirichlet, unless `class_prior` is given.
-
-    A subclass supplies the class-conditional density; its members begin with `density_`.
+class GenerativeFit(BayesianFit):
+    """Unless `class_prior` fixes them, class probabilities are learned under a Dirichlet prior
+    that adds `concentration` to each count. A subclass puts its density's parameters before them.
     """
 
     class_prior: Array | None
-
+    concentration: float
     generative = True
 
     @property
     @abstractmethod
     def class_counts(self) -> Array: ...
-
-    @abstractmethod
-    def describe_density_prior(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def density_log_evidence(self) -> float: ...
-
-    @property
-    @abstractmethod
-    def density_names(self) -> list[str]: ...
-
-    @property
-    @abstractmethod
-    def density_dims(self) -> dict[str, tuple[str, ...]]: ...
-
-    @abstractmethod
-    def density_marginals(self, probabilities: tuple[float, ...]) -> Array: ...
-
-    @abstractmethod
-    def density_flatten(self, draws: Draws) -> Array: ...
-
-    @abstractmethod
-    def density_draw(self, size: int, rng: np.random.Generator, prior: bool) -> Draws: ...
 
     @abstractmethod
     def density_at(self, draws: Draws) -> AtDraws: ...
@@ -70,6 +63,10 @@ class GenerativeInference(Inference):
         """The point estimate as a single draw; a ValueError if there is none."""
 
     @abstractmethod
+    def at_scale(self, scale: float) -> Self:
+        """Under the default prior with its one setting at this value."""
+
+    @abstractmethod
     def widened(self, factor: float) -> Any:
         """The same data under a prior whose sd is multiplied by about this factor."""
 
@@ -80,57 +77,55 @@ class GenerativeInference(Inference):
 
     @property
     def class_probabilities(self) -> Array:
-        if self.class_prior is not None:
-            return self.class_prior
-        counts = self.class_counts + (self.method == "bayes")
-        return counts / counts.sum()
+        counts = self.class_counts + self.concentration
+        return counts / counts.sum() if self.class_prior is None else self.class_prior
+
+    def scaled(self, setting: float | str) -> Self:
+        """Under a prior with this setting, or with "evidence" the one that the data prefers."""
+        if not isinstance(setting, str):
+            return self.at_scale(float(setting))
+        unit = self.at_scale(1.0)
+        if not self.method.has_posterior:
+            return unit
+        return unit.widened(scale_by_evidence(lambda s: unit.widened(s).log_evidence))
+
+    def review(self) -> tuple[list[str], str | None]:
+        if not self.method.has_posterior:
+            return [], None
+        evidence = f"Log evidence {self.log_evidence:,.2f}, of labels and features together."
+        return [f"The posterior is exact; intervals are central 95%. {evidence}"], None
 
     def describe_prior(self) -> str:
         if self.class_prior is None:
-            return f"{self.describe_density_prior()} Class probabilities: uniform Dirichlet."
-        fixed = ", ".join(f"{p:.3g}" for p in self.class_prior)
-        return f"{self.describe_density_prior()} Class probabilities: fixed at {fixed}."
+            return "Class probabilities: uniform Dirichlet."
+        return f"Class probabilities: fixed at {', '.join(f'{p:.3g}' for p in self.class_prior)}."
 
     @property
     def log_evidence(self) -> float:
         if self.class_prior is not None:
-            return self.density_log_evidence + float(self.class_counts @ np.log(self.class_prior))
-        labels = self._chances(False).log_normaliser() - self._chances(True).log_normaliser()
-        return self.density_log_evidence + labels
+            return float(self.class_counts @ np.log(self.class_prior))
+        return self._chances(False).log_normaliser() - self._chances(True).log_normaliser()
 
     @property
     def names(self) -> list[str]:
-        labels = self.schema.class_names if self.class_prior is None else []
-        return self.density_names + [f"{CHANCE}[{label}]" for label in labels]
+        return [f"{CHANCE}[{label}]" for label in self.schema.class_names] * self._learned
 
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
-        return self.density_dims | ({CHANCE: ("class",)} if self.class_prior is None else {})
+        return {CHANCE: ("class",)} if self._learned else {}
 
-    def marginals(self, probabilities: tuple[float, ...]) -> Array:
-        values = self.density_marginals(probabilities)
-        if self.class_prior is not None:
-            return values
-        return np.hstack([values, self._chances(False).marginals(probabilities)])
+    def with_class_marginals(self, values: Array, probabilities: tuple[float, ...]) -> Array:
+        return np.hstack([values] + [self._chances(False).marginals(probabilities)] * self._learned)
 
-    def flatten(self, draws: Draws) -> Array:
-        values = self.density_flatten(draws)
-        return np.hstack([values, draws[CHANCE]]) if self.class_prior is None else values
+    def side_by_side(self, draws: Draws, *parameters: Array) -> Array:
+        parts = [*parameters, draws[CHANCE]] if self._learned else parameters
+        return np.hstack([part.reshape(len(part), -1) for part in parts])
 
     def draw(self, size: int, rng: np.random.Generator, prior: bool = False) -> Draws:
-        draws = self.density_draw(size, rng, prior)
-        if self.class_prior is None:
-            draws[CHANCE] = self._chances(prior).draw(size, rng)
-        return draws
+        return {CHANCE: self._chances(prior).draw(size, rng)} if self._learned else {}
 
     def point_estimates(self) -> Array:
         return self.flatten(self.density_estimate() | {CHANCE: self.class_probabilities[None]})[0]
-
-    def chances_in(self, draws: Draws) -> Array:
-        """(S, K) class probabilities."""
-        if self.class_prior is None:
-            return draws[CHANCE]
-        return np.tile(self.class_prior, (number_of(draws), 1))
 
     def log_predictive(self, rows: RowSource) -> Array:
         with np.errstate(divide="ignore"):
@@ -142,8 +137,12 @@ class GenerativeInference(Inference):
 
         return rows.collect(predict, self.predictive_width)
 
+    def intervals(self, rows: RowSource, tails: tuple[float, float]) -> Any:
+        return super().intervals(rows, tails) if self.method.has_posterior else None
+
     def log_joint_at(self, draws: Draws) -> AtDraws:
-        density, log_chance = self.density_at(draws), np.log(self.chances_in(draws)).T[..., None]
+        chances = draws[CHANCE] if self.class_prior is None else self.class_prior[None]
+        density, log_chance = self.density_at(draws), np.log(chances).T[..., None]
         return lambda block: density(block) + log_chance
 
     def held_out(self, design: Design) -> HeldOut:
@@ -151,8 +150,8 @@ class GenerativeInference(Inference):
 
         def predict(block: Rows) -> Array:
             if self.class_prior is None:
-                removed = left_out_share(block) * (block.target == codes)
-                chance = self.class_counts[:, None] + 1 - removed
+                removed = block.left_out_share * (block.target == codes)
+                chance = self.class_counts[:, None] + self.concentration - removed
             else:
                 chance = self.class_prior[:, None]
             return log_normalise(self.density_held_out(block) + np.log(chance))
@@ -160,6 +159,36 @@ class GenerativeInference(Inference):
         logs = design.rows.collect(predict, self.width + len(self.schema.encoder.names))
         return HeldOut(logs, np.zeros(logs.shape[1], dtype=bool), "an exact formula")
 
+    @property
+    def label_prior(self) -> tuple[Array, Array | None]:
+        """For the twin: the Dirichlet's counts, and the fixed probabilities if there are any."""
+        return self._chances(True).counts, self.class_prior
+
+    @property
+    def _learned(self) -> bool:
+        return self.class_prior is None
+
     def _chances(self, prior: bool) -> Dirichlets:
-        counts = np.ones_like(self.class_counts) if prior else self.class_counts + 1
+        counts = self.class_counts * (not prior) + self.concentration
         return Dirichlets(counts, np.array([len(counts)]))
+
+
+def class_prior_of(given: Any, classes: Array) -> Array | None:
+    if given is None:
+        return None
+    if isinstance(given, Mapping | pd.Series):
+        given = (
+            [given.get(label, np.nan) for label in classes.tolist()]
+            if len(given) == len(classes)
+            else []
+        )
+    try:
+        values = np.array(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.shape != classes.shape or not (values > 0).all() or abs(values.sum() - 1) > 1e-6:
+        raise ValueError(
+            f"class_prior must give a positive probability for each of {_checks.listing(classes)}, "
+            "in that order or by name, and they must sum to 1."
+        )
+    return values / values.sum()

@@ -2,26 +2,27 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
+from bayes_linclass import _limits
 from bayes_linclass._checks import counted, listing
 from bayes_linclass._dialect import option
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import unique_names
-from bayes_linclass.fits.bayesian import METHOD_NAMES, AtDraws, Draws, twin_rows
+from bayes_linclass.fits.base import Discriminants
+from bayes_linclass.fits.bayesian import twin_rows
 from bayes_linclass.generative import densities as gaussian
 from bayes_linclass.generative import wishart
 from bayes_linclass.generative.densities import Gaussians
-from bayes_linclass.generative.fit import GenerativeInference
-from bayes_linclass.numerics.class_moments import ClassMoments
+from bayes_linclass.generative.fit import GenerativeFit, Shared
+from bayes_linclass.generative.wishart import ColumnPrior
+from bayes_linclass.numerics.class_moments import ClassMoments, class_moments
+from bayes_linclass.numerics.draws import AtDraws, Draws
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.numerics.standardise import Standardiser
-from bayes_linclass.regression.held_out import left_out_share
-
-if TYPE_CHECKING:
-    from bayes_linclass.twins.twin import Twin
+from bayes_linclass.twins.twin import Twin
 
 FORMS = {
     "shared": "one shared covariance",
@@ -31,17 +32,18 @@ FORMS = {
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianInference(GenerativeInference):
+class GaussianFit(GenerativeFit):
     """`student_t` gives the twin, and only the twin, heavy-tailed classes."""
 
     standardiser: Standardiser
     moments: ClassMoments
     prior_scale: float
+    column_prior: ColumnPrior
     student_t: float | None = None
 
     @property
     def title(self) -> str:
-        return f"Gaussian classes with {FORMS[self.moments.form]}, by {METHOD_NAMES[self.method]}"
+        return f"Gaussian classes with {FORMS[self.moments.form]}, by {self.method.title}"
 
     @property
     def class_counts(self) -> Array:
@@ -53,9 +55,8 @@ class GaussianInference(GenerativeInference):
 
     @cached_property
     def prior(self) -> wishart.NormalInverseWishart:
-        variance = self.moments.pooled_variance + wishart.VARIANCE_FLOOR
-        n_classes = len(self.class_counts)
-        return wishart.default_prior(self.moments.form, n_classes, variance, self.prior_scale)
+        self.require_posterior()
+        return self.column_prior.in_full(self.moments.form, len(self.class_counts))
 
     @cached_property
     def posterior(self) -> wishart.NormalInverseWishart:
@@ -64,7 +65,7 @@ class GaussianInference(GenerativeInference):
     @cached_property
     def estimate(self) -> Gaussians:
         """On standardised columns: the posterior mean, or the maximum-likelihood estimate."""
-        if self.method == "bayes":
+        if self.method.has_posterior:
             return self.posterior.expected
         estimate = gaussian.maximum_likelihood(self.moments)
         singular = gaussian.singular_group(estimate)
@@ -83,34 +84,55 @@ class GaussianInference(GenerativeInference):
             "which needs no more rows, or remove a column."
         )
 
-    def widened(self, factor: float) -> "GaussianInference":
-        return replace(self, prior_scale=self.prior_scale * factor)
+    @property
+    def discriminants(self) -> Discriminants:
+        if self.moments.form != "shared":
+            raise AttributeError("The boundary is linear only with covariance='shared'.")
+        weights = gaussian.linear_weights(self.estimate, np.log(self.class_probabilities))
+        return Discriminants(self.schema, self.standardiser, weights)
 
-    def describe_density_prior(self) -> str:
+    def at_scale(self, scale: float) -> Self:
+        prior = default_column_prior(self.moments)
+        return replace(self, prior_scale=1.0, column_prior=prior).widened(scale)
+
+    def widened(self, factor: float) -> Self:
+        prior = self.column_prior._replace(variances=factor**2 * self.column_prior.variances)
+        return replace(self, prior_scale=self.prior_scale * factor, column_prior=prior)
+
+    def updated(self, design: Design) -> Self:
+        """With a further batch of rows."""
+        old = self.moments
+        new = class_moments(design.rows, self.standardiser, len(old.counts), old.form)
+        standardiser, moments = old.merged(new).restandardised(self.standardiser)
+        return replace(self, standardiser=standardiser, moments=moments)
+
+    def describe_prior(self) -> str:
         multiple = "" if self.prior_scale == 1 else f"{self.prior_scale:.3g} times "
         return (
             "Prior: a weak normal-inverse-Wishart, which expects each column's sd within a class "
-            f"to be {multiple}the pooled one."
+            f"to be {multiple}the pooled one. {super().describe_prior()}"
         )
 
     @property
-    def density_log_evidence(self) -> float:
-        jacobian = self.class_counts.sum() * np.log(self.standardiser.scale).sum()
-        return wishart.log_evidence(self.prior, self.moments) - float(jacobian)
+    def log_evidence(self) -> float:
+        jacobian = float(self.class_counts.sum() * np.log(self.standardiser.scale).sum())
+        return wishart.log_evidence(self.prior, self.moments) - jacobian + super().log_evidence
 
     @property
-    def density_names(self) -> list[str]:
+    def names(self) -> list[str]:
         cells = [f"{label}, {name}" for label in self.schema.class_names for name in self.features]
         spreads = self.features if self.moments.form == "shared" else cells
-        return [f"mean[{cell}]" for cell in cells] + [f"sd[{cell}]" for cell in spreads]
+        return [*(f"mean[{c}]" for c in cells), *(f"sd[{c}]" for c in spreads), *super().names]
 
     @property
-    def density_dims(self) -> dict[str, tuple[str, ...]]:
-        cell = ("class", "feature")
-        if self.moments.form == "diagonal":
-            return {"mean": cell, "variance": cell}
-        matrix = (*cell, "other_feature")
-        return {"mean": cell, "covariance": matrix[1:] if self.moments.form == "shared" else matrix}
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        cell, matrix = ("class", "feature"), ("class", "feature", "other_feature")
+        spread = {"diagonal": cell, "shared": matrix[1:]}.get(self.moments.form, matrix)
+        return {"mean": cell, self._spread: spread} | super().dims
+
+    @property
+    def _spread(self) -> str:
+        return "variance" if self.moments.form == "diagonal" else "covariance"
 
     @property
     def coords(self) -> dict[str, list[str]]:
@@ -130,19 +152,20 @@ class GaussianInference(GenerativeInference):
         shared = self.moments.form == "shared"
         return sum(self.moments.means.shape) if shared else self.width
 
-    def density_marginals(self, probabilities: tuple[float, ...]) -> Array:
+    def marginals(self, probabilities: tuple[float, ...]) -> Array:
         means, sds = (v * self.standardiser.scale for v in self.posterior.marginals(probabilities))
         means[np.arange(len(means)) != 1] += self.standardiser.centre
-        return np.hstack([means.reshape(len(means), -1), sds.reshape(len(sds), -1)])
+        values = np.hstack([means.reshape(len(means), -1), sds.reshape(len(sds), -1)])
+        return self.with_class_marginals(values, probabilities)
 
-    def density_flatten(self, draws: Draws) -> Array:
+    def flatten(self, draws: Draws) -> Array:
         # Sds, because in a small class a variance's tail is too heavy for its moments to settle.
-        size = len(draws["mean"])
         own = draws["variance"] if "variance" in draws else draws["covariance"].diagonal(0, -2, -1)
-        return np.hstack([draws["mean"].reshape(size, -1), np.sqrt(own).reshape(size, -1)])
+        return self.side_by_side(draws, draws["mean"], np.sqrt(own))
 
-    def density_draw(self, size: int, rng: np.random.Generator, prior: bool) -> Draws:
-        return self.in_raw_units((self.prior if prior else self.posterior).draw(size, rng))
+    def draw(self, size: int, rng: np.random.Generator, prior: bool = False) -> Draws:
+        densities = (self.prior if prior else self.posterior).draw(size, rng)
+        return self.in_raw_units(densities) | super().draw(size, rng, prior)
 
     def density_estimate(self) -> Draws:
         return self.in_raw_units(self.estimate)
@@ -150,8 +173,8 @@ class GaussianInference(GenerativeInference):
     def in_raw_units(self, densities: Gaussians) -> Draws:
         means = self.standardiser.centre + densities.means * self.standardiser.scale
         spreads = densities.covariances * self._squared_units
-        name = list(self.density_dims)[1]
-        return {"mean": means, name: spreads[:, 0] if self.moments.form == "shared" else spreads}
+        shared = self.moments.form == "shared"
+        return {"mean": means, self._spread: spreads[:, 0] if shared else spreads}
 
     def density_at(self, draws: Draws) -> AtDraws:
         densities = self._standardised(draws)
@@ -159,7 +182,7 @@ class GaussianInference(GenerativeInference):
         return lambda block: densities.log_density(self._columns(block), self.student_t) - jacobian
 
     def density_predictive(self, block: Rows) -> Array:
-        if self.method == "bayes":
+        if self.method.has_posterior:
             return self.posterior.log_predictive(self._columns(block))
         if self.moments.form != "shared":
             return self.estimate.log_density(self._columns(block))[:, 0]
@@ -167,22 +190,21 @@ class GaussianInference(GenerativeInference):
         return self.standardiser.at(block).apply(self.standardiser.affine(weights))
 
     def density_held_out(self, block: Rows) -> Array:
-        x, share = self._columns(block), left_out_share(block)
+        x, share = self._columns(block), block.left_out_share
         return self.posterior.log_predictive_without(x, block.target, share)
 
     def simulate(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Rows and class codes from the predictive distribution."""
         codes = rng.choice(len(self.class_counts), size, p=self.class_probabilities)
-        if self.method == "bayes":
+        if self.method.has_posterior:
             x = self.posterior.draw_rows(codes, rng)
         else:
             x = self.estimate.draw(codes, rng)
         return self.standardiser.centre + x * self.standardiser.scale, codes
 
-    def twin(self, design: Design) -> "Twin":
+    def twin(self, design: Design) -> Twin:
         rows = twin_rows(design, self.moments.means.size + self.moments.scatter.size // 2)
         from bayes_linclass.twins.gaussian import gaussian_model
-        from bayes_linclass.twins.twin import Twin
 
         model = gaussian_model(
             rows,
@@ -190,10 +212,16 @@ class GaussianInference(GenerativeInference):
             self.schema.class_names,
             self.features,
             self.prior,
-            self.class_prior,
+            self.label_prior,
             self.student_t,
         )
-        options = (self.moments.form, self.student_t, self.class_prior is None)
+        options: tuple = (
+            self.moments.form,
+            self.student_t,
+            self.class_prior is None,
+            self.concentration,
+        )
+        options += self.column_prior[1:]
         family = ("gaussian", *options, rows.weights is None)
         return Twin(
             model, family, tuple(self.dims), start={"standard_mean": self.posterior.location}
@@ -216,7 +244,7 @@ class GaussianInference(GenerativeInference):
         return free | ({"bartlett_below": bartlett[..., below, left]} if len(below) else {})
 
     def _standardised(self, draws: Draws) -> Gaussians:
-        spreads = draws[list(self.density_dims)[1]] / self._squared_units
+        spreads = draws[self._spread] / self._squared_units
         return Gaussians(
             (draws["mean"] - self.standardiser.centre) / self.standardiser.scale,
             spreads[:, None] if self.moments.form == "shared" else spreads,
@@ -232,3 +260,18 @@ class GaussianInference(GenerativeInference):
         columns = np.subtract(block.dense(), self.standardiser.centre, order="F")
         columns *= 1 / self.standardiser.scale
         return columns
+
+
+def default_column_prior(moments: ClassMoments) -> ColumnPrior:
+    return wishart.weakest_prior(moments.form, moments.pooled_variance + wishart.VARIANCE_FLOOR)
+
+
+def fit_gaussian(design: Design, form: str, shared: Shared) -> GaussianFit:
+    n_classes = len(design.schema.classes)
+    if form == "per_class":
+        cure = f"Use {option('covariance', 'shared')} or {option('covariance', 'diagonal')}."
+        size = n_classes * len(design.mean) ** 2
+        _limits.require(size, _limits.DENSITY_PARAMETERS, "numbers in the covariances", cure)
+    moments = class_moments(design.rows, design.standardiser, n_classes, form)
+    statistics = design.standardiser, moments, 1.0, default_column_prior(moments)
+    return GaussianFit(*shared, *statistics)

@@ -2,35 +2,36 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Self
 
 import numpy as np
 
+from bayes_linclass import _limits
 from bayes_linclass._checks import listing
 from bayes_linclass._dialect import option
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import unique_names
-from bayes_linclass.fits.bayesian import METHOD_NAMES, AtDraws, Draws, twin_rows
-from bayes_linclass.generative.dirichlet import Dirichlets, codes_in
-from bayes_linclass.generative.fit import GenerativeInference
+from bayes_linclass.fits.base import Discriminants
+from bayes_linclass.fits.bayesian import twin_rows
+from bayes_linclass.generative.dirichlet import Dirichlets, codes_in, count_states
+from bayes_linclass.generative.fit import GenerativeFit, Shared
+from bayes_linclass.numerics.draws import AtDraws, Draws
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.regression.held_out import left_out_share
-
-if TYPE_CHECKING:
-    from bayes_linclass.twins.twin import Twin
+from bayes_linclass.numerics.standardise import Standardiser
+from bayes_linclass.twins.twin import Twin
 
 TABLE = "state_probability"
 
 
 @dataclass(frozen=True, eq=False)
-class NaiveBayesInference(GenerativeInference):
+class NaiveBayesFit(GenerativeFit):
     class_totals: Array
     states: Dirichlets
     alpha: float
 
     @property
     def title(self) -> str:
-        return f"Naive Bayes, by {METHOD_NAMES[self.method]}"
+        return f"Naive Bayes, by {self.method.title}"
 
     @property
     def class_counts(self) -> Array:
@@ -38,16 +39,17 @@ class NaiveBayesInference(GenerativeInference):
 
     @property
     def prior(self) -> Dirichlets:
+        self.require_posterior()
         return Dirichlets(np.full_like(self.states.counts, self.alpha), self.states.sizes)
 
     @cached_property
     def posterior(self) -> Dirichlets:
-        return self.states.plus(self.alpha)
+        return self.prior.plus(self.states.counts)
 
     @cached_property
     def table(self) -> Array:
         """(K, states) probabilities with which a new row takes each state."""
-        if self.method == "bayes":
+        if self.method.has_posterior:
             return self.posterior.mean
         unseen = np.argwhere(self.states.totals(self.states.counts)[:, self.states.starts] == 0)
         if len(unseen):
@@ -59,15 +61,34 @@ class NaiveBayesInference(GenerativeInference):
             )
         return self.states.mean
 
-    def widened(self, factor: float) -> "NaiveBayesInference":
+    @property
+    def discriminants(self) -> Discriminants:
+        if (self.states.sizes != 2).any() or not self.table.all():
+            raise AttributeError("Slopes need binary features, and no probability of zero.")
+        off, on = np.log(self.table[:, ::2]), np.log(self.table[:, 1::2])
+        weights = np.column_stack([np.log(self.class_probabilities) + off.sum(axis=1), on - off])
+        as_they_are = Standardiser(np.zeros(on.shape[1]), np.ones(on.shape[1]), True)
+        return Discriminants(self.schema, as_they_are, weights)
+
+    def updated(self, design: Design) -> Self:
+        """With a further batch of rows."""
+        totals, new = count_states(design.rows, len(self.class_totals), self.states.sizes)
+        totals, states = self.class_totals + totals, self.states.plus(new.counts)
+        return replace(self, class_totals=totals, states=states)
+
+    def at_scale(self, scale: float) -> Self:
+        return replace(self, alpha=scale)
+
+    def widened(self, factor: float) -> Self:
         return replace(self, alpha=self.alpha / factor**2)
 
-    def describe_density_prior(self) -> str:
-        return f"Prior: Dirichlet, adding {self.alpha:.3g} to the count of every state."
+    def describe_prior(self) -> str:
+        own = f"Prior: Dirichlet, adding {self.alpha:.3g} to the count of every state."
+        return f"{own} {super().describe_prior()}"
 
     @property
-    def density_log_evidence(self) -> float:
-        return self.posterior.log_normaliser() - self.prior.log_normaliser()
+    def log_evidence(self) -> float:
+        return self.posterior.log_normaliser() - self.prior.log_normaliser() + super().log_evidence
 
     @property
     def coords(self) -> dict[str, list[str]]:
@@ -76,23 +97,25 @@ class NaiveBayesInference(GenerativeInference):
         return {"class": self.schema.class_names, "state": unique_names(states)}
 
     @property
-    def density_dims(self) -> dict[str, tuple[str, ...]]:
-        return {TABLE: ("class", "state")}
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        return {TABLE: ("class", "state")} | super().dims
 
     @property
-    def density_names(self) -> list[str]:
+    def names(self) -> list[str]:
         states = np.array(self.coords["state"], dtype=object)[self._free]
-        return [f"p[{state} | {label}]" for label in self.schema.class_names for state in states]
+        own = [f"p[{state} | {label}]" for label in self.schema.class_names for state in states]
+        return own + super().names
 
-    def density_marginals(self, probabilities: tuple[float, ...]) -> Array:
+    def marginals(self, probabilities: tuple[float, ...]) -> Array:
         values = self.posterior.marginals(probabilities)[..., self._free]
-        return values.reshape(len(values), -1)
+        return self.with_class_marginals(values.reshape(len(values), -1), probabilities)
 
-    def density_flatten(self, draws: Draws) -> Array:
-        return draws[TABLE][..., self._free].reshape(len(draws[TABLE]), -1)
+    def flatten(self, draws: Draws) -> Array:
+        return self.side_by_side(draws, draws[TABLE][..., self._free])
 
-    def density_draw(self, size: int, rng: np.random.Generator, prior: bool) -> Draws:
-        return {TABLE: (self.prior if prior else self.posterior).draw(size, rng)}
+    def draw(self, size: int, rng: np.random.Generator, prior: bool = False) -> Draws:
+        table = (self.prior if prior else self.posterior).draw(size, rng)
+        return {TABLE: table} | super().draw(size, rng, prior)
 
     def density_estimate(self) -> Draws:
         return {TABLE: self.table[None]}
@@ -107,19 +130,18 @@ class NaiveBayesInference(GenerativeInference):
             return self.states.summer(np.log(self.table))(codes_in(block))
 
     def density_held_out(self, block: Rows) -> Array:
-        codes, share = codes_in(block), left_out_share(block)
+        codes, share = codes_in(block), block.left_out_share
         return self.posterior.log_predictive_without(codes, block.target, share)
 
-    def twin(self, design: Design) -> "Twin":
+    def twin(self, design: Design) -> Twin:
         rows = twin_rows(design, len(self.names))
         from bayes_linclass.twins.naive_bayes import naive_bayes_model
-        from bayes_linclass.twins.twin import Twin
 
         classes, sizes = self.schema.class_names, self.states.sizes
         states = self.coords["state"]
-        model = naive_bayes_model(rows, classes, states, sizes, self.alpha, self.class_prior)
+        model = naive_bayes_model(rows, classes, states, sizes, self.alpha, self.label_prior)
         family = ("naive_bayes", tuple(sizes), self.class_prior is None, rows.weights is None)
-        return Twin(model, family, tuple(self.dims))
+        return Twin(model, (*family, self.concentration), tuple(self.dims))
 
     @property
     def prior_data(self) -> dict[str, Array]:
@@ -138,3 +160,12 @@ class NaiveBayesInference(GenerativeInference):
         free = np.ones(self.states.sizes.sum(), dtype=bool)
         free[self.states.starts[self.states.sizes <= 2]] = False
         return free
+
+
+def fit_naive_bayes(design: Design, shared: Shared) -> NaiveBayesFit:
+    sizes = np.array([len(levels) for levels in design.schema.encoder.levels.values()])
+    n_classes, cure = len(design.schema.classes), "Merge rare levels, or use fewer columns."
+    _limits.require(
+        n_classes * sizes.sum(), _limits.DENSITY_PARAMETERS, "classes times states", cure
+    )
+    return NaiveBayesFit(*shared, *count_states(design.rows, n_classes, sizes), 1.0)

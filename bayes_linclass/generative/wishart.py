@@ -5,6 +5,7 @@ A diagonal covariance is the one-dimensional case, once for each class and colum
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, multigammaln, poch, stdtrit
@@ -148,17 +149,29 @@ class NormalInverseWishart:
         return density + self._shape.log_root_diagonals[0].sum(axis=-1)[:, None]
 
 
-def default_prior(form: str, n_classes: int, variance: Array, scale: float) -> NormalInverseWishart:
-    """On standardised columns: the weakest prior whose expected variances are the given ones."""
-    d = len(variance)
-    expected = scale**2 * variance
-    groups = 1 if form == "shared" else n_classes
-    matrices = np.tile(expected if form == "diagonal" else np.diag(expected)[None], (groups, 1, 1))
-    return NormalInverseWishart(
-        np.zeros((n_classes, d)),
-        np.full(n_classes, MEAN_STRENGTH),
-        matrices[:, 0] if form == "diagonal" else matrices,
-        np.full(groups, 3.0 if form == "diagonal" else d + 2.0),
+class ColumnPrior(NamedTuple):
+    """On standardised columns, the same for every class: the diagonal of the inverse-Wishart's
+    scale matrix, its degrees of freedom, and what is known of a mean, in rows."""
+
+    variances: Array
+    degrees: float
+    strength: float
+
+    def in_full(self, form: str, n_classes: int) -> NormalInverseWishart:
+        groups = 1 if form == "shared" else n_classes
+        scale = self.variances if form == "diagonal" else np.diag(self.variances)
+        return NormalInverseWishart(
+            np.zeros((n_classes, len(self.variances))),
+            np.full(n_classes, self.strength),
+            np.repeat(scale[None], groups, axis=0),
+            np.full(groups, self.degrees),
+        )
+
+
+def weakest_prior(form: str, variances: Array) -> ColumnPrior:
+    """The weakest whose expected variances are the given ones."""
+    return ColumnPrior(
+        variances, 3.0 if form == "diagonal" else len(variances) + 2.0, MEAN_STRENGTH
     )
 
 

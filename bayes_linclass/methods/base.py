@@ -1,64 +1,140 @@
-"""The ways to improve on a Laplace fit. Each takes that fit and returns another like it."""
+"""What a method must give, and what its posterior can say of itself before any validation."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
+from bayes_linclass._dialect import option
+from bayes_linclass._warnings import ConvergenceWarning, warn
+from bayes_linclass.checks.tolerances import BANDS, GOOD, Tolerances
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits import sampling
-from bayes_linclass.regression.ep import EP_SWEEPS, fit_ep
-from bayes_linclass.regression.fit import LogisticInference
-from bayes_linclass.regression.importance import bridge_evidence, resampled
-from bayes_linclass.regression.posterior import from_draws
+from bayes_linclass.fits.bayesian import Method
+from bayes_linclass.regression.fit import RegressionFit
+from bayes_linclass.regression.laplace_error import LaplaceError
+from bayes_linclass.regression.posterior import Posterior
+
+# A band, where one can be shown, and a sentence.
+Trust = tuple[str | None, str]
+# Effective draws with which Monte Carlo error stays well inside the good band.
+SAFE_ESS = 2_000
 
 
-def by_ep(start: LogisticInference, design: Design, max_iter: int = EP_SWEEPS) -> LogisticInference:
-    ep = fit_ep(start.objective(design), start.laplace, max_iter)
-    return replace(
-        start,
-        method="ep",
-        posterior=ep.posterior,
-        evidence=ep.log_evidence,
-        n_iter=ep.n_iter,
-        diagnostics={"converged": ep.converged},
+class RegressionMethod(Method, ABC):
+    # How its posterior predicts, unless the user asks otherwise.
+    predictive = "monte_carlo"
+    multi_class = True
+    # Whether the Laplace error is its own error.
+    estimates_error = False
+    # "auto" keeps it even if it fails its check, and a verdict names it without trying it.
+    last_resort = False
+
+    def require(self, fit: RegressionFit, design: Design) -> None:
+        """Raise a ValueError that says why, if it does not apply."""
+
+    @abstractmethod
+    def run(self, earlier: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
+        """From a fit of the same model by Laplace's method, or by another cheaper one."""
+
+    @abstractmethod
+    def check(
+        self, fit: RegressionFit, design: Design, bands: Tolerances | None
+    ) -> tuple[bool, str]:
+        """Whether its fit is good, and the finding. Without `bands`, by the standard of "auto"."""
+
+    @abstractmethod
+    def failure(self, fit: RegressionFit) -> str:
+        """The cause and the cure, if it did not converge."""
+
+    def found(
+        self, earlier: RegressionFit, posterior: Posterior, evidence: float, **diagnostics: Any
+    ) -> RegressionFit:
+        fit = replace(earlier, method=self, predictive=self.predictive, posterior=posterior)
+        return replace(fit, evidence=evidence, diagnostics=diagnostics)
+
+    def vouch(self, fit: RegressionFit) -> Trust:
+        """For a fit that converged."""
+        if fit.error and not fit.error.sees_tails and (fit.trail or error_band(fit.error) == GOOD):
+            return None, (
+                "Its accuracy is not shown: it was saved with an estimate of its error that can "
+                "miss a far row. Refit it, or run validate()."
+            )
+        return ("good", "") if fit.trail else self.unchecked(fit)
+
+    def unchecked(self, fit: RegressionFit) -> Trust:
+        """For a fit that converged, and that "auto" has not checked."""
+        return None, (
+            "It converged, which is no proof of accuracy: validate(against='importance') checks it."
+        )
+
+    def warn_if_unsound(self, fit: RegressionFit) -> None:
+        if not fit.diagnostics["converged"]:
+            warn(self.failure(fit), ConvergenceWarning)
+
+    def review(self, fit: RegressionFit) -> tuple[list[str], str | None]:
+        notes = [f"Tried {step}" for step in fit.trail]
+        band, text = self._trust(fit)
+        if fit.batches > 1:
+            notes.append(
+                f"Fitted in {fit.batches} batches. Earlier batches' errors remain and are not "
+                "known, so the accuracy of the whole is not shown."
+            )
+            if band in (None, BANDS[GOOD]):
+                return notes, None
+        return [*notes, *filter(None, [text])], band
+
+    def caution(self, fit: RegressionFit, design: Design) -> str | None:
+        band = self._trust(fit.with_error(design) if self.estimates_error else fit)[0]
+        if band == BANDS[GOOD] or (band is None and fit.diagnostics.get("confirmed", True)):
+            return None
+        state = "is unconfirmed" if band is None else f"looks {band}"
+        cure = "fewer columns or a narrower prior" if fit.trail else option("method", "auto")
+        return (
+            f"These figures are of the model's true posterior. The fitted one {state}, so "
+            f"predict_proba() can score worse than they say. Refit with {cure}, or score the fit "
+            "itself with cross_val_score."
+        )
+
+    def _trust(self, fit: RegressionFit) -> Trust:
+        if not fit.diagnostics["converged"]:
+            return "poor", self.failure(fit)
+        return (
+            self.vouch(fit) if fit.diagnostics.get("confirmed", True) else (None, unconfirmed(fit))
+        )
+
+
+class SamplingMethod(RegressionMethod):
+    @abstractmethod
+    def figures(self, found: dict[str, Any]) -> tuple[float, str]:
+        """The effective size, and the diagnostics in words."""
+
+    def draws_to_keep(self, fit: RegressionFit, design: Design) -> int:
+        """A nearly Gaussian posterior is a narrow one, whose probabilities few draws pin down."""
+        return max(4_000 if fit.problem(design).laplace_will_do else 16_000, 16 * len(fit.names))
+
+    def failure(self, fit: RegressionFit) -> str:
+        cause = f"The draws fail their diagnostics ({self.figures(fit.diagnostics)[1]})"
+        return f"{cause}, so this posterior cannot be trusted."
+
+    def vouch(self, fit: RegressionFit) -> Trust:
+        ess, figures = self.figures(fit.diagnostics)
+        passed = f"Its diagnostics pass: {figures}."
+        if ess < SAFE_ESS:
+            return None, f"{passed} But showing it to be good takes an ESS of {SAFE_ESS:,}."
+        return "good", "" if fit.trail else passed
+
+
+def error_band(error: LaplaceError, margin: float = 1.0) -> int:
+    limits = Tolerances()
+    mean, sd = margin * error.mean_error.max(), margin * error.sd_error.max()
+    # Written so that NaN is poor.
+    return sum(
+        not (mean <= m and 1 + sd <= s[1]) for m, s in zip(limits.mean, limits.sd, strict=True)
     )
 
 
-def by_importance(start: LogisticInference, design: Design) -> LogisticInference:
-    start, rng = start.with_error(design), np.random.default_rng(start.seed)
-    size = _draws_to_keep(start, design)
-    sampler, sample = start.start_importance(design, rng)
-    sample = sampler.widened(sampler.grow(sample, size), size)
-    evidence, error = sample.log_evidence()
-    return replace(
-        start,
-        method="importance",
-        posterior=resampled(sample, start.laplace.standardiser, size, rng),
-        evidence=evidence,
-        diagnostics={"converged": sample.trustworthy, **sample.figures, "log_evidence_se": error},
+def unconfirmed(fit: RegressionFit) -> str:
+    return (
+        f"This posterior, by {fit.method.title}, is unconfirmed: no check showed it "
+        "to be good, and NUTS cannot be run on this data. diagnostics_['tried'] has the details. "
+        "Use fewer columns or a narrower prior, and rows in memory."
     )
-
-
-def by_nuts(start: LogisticInference, design: Design) -> LogisticInference:
-    start, twin = start.with_error(design), start.twin(design)
-    each = _draws_to_keep(start, design) // sampling.CHAINS
-    for accept in (sampling.TARGET_ACCEPT, sampling.CAUTIOUS_ACCEPT):
-        run = sampling.run_twin(start, twin, each, sampling.CHAINS, start.seed, accept)
-        if not run.problems:
-            break
-    standardiser = start.laplace.standardiser
-    theta = standardiser.from_raw(run.draws["w"])
-    rng = np.random.default_rng(start.seed)
-    evidence, error = bridge_evidence(start.objective(design).log_joint, theta, rng)
-    return replace(
-        start,
-        method="nuts",
-        posterior=from_draws(standardiser, theta),
-        evidence=evidence,
-        diagnostics={"converged": not run.problems, **run.summary, "log_evidence_se": error},
-    )
-
-
-def _draws_to_keep(start: LogisticInference, design: Design) -> int:
-    """A nearly Gaussian posterior is a narrow one, whose probabilities few draws pin down."""
-    return max(4_000 if start.laplace_will_do(design) else 16_000, 16 * len(start.names))

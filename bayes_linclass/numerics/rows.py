@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,11 @@ class Rows:
     def frequencies(self) -> Array:
         return np.ones(self.n_rows) if self.weights is None else self.weights
 
+    @property
+    def left_out_share(self) -> Array:
+        """One copy of a repeated row is left out, and the whole of a row that weighs less."""
+        return np.minimum(self.frequencies, 1.0)
+
     def weighted(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
 
@@ -110,6 +115,14 @@ class Rows:
         cuts = [slice(first, first + size) for first in range(0, max(n, 1), size)]
         step = min(BLOCKS_PER_TASK, -(-len(cuts) // 8)) if len(cuts) > 3 else len(cuts)
         return [cuts[first : first + step] for first in range(0, len(cuts), step)]
+
+
+class HeldOut(NamedTuple):
+    """(K, n) log probabilities of rows left out, and which of them cannot be relied on."""
+
+    log_probabilities: Array
+    flagged: Array
+    method: str
 
 
 def add_terms(parts: Iterable[Terms]) -> Terms:

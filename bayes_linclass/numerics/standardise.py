@@ -122,13 +122,8 @@ class Basis:
         return gram
 
 
-def column_moments(rows: RowSource) -> tuple[Array, Array]:
-    """Weighted means and standard deviations in one pass; not finite if any value is not."""
-    return column_statistics(rows)[:2]
-
-
 def column_statistics(rows: RowSource) -> tuple[Array, Array, Array]:
-    """The moments, and a fingerprint of each column that any change of a row or its place moves."""
+    """Weighted means and sds, and a fingerprint that any change of a row or its place moves."""
     sample = rows.subsample(64).dense()
     with np.errstate(all="ignore"):
         # A value that occurs in the column makes a constant column's variance exactly zero.

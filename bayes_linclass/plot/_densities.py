@@ -43,7 +43,7 @@ def fisher_projection(model: Any, X: Any, y: Any = None, *, ax: Axes | None = No
         inputs.scatter(ax, projected[:, :2], model.classes_)
         ax.set(xlabel="first direction", ylabel="second direction")
     else:
-        _curves(ax, inputs, projected[:, 0], model.classes_, *model._projected_classes())
+        _curves(ax, inputs, projected[:, 0], model.classes_, *model._fit.projected)
         if len(model.classes_) == 2:
             ax.axvline(model.threshold_, color=INK, label=f"threshold {model.threshold_:.3g}")
         ax.set_xlabel("projection on Fisher's direction")

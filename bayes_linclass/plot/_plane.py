@@ -76,7 +76,8 @@ def discriminant_geometry(
         raise ValueError("This figure needs a linear boundary between two classes on two features.")
     # The signed distance is positive towards the second class, whichever is the event.
     scale = (2 * event_position(model) - 1) / np.linalg.norm(model.coef_)
-    normal, bias = model.coef_[0] * scale, model.intercept_[0] * scale
+    even = model._fit.discriminants.even_odds if hasattr(model, "_schema") else 0.0
+    normal, bias = model.coef_[0] * scale, (model.intercept_[0] - even) * scale
     point = points[np.argmax(points @ normal)] if point is None else np.asarray(point, dtype=float)
     distance = point @ normal + bias
     foot, along = point - distance * normal, np.array([-normal[1], normal[0]])

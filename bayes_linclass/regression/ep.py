@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs
 
 from bayes_linclass._dialect import option
 from bayes_linclass._progress import progress_bar
@@ -11,9 +10,8 @@ from bayes_linclass.numerics.logs import log_sum
 from bayes_linclass.numerics.rows import Array, Rows, Terms
 from bayes_linclass.regression.likelihoods.base import BinaryLikelihood
 from bayes_linclass.regression.likelihoods.quadrature import normal_rule
-from bayes_linclass.regression.newton import lower_cholesky
 from bayes_linclass.regression.objective import Objective
-from bayes_linclass.regression.posterior import Posterior, from_precision
+from bayes_linclass.regression.posterior import Posterior
 
 TOLERANCE = 1e-4
 EP_SWEEPS = 200
@@ -33,19 +31,20 @@ class EPFit:
     n_iter: int
 
 
-def allows_ep(objective: Objective) -> bool:
-    return isinstance(objective.likelihood, BinaryLikelihood) and isinstance(objective.rows, Rows)
-
-
-def fit_ep(objective: Objective, laplace: Posterior, max_iter: int) -> EPFit:
-    """Each copy of a row has the site exp(-tau a^2 / 2 + nu a), begun as Laplace's quadratic."""
+def ep_problem(objective: Objective) -> tuple[BinaryLikelihood, Rows]:
+    """Its parts as expectation propagation needs them, or a ValueError that says why not."""
     likelihood = objective.likelihood
     if not isinstance(likelihood, BinaryLikelihood):
         raise ValueError(
             f"Only binary classification is supported by {option('method', 'ep')}. With more "
             f"classes use {option('method', 'importance')} or 'auto'."
         )
-    rows = objective.rows.in_memory("Expectation propagation")
+    return likelihood, objective.rows.in_memory("Expectation propagation")
+
+
+def fit_ep(objective: Objective, laplace: Posterior, max_iter: int) -> EPFit:
+    """Each copy of a row has the site exp(-tau a^2 / 2 + nu a), begun as Laplace's quadratic."""
+    likelihood, rows = ep_problem(objective)
     marginal = _marginals(rows, laplace)
     tau = likelihood.curvature(marginal[:1], rows.target)[0, 0]
     nu = likelihood.value_and_slope(marginal[:1], rows.target)[1][0] + tau * marginal[0]
@@ -73,10 +72,8 @@ def fit_ep(objective: Objective, laplace: Posterior, max_iter: int) -> EPFit:
     # The integral of prior x sites is its height at the mean times the Gaussian's volume.
     height = rows.frequencies @ (marginal[0] * (sites[1] - sites[0] * marginal[0] / 2) + matched[4])
     height += objective.prior.log_kernel(posterior.location) + objective.prior.log_normaliser
-    volume = np.log(posterior.factor.diagonal()).sum() + len(laplace.location) / 2 * np.log(
-        2 * np.pi
-    )
-    return EPFit(posterior, float(height + volume), marginal, matched[2:4], converged, n_iter)
+    log_evidence = float(height + posterior.log_volume)
+    return EPFit(posterior, log_evidence, marginal, matched[2:4], converged, n_iter)
 
 
 def _marginals(rows: Rows, posterior: Posterior) -> Array:
@@ -97,7 +94,7 @@ def _match_moments(
     def match(block: Rows) -> Array:
         (mean, variance), (tau, nu) = marginal[:, block.span], sites[:, block.span]
         # A row that weighs less than one copy cannot give up a whole copy.
-        share = np.minimum(block.frequencies, 1.0)
+        share = block.left_out_share
         kept = np.maximum(1 - share * tau * variance, 1e-12)
         mean, variance = (mean - share * nu * variance) / kept, variance / kept
         log_mass, first, second = likelihood.log_mean(mean, variance, block.target)
@@ -139,22 +136,22 @@ def _match_part(
 
 
 def _combine(objective: Objective, rows: Rows, sites: Array) -> Posterior | None:
-    standardiser, prior = objective.standardiser, objective.prior
+    predictors, prior = objective.predictors, objective.prior
 
-    def terms(block: Rows) -> Terms:
-        basis, (tau, nu) = standardiser.at(block), block.weighted(sites[:, block.span])
-        if block.offset is not None:
-            nu = nu - tau * block.offset
-        return basis.gram(tau), basis.project(nu[None])[0]
+    def terms(part: Rows) -> Terms:
+        block, (tau, nu) = predictors.at(part), sites[:, None, part.span]
+        if part.offset is not None:
+            nu = nu - tau * part.offset
+        return block.curvature(tau[None]), block.pull(nu)
 
-    precision, pull = rows.sum(terms)
-    cholesky = lower_cholesky(precision + prior.precision)
-    if cholesky is None:
+    curvature, pull = rows.sum(terms)
+    precision = predictors.factorise(curvature + prior.precision.curvature)
+    if precision is None:
         return None
-    location = dpotrs(cholesky, pull + prior.precision @ prior.mean, lower=True)[0]
-    return from_precision(standardiser, location, cholesky)
+    location = precision.solve(pull + prior.precision.times(prior.mean))
+    return Posterior(predictors, location, precision)
 
 
 def _distance(old: Posterior, new: Posterior) -> float:
-    old_sd, new_sd = (np.linalg.norm(each.factor, axis=1) for each in (old, new))
+    old_sd, new_sd = old.precision.sd, new.precision.sd
     return float(np.max((np.abs(new.location - old.location) + np.abs(new_sd - old_sd)) / new_sd))

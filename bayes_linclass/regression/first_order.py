@@ -46,7 +46,7 @@ def sequential_ascent(
     batch_size = -(-rows.n_rows // UPDATES_PER_EPOCH)
     path = [np.zeros_like(objective.prior.mean)]
     here = objective(path[0], False)
-    rate = 0.5 / objective.standardiser.size
+    rate = 0.5 / objective.predictors.standardiser.size
     chance = rows.frequencies / total_weight
     with progress_bar("Sequential updates", "epochs") as progress:
         for _ in range(max_iter):
@@ -65,7 +65,10 @@ def sequential_ascent(
 
 
 def _epoch(objective: Objective, batches: Array, start: Array, drift: Array, rate: float) -> Array:
-    rows, standardiser = objective.rows.in_memory("solver='sequential'"), objective.standardiser
+    rows, standardiser = (
+        objective.rows.in_memory("solver='sequential'"),
+        objective.predictors.standardiser,
+    )
     anchor = start.reshape(-1, standardiser.size)
     weights, drift = anchor.copy(), drift.reshape(anchor.shape)
     size, slope = batches.shape[1], objective.likelihood.value_and_slope

@@ -1,66 +1,58 @@
-"""The posterior of a logistic, probit or softmax regression (Bishop 4.5)."""
+"""The posterior of a regression (Bishop 4.5)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
 from bayes_linclass import _limits
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits.bayesian import (
-    AVERAGING_DRAWS,
-    METHOD_NAMES,
-    AtDraws,
-    Draws,
-    Inference,
-    twin_rows,
-)
-from bayes_linclass.numerics.rows import Array, RowSource
+from bayes_linclass.data.schema import Schema
+from bayes_linclass.fits.base import Discriminants
+from bayes_linclass.fits.bayesian import AVERAGING_DRAWS, BayesianFit, twin_rows
+from bayes_linclass.numerics.draws import AtDraws, Draws
+from bayes_linclass.numerics.rows import Array, HeldOut, RowSource
 from bayes_linclass.regression import predictive
-from bayes_linclass.regression.ep import EP_SWEEPS, allows_ep, fit_ep
 from bayes_linclass.regression.held_out import (
-    HeldOut,
     from_cavities,
     from_draws,
     from_laplace,
     with_light_rows_checked,
 )
 from bayes_linclass.regression.importance import ImportanceSample, ImportanceSampler, resampled
-from bayes_linclass.regression.laplace_error import LaplaceError, laplace_error
+from bayes_linclass.regression.laplace_error import LaplaceError
 from bayes_linclass.regression.likelihoods import likelihood_for
 from bayes_linclass.regression.likelihoods.base import Likelihood
-from bayes_linclass.regression.objective import Objective, draw_predictors
+from bayes_linclass.regression.objective import Objective, predictors_under
 from bayes_linclass.regression.posterior import Posterior
 from bayes_linclass.regression.priors.gaussian import Prior
+from bayes_linclass.regression.problem import Problem
+from bayes_linclass.regression.protocols import PredictorMap
 from bayes_linclass.regression.refit import with_refits
-from bayes_linclass.regression.variational import matched_gaussian
-
-if TYPE_CHECKING:
-    from bayes_linclass.twins.twin import Twin
-
-DEFAULT_PREDICTIVE = {"laplace": "probit", "ep": "quadrature"}
-# Estimated errors within which Laplace is taken as it is: a margin inside the "good" band.
-SMALL_MEAN_ERROR = 0.08
-SMALL_SD_ERROR = 0.05
+from bayes_linclass.twins.arviz_adapter import smooth_log_weights
+from bayes_linclass.twins.twin import Twin
 
 
 @dataclass(frozen=True, eq=False)
-class LogisticInference(Inference):
+class RegressionFit(BayesianFit):
     """Every method begins with `laplace`; `posterior` is what `method` made of it.
 
     `error` is None until it is worked out. After a partial fit, `prior` is the last posterior.
     """
 
     link: str
+    predictors: PredictorMap
     prior: Prior
-    prior_text: str
-    prior_scale: float
     laplace: Posterior
-    error: LaplaceError | None
     posterior: Posterior
+    predictive: str
     evidence: float
     n_iter: int
-    diagnostics: dict[str, Any] = field(default_factory=dict)
+    diagnostics: dict[str, Any]
+    error: LaplaceError | None = None
+    prior_text: str = ""
+    prior_scale: float = 1.0
     trail: list[str] = field(default_factory=list)
     batches: int = 1
     remarks: list[str] = field(default_factory=list)
@@ -72,9 +64,21 @@ class LogisticInference(Inference):
         return likelihood_for(self.link, len(self.schema.classes), self.schema.event)
 
     @property
+    def discriminants(self) -> Discriminants:
+        return against_baseline(self.schema, self.likelihood, self.posterior)
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.posterior.draws is None
+
+    @property
     def title(self) -> str:
-        kind = self.likelihood.kind
-        return f"Bayesian {kind} regression, by {METHOD_NAMES[self.method]}"
+        return f"Bayesian {self.likelihood.kind} regression, by {self.method.title}"
+
+    def review(self) -> tuple[list[str], str | None]:
+        notes, band = self.method.review(self)
+        evidence = f"Intervals are central 95%. Log evidence {self.evidence:,.2f}."
+        return [evidence, *self.remarks, *notes], band
 
     def describe_prior(self) -> str:
         return self.prior_text
@@ -85,7 +89,7 @@ class LogisticInference(Inference):
 
     @property
     def names(self) -> list[str]:
-        return self.schema.coefficient_names
+        return self.predictors.names(self.schema)
 
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
@@ -100,14 +104,13 @@ class LogisticInference(Inference):
         return np.vstack([posterior.mean, posterior.sd, posterior.quantiles(probabilities)])
 
     def correlation(self) -> Array:
-        unit = self.posterior.raw_factor / self.posterior.sd[:, None]
-        return unit @ unit.T
+        return self.posterior.cov / np.outer(self.posterior.sd, self.posterior.sd)
 
     def flatten(self, draws: Draws) -> Array:
         return draws["w"]
 
     def named(self, theta: Array) -> Draws:
-        return {"w": self.laplace.standardiser.to_raw(theta)}
+        return {"w": self.predictors.to_raw(theta)}
 
     def draw(self, size: int, rng: np.random.Generator, prior: bool = False) -> Draws:
         return self.named((self.prior if prior else self.posterior).draw(size, rng))
@@ -116,8 +119,12 @@ class LogisticInference(Inference):
         return self.named(self.posterior.representatives(size, self.seed))
 
     def log_predictive(self, rows: RowSource, method: str | None = None) -> Array:
-        method = method or DEFAULT_PREDICTIVE.get(self.method, "monte_carlo")
+        method = method or self.predictive
         return predictive.log_predictive(rows, self.posterior, self.likelihood, method, self.seed)
+
+    def without_shortcut(self, rows: RowSource) -> Array | None:
+        shortcut = self.predictive == "probit"
+        return np.exp(self.log_predictive(rows, "quadrature")) if shortcut else None
 
     def log_joint_at(self, draws: Draws) -> AtDraws:
         predictors, likelihood = self._predictors_at(draws), self.likelihood
@@ -135,97 +142,82 @@ class LogisticInference(Inference):
     def intervals(self, rows: RowSource, tails: tuple[float, float]) -> Array:
         return predictive.intervals(rows, self.posterior, self.likelihood, tails, self.seed)
 
-    def objective(self, design: Design) -> Objective:
-        return Objective(design.rows, self.laplace.standardiser, self.likelihood, self.prior)
+    def objective(self, design: Design, h: Array | None = None) -> Objective:
+        return Objective(design.rows, self.predictors, self.likelihood, self.prior.given(h))
 
-    def laplace_error(self, design: Design) -> LaplaceError:
-        if self.error is not None and self.error.sees_tails:
-            return self.error
-        return laplace_error(self.objective(design), self.laplace, design.schema.total_weight)
+    def problem(self, design: Design) -> Problem:
+        """It is kept with the rows, so that what is known of each row goes when they do."""
+        problem = design.worked_out.get("problem")
+        if problem is None or problem.laplace is not self.laplace:
+            at_the_mode = self.posterior is self.laplace and self.diagnostics["converged"]
+            known = {"error": self.error} if self.error and self.error.sees_tails else {}
+            parts = self.objective(design), self.laplace, self.schema.total_weight
+            problem = design.worked_out["problem"] = Problem(*parts, at_the_mode, known)
+        return problem
 
-    def with_error(self, design: Design) -> "LogisticInference":
-        return replace(self, error=self.laplace_error(design))
-
-    def laplace_will_do(self, design: Design) -> bool:
-        error = self.laplace_error(design)
-        return error.mean_error.max() <= SMALL_MEAN_ERROR and error.sd_error.max() <= SMALL_SD_ERROR
-
-    def allows_ep(self, design: Design) -> bool:
-        return allows_ep(self.objective(design))
+    def with_error(self, design: Design) -> Self:
+        return replace(self, error=self.problem(design).error)
 
     def start_importance(
         self, design: Design, rng: np.random.Generator
     ) -> tuple[ImportanceSampler, ImportanceSample]:
-        """A sampler and its pilot sample, from the best Gaussian that is cheap to get."""
-        from bayes_linclass.twins.arviz_adapter import smooth_log_weights
-
-        known, objective = self.with_error(design), self.objective(design)
-        if self.method == "ep":
-            start = self.posterior
-        elif known.laplace_will_do(design):
-            shifted = self.laplace.location + known.laplace_error(design).shift
-            start = replace(self.laplace, location=shifted)
-        else:
-            start = matched_gaussian(objective, self.laplace)
-        sampler = ImportanceSampler(objective.log_joint, smooth_log_weights, rng)
-        return sampler, sampler.start(start.location, start.factor)
+        problem = self.problem(design)
+        sampler = ImportanceSampler(problem.objective.log_joint, smooth_log_weights, rng)
+        return sampler, sampler.start(self.posterior if self.method.proposes else problem.proposal)
 
     def held_out(self, design: Design) -> HeldOut:
         """Of the model itself: a Gaussian approximation is first corrected, not taken as it is."""
-        objective, quick = self.objective(design), self._quickly_held_out(design)
-        checked = with_light_rows_checked(objective, self.posterior.location, quick)
-        return with_refits(objective, checked)
+        problem, draws = self.problem(design), self.posterior.draws
+        objective, sound = problem.objective, self.diagnostics["converged"]
 
-    def _quickly_held_out(self, design: Design) -> HeldOut:
-        objective, draws, sound = self.objective(design), self.posterior.draws, True
-        if draws is None and self.allows_ep(design):
-            ep = fit_ep(objective, self.laplace, EP_SWEEPS)
-            return from_cavities(design.rows.in_memory("loo()"), self.likelihood, ep)
-        if draws is None and self.diagnostics["converged"] and self.laplace_will_do(design):
-            return from_laplace(objective, self.laplace)
-        from bayes_linclass.twins.arviz_adapter import smooth_log_weights
+        def completed(route: str, quick: Callable[[], HeldOut]) -> HeldOut:
+            if problem.known.get("held out", [None])[0] != route:
+                checked = with_light_rows_checked(objective, self.posterior.location, quick())
+                problem.known["held out"] = route, with_refits(objective, checked)
+            return problem.known["held out"][1]
 
-        if draws is None:
-            rng = np.random.default_rng(self.seed)
-            sampler, sample = self.start_importance(design, rng)
-            sample = sampler.grow(sample, 4_000)
-            draws = resampled(sample, objective.standardiser, 4_000, rng).draws
-            sound = sample.trustworthy
-        assert draws is not None
-        result = from_draws(objective, draws, smooth_log_weights)
-        sound = sound and self.diagnostics.get("converged", True)
-        return replace(result, flagged=result.flagged | (not sound))
+        if draws is not None:
+            return completed(
+                "draws", lambda: from_draws(objective, draws, smooth_log_weights, sound)
+            )
+        if problem.allows_ep:
+            return completed("cavities", lambda: from_cavities(objective, problem.ep()))
+        if sound and problem.laplace_will_do:
+            return completed("Laplace", lambda: from_laplace(objective, self.laplace))
+        return completed(f"seed {self.seed}", lambda: self._held_out_by_sampling(design))
 
-    def twin(self, design: Design) -> "Twin":
+    def _held_out_by_sampling(self, design: Design) -> HeldOut:
+        rng = np.random.default_rng(self.seed)
+        sampler, sample = self.start_importance(design, rng)
+        sample = sampler.grow(sample, 4_000)
+        draws = resampled(sample, self.predictors, 4_000, rng).representatives(4_000, 0)
+        sound = sample.trustworthy and self.diagnostics["converged"]
+        return from_draws(self.objective(design), draws, smooth_log_weights, sound)
+
+    def twin(self, design: Design) -> Twin:
         rows = twin_rows(design, len(self.names))
-        from bayes_linclass.twins.regression import logistic_model
-        from bayes_linclass.twins.twin import Twin
+        from bayes_linclass.twins.regression import regression_model
 
-        n_classes = len(self.schema.classes)
-        model = logistic_model(
-            replace(rows, target=self.observed(rows.target)),
-            self.schema.intercept,
-            self.names,
-            self.link,
-            n_classes,
-            **self.prior_data,
-        )
-        family = ("logistic", self.link, n_classes, rows.weights is None, rows.offset is None)
-        return Twin(model, family, ("w",), (self.laplace.mean, self.laplace.raw_factor))
+        rows, raw = replace(rows, target=self.observed(rows.target)), self.laplace.raw
+        kinds = self.link, len(self.schema.classes), self.prior.kind
+        model = regression_model(rows, self.schema.intercept, self.names, *kinds, self.prior_data)
+        family = ("regression", *kinds, rows.weights is None, rows.offset is None)
+        return Twin(model, family, ("w",), (self.laplace.mean, raw.spread, raw.loadings))
 
     @property
     def prior_data(self) -> dict[str, Array]:
-        if len(self.prior.mean) > _limits.TWIN_PARAMETERS:
-            return {}
-        to_raw = self.laplace.standardiser.to_raw
-        # By QR, because forming the covariance first would square its condition number.
-        upper = np.linalg.qr(to_raw(self.prior.factor.T), mode="r")
-        cholesky = upper.T * np.sign(upper.diagonal())
-        return {"prior_mean": to_raw(self.prior.mean), "prior_cholesky": cholesky}
+        has_twin = len(self.laplace.location) <= _limits.TWIN_PARAMETERS
+        return self.prior.twin_data(self.predictors.to_raw) if has_twin else {}
 
     def observed(self, codes: Array) -> Array:
         return 1 - codes if self.schema.event == 0 else codes
 
     def _predictors_at(self, draws: Draws) -> AtDraws:
-        standardiser = self.laplace.standardiser
-        return draw_predictors(standardiser, standardiser.from_raw(draws["w"]))
+        return predictors_under(self.predictors, self.predictors.from_raw(draws["w"]))
+
+
+def against_baseline(schema: Schema, likelihood: Likelihood, found: Posterior) -> Discriminants:
+    """A regression's coefficients as discriminants, the baseline's being zero."""
+    predictors, even = found.predictors, likelihood.even_odds
+    weights = np.pad(predictors.of_columns(found.location), ((1, 0), (0, 0)))[schema.contrast_order]
+    return Discriminants(schema, predictors.standardiser, weights, even_odds=even)

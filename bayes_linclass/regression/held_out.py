@@ -1,15 +1,13 @@
 """Each row's class probabilities with that row left out, without refitting."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
 from bayes_linclass.numerics.logs import log_normalise, log_sum, own_class
-from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.numerics.rows import Array, HeldOut, Rows
 from bayes_linclass.regression.ep import EPFit
 from bayes_linclass.regression.importance import K_LIMIT, Smoother
 from bayes_linclass.regression.likelihoods.base import Likelihood
-from bayes_linclass.regression.objective import Objective, draw_predictors, predictors
+from bayes_linclass.regression.objective import Objective, predictors_under
 from bayes_linclass.regression.posterior import Posterior
 
 # How far leaving a row out may move its predictor's posterior, as a Kullback-Leibler divergence.
@@ -21,35 +19,22 @@ UNEVEN = 20.0
 TAIL_GAIN = 0.5
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """(K, n) log probabilities, and which rows' values cannot be relied on."""
-
-    log_probabilities: Array
-    flagged: Array
-    method: str
-
-
-def left_out_share(block: Rows) -> Array:
-    """One copy of a repeated row is left out, and the whole of a row that weighs less."""
-    return np.minimum(block.frequencies, 1.0)
-
-
 def with_light_rows_checked(objective: Objective, location: Array, quick: HeldOut) -> HeldOut:
     """A light row hardly moves the posterior, yet its label's probability may rest on a tail."""
-    centre, likelihood = objective.standardiser.affine(location), objective.likelihood
+    centre, likelihood = predictors_under(objective.predictors, location), objective.likelihood
 
     def at_the_centre(block: Rows) -> Array:
-        predictor = predictors(objective.standardiser.at(block), centre, block)
-        own = likelihood.log_likelihood(predictor, block.target)
+        own = likelihood.log_likelihood(centre(block), block.target)
         return np.stack([own, block.target, block.frequencies])
 
     own, target, weights = objective.rows.collect(at_the_centre)
     gain = own_class(quick.log_probabilities, target.astype(np.intp)) - own
-    return replace(quick, flagged=quick.flagged | ((weights < 1) & (np.abs(gain) > TAIL_GAIN)))
+    return quick._replace(flagged=quick.flagged | ((weights < 1) & (np.abs(gain) > TAIL_GAIN)))
 
 
-def from_cavities(rows: Rows, likelihood: Likelihood, ep: EPFit) -> HeldOut:
+def from_cavities(objective: Objective, ep: EPFit) -> HeldOut:
+    rows, likelihood = objective.rows, objective.likelihood
+
     def predict(block: Rows) -> Array:
         mean, variance = ep.cavity[:, block.span]
         return likelihood.integrated(mean[None], variance[None, None])
@@ -68,7 +53,7 @@ def from_laplace(objective: Objective, laplace: Posterior) -> HeldOut:
     identity = np.eye(likelihood.n_predictors)
 
     def predict(block: Rows) -> Array:
-        (mean, covariance), share = moments(block), left_out_share(block)
+        (mean, covariance), share = moments(block), block.left_out_share
         slope = share * likelihood.value_and_slope(mean, block.target)[1]
         curvature = (share * likelihood.curvature(mean, block.target)).T
         kept = identity - covariance.T @ curvature
@@ -86,15 +71,15 @@ def from_laplace(objective: Objective, laplace: Posterior) -> HeldOut:
     return HeldOut(values[:-1], ~(values[-1] <= INFLUENCE_LIMIT), "the cavities of the Laplace fit")
 
 
-def from_draws(objective: Objective, draws: Array, smooth: Smoother) -> HeldOut:
+def from_draws(objective: Objective, draws: Array, smooth: Smoother, sound: bool) -> HeldOut:
     """Importance sampling, a few rows at a time. Only uneven weights need smoothing."""
-    at_draws, likelihood = draw_predictors(objective.standardiser, draws), objective.likelihood
+    at_draws, likelihood = predictors_under(objective.predictors, draws), objective.likelihood
 
     def predict(block: Rows) -> Array:
         predictor = at_draws(block)
         logs = likelihood.log_probabilities(predictor)
         own = own_class(logs, block.target)
-        log_weights = log_normalise(-left_out_share(block) * own)
+        log_weights = log_normalise(-block.left_out_share * own)
         influence = -log_weights.mean(axis=0) - np.log(len(draws))
         shapes = np.zeros(block.n_rows)
         for row in np.flatnonzero(np.exp(log_weights.max(axis=0)) * len(draws) > UNEVEN):
@@ -104,7 +89,9 @@ def from_draws(objective: Objective, draws: Array, smooth: Smoother) -> HeldOut:
         return np.vstack([log_normalise(log_sum(logs + log_weights, axis=1)), flagged])
 
     values = objective.rows.collect(predict, len(draws))
-    return HeldOut(values[:-1], values[-1] > 0, "Pareto-smoothed importance sampling")
+    return HeldOut(
+        values[:-1], (values[-1] > 0) | (not sound), "Pareto-smoothed importance sampling"
+    )
 
 
 def _cuts_off_unseen_mass(

@@ -1,17 +1,17 @@
-"""Importance sampling from an adapted Student-t, and evidence from draws."""
+"""Importance sampling from an adapted Student-t."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.special import expit
 
-from bayes_linclass.numerics.logs import log_normalise, log_student_t, log_sum
+from bayes_linclass.numerics.draws import DRAW_CELLS, ESS_FLOOR
+from bayes_linclass.numerics.logs import log_normalise, log_student_t
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.numerics.standardise import Standardiser
 from bayes_linclass.regression.posterior import Posterior
+from bayes_linclass.regression.precision.dense import of_covariance
+from bayes_linclass.regression.protocols import Precision, PredictorMap
 
 LogJoint = Callable[[Array], Array]
 # Log ratios in; normalised, smoothed log weights and Pareto k out.
@@ -22,9 +22,7 @@ WIDE_DEGREES = 4.0
 # Above this Pareto k the weights' variance is infinite: the proposal misses a posterior tail.
 HEAVY_K = 0.5
 MOST_DRAWS = 300_000
-DRAW_CELLS = 20_000_000
 K_LIMIT = 0.7
-ESS_FLOOR = 400
 # When a proposal is all but exact, any few weights above the rest look like a heavy tail to Pareto
 # k. So weights are accepted as nearly equal, whatever k is, if this share of the draws is effective
 # and no weight is above this multiple of the average.
@@ -36,7 +34,7 @@ class StudentT:
     """With a share of much wider draws, which bound the weights where the posterior has a tail."""
 
     location: Array
-    factor: Array
+    precision: Precision
     degrees: float
     wide_every: int = 8
     wide_scale: float = 1.2
@@ -52,8 +50,8 @@ class StudentT:
         narrow = log_student_t(squares, self.degrees, dimension) + np.log1p(-1 / self.wide_every)
         broad = log_student_t(squares / self.wide_scale**2, WIDE_DEGREES, dimension)
         broad -= dimension * np.log(self.wide_scale) + np.log(self.wide_every)
-        log_density = np.logaddexp(narrow, broad) - np.linalg.slogdet(self.factor)[1]
-        offsets = half @ self.factor.T
+        log_density = np.logaddexp(narrow, broad) + self.precision.log_determinant / 2
+        offsets = self.precision.spread(half)
         mirrored = np.stack([offsets, -offsets], axis=1).reshape(-1, dimension)
         return self.location + mirrored, np.repeat(log_density, 2)
 
@@ -130,10 +128,11 @@ class ImportanceSampler:
     smooth: Smoother | None
     rng: np.random.Generator
 
-    def start(self, location: Array, factor: Array) -> ImportanceSample:
+    def start(self, gaussian: Posterior) -> ImportanceSample:
         """A pilot sample, from a proposal refitted to its own weighted draws while that helps."""
-        dimension = len(location)
-        best = latest = self.fresh(StudentT(location, factor, 30.0), PILOT_DRAWS)
+        dimension = len(gaussian.location)
+        first = StudentT(gaussian.location, gaussian.precision, 30.0)
+        best = latest = self.fresh(first, PILOT_DRAWS)
         for _ in range(4):
             # With far fewer effective draws than coefficients, a refit would change nothing.
             if _merit(best) > 0.6 or latest.ess < dimension / 100:
@@ -143,10 +142,10 @@ class ImportanceSampler:
             # Few effective draws say little about many coefficients: move only part of the way.
             to_mean = latest.ess / (latest.ess + dimension)
             to_covariance = latest.ess / (latest.ess + dimension**2)
-            blend = to_covariance * covariance + (1 - to_covariance) * old.factor @ old.factor.T
+            blend = to_covariance * covariance + (1 - to_covariance) * old.precision.covariance
             proposal = StudentT(
                 old.location + to_mean * (mean - old.location),
-                np.linalg.cholesky(blend),
+                of_covariance(blend),
                 float(np.clip(dimension + 2, 5, 30)),
             )
             latest = self.fresh(proposal, 2 * PILOT_DRAWS)
@@ -178,8 +177,8 @@ class ImportanceSampler:
         if not (sample.heavier_than(HEAVY_K) and sample.ess >= len(sample.draws) / 2):
             return sample
         mean, covariance = sample.moments
-        factor, degrees = np.linalg.cholesky(covariance), float(np.clip(len(mean), 10, 30))
-        wider = StudentT(mean, factor, degrees, wide_every=4, wide_scale=2.0)
+        precision, degrees = of_covariance(covariance), float(np.clip(len(mean), 10, 30))
+        wider = StudentT(mean, precision, degrees, wide_every=4, wide_scale=2.0)
         return self.grow(self.fresh(wider, PILOT_DRAWS), ess)
 
     def fresh(self, proposal: StudentT, size: int) -> ImportanceSample:
@@ -204,7 +203,7 @@ def _merit(sample: ImportanceSample) -> float:
 
 
 def resampled(
-    sample: ImportanceSample, standardiser: Standardiser, size: int, rng: np.random.Generator
+    sample: ImportanceSample, predictors: PredictorMap, size: int, rng: np.random.Generator
 ) -> Posterior:
     """Equally weighted draws, nudged to have exactly the weighted mean and covariance."""
     positions = (rng.random() + np.arange(size)) / size
@@ -212,34 +211,8 @@ def resampled(
     draws = sample.draws[rng.permutation(chosen)]
     mean, covariance = sample.moments
     # Untrustworthy weights may rest on fewer draws than there are coefficients.
-    floor = 1e-12 * np.diag(np.sum(sample.proposal.factor**2, axis=1))
-    factor = np.linalg.cholesky(covariance + floor)
+    floor = 1e-12 * np.diag(sample.proposal.precision.sd**2)
+    precision = of_covariance(covariance + floor)
     centred = draws - draws.mean(axis=0)
-    own = np.linalg.cholesky(centred.T @ centred / size + floor)
-    matched = mean + (factor @ solve_triangular(own, centred.T, lower=True)).T
-    return Posterior(standardiser, mean, factor, matched)
-
-
-def bridge_evidence(
-    log_joint: LogJoint, draws: Array, rng: np.random.Generator
-) -> tuple[float, float]:
-    """Log evidence by Meng and Wong's bridge, and a standard error that ignores autocorrelation."""
-    fitting, held_out = np.array_split(draws, 2)
-    mean, factor = fitting.mean(axis=0), np.linalg.cholesky(np.atleast_2d(np.cov(fitting.T)))
-    constant = np.log(factor.diagonal()).sum() + len(mean) / 2 * np.log(2 * np.pi)
-
-    def log_ratio(points: Array) -> Array:
-        z = solve_triangular(factor, (points - mean).T, lower=True)
-        return log_joint(points) + (z**2).sum(axis=0) / 2 + constant
-
-    proposed = log_ratio(mean + rng.standard_normal(held_out.shape) @ factor.T)
-    posterior = log_ratio(held_out)
-    estimate = float(log_sum(proposed) - np.log(len(proposed)))
-    for _ in range(200):
-        above, below = expit(proposed - estimate), expit(estimate - posterior)
-        step = float(np.log(above.mean() / below.mean()))
-        estimate += step
-        if abs(step) < 1e-8:
-            break
-    variance = sum(terms.var() / terms.mean() ** 2 for terms in (above, below)) / len(held_out)
-    return estimate, float(np.sqrt(variance))
+    normals = of_covariance(centred.T @ centred / size + floor).whiten(centred)
+    return Posterior(predictors, mean, precision, mean + precision.spread(normals))

@@ -13,8 +13,10 @@ from bayes_linclass.numerics.rows import Array, Rows, Terms
 from bayes_linclass.regression.likelihoods.base import Likelihood
 from bayes_linclass.regression.likelihoods.quadrature import normal_rule
 from bayes_linclass.regression.likelihoods.softmax import pairwise_variances
-from bayes_linclass.regression.objective import Objective, block_gram
+from bayes_linclass.regression.objective import Objective
 from bayes_linclass.regression.posterior import Posterior
+from bayes_linclass.regression.precision.dense import DensePrecision
+from bayes_linclass.regression.protocols import Linear
 from bayes_linclass.regression.wide_rows import WideRows, corrections
 
 Moments = Callable[[Rows], tuple[Array, Array]]
@@ -49,47 +51,48 @@ def laplace_error(
 ) -> LaplaceError:
     """`rough` is for screening many rows: it costs about two gradients, and no Gram product."""
     moments = _sketched(laplace) if rough else laplace.predictor_moments()
-    likelihood, standardiser = objective.likelihood, objective.standardiser
+    likelihood, predictors, precision = objective.likelihood, laplace.predictors, laplace.precision
+    loadings = precision.row_loadings(predictors)
     size, length = likelihood.n_predictors, len(laplace.location)
     each = size * max(normal_rule(size)[0].shape[1], length)
     quota = CELLS / each / objective.rows.n_rows
 
     def terms(block: Rows) -> Terms:
-        basis, (mean, covariance) = standardiser.at(block), moments(block)
-        pull = block.weighted(likelihood.skew(mean, block.target, covariance)) / 2
+        at, (mean, covariance) = predictors.at(block), moments(block)
+        pull = likelihood.skew(mean, block.target, covariance) / 2
         steepness = likelihood.steepness(mean, block.target) ** 2
         variance = np.einsum("kkn->kn", covariance).max(axis=0) * steepness
         risk = _risk(likelihood, mean, covariance, steepness, np.flatnonzero(variance > WIDE / 4))
         wide = np.flatnonzero(risk * total_weight > NEGLIGIBLE)
         wide = wide[np.argsort(-block.weighted(risk)[wide])[: int(quota * block.n_rows) + 1]]
-        rows, pull[:, wide] = block.take(wide), 0.0
-        found = [(rows.target, rows.frequencies, mean[:, wide].T, standardiser.dense(rows))]
+        found, pull[:, wide] = [], 0.0
+        if len(wide):
+            rows = block.take(wide)
+            own = np.ascontiguousarray(loadings(predictors.at(rows)).transpose(2, 0, 1))
+            found.append((rows.target, rows.frequencies, mean[:, wide].T, own))
         if rough:
-            return basis.project(pull).ravel(), found, 0.0
+            return at.pull(pull), found, 0.0
         # The fourth derivative is of the order of the second, so averaging a row's curvature over
         # the posterior changes it by about half its predictor's variance, at most. Quadrature
         # sees to that in wide rows, but not to how they act in pairs with more than two classes.
         variance[wide] = np.minimum(variance[wide], 2.0) * (1 - 1 / size) / 2
-        bound = likelihood.curvature(mean, block.target) * block.weighted(variance / 2)
-        return basis.project(pull).ravel(), found, block_gram(basis, bound)
+        bound = likelihood.curvature(mean, block.target) * (variance / 2)
+        return at.pull(pull), found, at.curvature(bound)
 
     pull, found, bound = objective.rows.sum(terms, 2 * PROBES * size if rough else laplace.width)
-    unit = laplace.raw_factor / laplace.sd[:, None]
-    mean, sd_error = laplace.factor.T @ pull, np.zeros(length)
-    target, weights, predictors, phi = map(np.concatenate, zip(*found, strict=True))
-    if len(phi):
-        loadings = (phi @ laplace.factor.reshape(size, -1, length)).swapaxes(0, 1).copy()
-        mean, sd_error = _refined(
-            likelihood, WideRows(target, weights, predictors, loadings), mean, unit
-        )
+    mean, sd_error, sd = precision.loadings(pull), np.zeros(length), laplace.sd
+    if found:
+        wide = WideRows(*map(np.concatenate, zip(*found, strict=True)))
+        mean, sd_error = _refined(likelihood, wide, mean, lambda z: laplace.raw.spread(z) / sd)
     if not rough:
-        response = unit @ laplace.factor.T
-        sd_error += np.sum(response @ bound * response, axis=1) / 2
-    return LaplaceError(laplace.factor @ mean, np.abs(unit @ mean), sd_error, sees_tails=True)
+        response = predictors.to_raw(precision.covariance) / sd
+        sd_error += np.sum(bound @ response * response, axis=0) / 2
+    mean_error = np.abs(laplace.raw.spread(mean)) / sd
+    return LaplaceError(precision.spread(mean), mean_error, sd_error, sees_tails=True)
 
 
 def _refined(
-    likelihood: Likelihood, rows: WideRows, pull: Array, unit: Array
+    likelihood: Likelihood, rows: WideRows, pull: Array, unit: Linear
 ) -> tuple[Array, Array]:
     """The whitened mean and each sd's relative error. `unit` gives raw coefficients in sd."""
     # A sweep multiplies the loadings by a factor, and evaluates each predictor at many nodes.
@@ -97,10 +100,10 @@ def _refined(
         rows.loadings.size * len(pull)
         + rows.predictors.size * 30 * normal_rule(likelihood.n_predictors)[0].shape[1]
     )
-    for sweep, (mean, factor) in enumerate(corrections(likelihood, rows, pull), start=1):  # noqa: B007
-        if sweep * cost > EFFORT and np.abs(unit @ mean).max() > HOPELESS:
+    for sweep, (mean, precision) in enumerate(corrections(likelihood, rows, pull), start=1):  # noqa: B007
+        if sweep * cost > EFFORT and np.abs(unit(mean)).max() > HOPELESS:
             break
-    ratio = np.linalg.norm(unit @ factor, axis=1)
+    ratio = precision.transformed(unit).sd
     return mean, np.maximum(ratio, 1 / ratio) - 1
 
 
@@ -118,8 +121,8 @@ def _risk(
 def _sketched(laplace: Posterior) -> Moments:
     """Unbiased moments from a few random directions, made exact in rows where they are large."""
     probes = np.random.default_rng(0).standard_normal((len(laplace.location), PROBES))
-    sketch = replace(laplace, factor=laplace.factor @ probes / np.sqrt(PROBES)).predictor_moments()
-    exact = laplace.predictor_moments()
+    few = DensePrecision(laplace.precision.spread(probes.T).T / np.sqrt(PROBES))
+    sketch, exact = replace(laplace, precision=few).predictor_moments(), laplace.predictor_moments()
 
     def moments(block: Rows) -> tuple[Array, Array]:
         mean, covariance = sketch(block)

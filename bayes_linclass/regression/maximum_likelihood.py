@@ -1,19 +1,31 @@
-"""Logistic, probit and softmax regression by maximum likelihood (Bishop 4.3), or why it fails."""
+"""Regression by maximum likelihood (Bishop 4.3), or why it fails."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from bayes_linclass._checks import listing
+from bayes_linclass._warnings import AliasingWarning, ConvergenceWarning, SeparationWarning, warn
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import Schema
+from bayes_linclass.fits.base import Discriminants, Fit
 from bayes_linclass.numerics.rank import spectrum
 from bayes_linclass.numerics.rows import Array, Rows, RowSource, Terms
-from bayes_linclass.numerics.standardise import Standardiser
+from bayes_linclass.regression import predictive
 from bayes_linclass.regression.first_order import gradient_ascent, sequential_ascent
+from bayes_linclass.regression.fit import against_baseline
+from bayes_linclass.regression.likelihoods import likelihood_for
 from bayes_linclass.regression.likelihoods.base import Likelihood
-from bayes_linclass.regression.newton import Ascent, find_mode, lower_cholesky, newton
+from bayes_linclass.regression.newton import Ascent, find_mode, newton
 from bayes_linclass.regression.objective import Objective
-from bayes_linclass.regression.posterior import Posterior, from_precision
-from bayes_linclass.regression.priors.gaussian import Prior, default_prior
-from bayes_linclass.regression.separation import Separation, find_separation
+from bayes_linclass.regression.posterior import Posterior
+from bayes_linclass.regression.precision.dense import DensePrecision
+from bayes_linclass.regression.predictors.columns import Columns
+from bayes_linclass.regression.priors.gaussian import default_prior, for_each_class
+from bayes_linclass.regression.protocols import PredictorMap
+from bayes_linclass.regression.separation import find_separation
 
 MAX_ITER = {"newton": 100, "gradient": 20_000, "sequential": 500}
 # Separated data has no maximum. A prior this many times the default's width gives finite
@@ -24,27 +36,61 @@ FLAT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class MaximumLikelihoodFit:
-    """`estimate` holds the estimate and its asymptotic covariance; `unidentified` is a mask."""
+class MaximumLikelihoodFit(Fit):
+    """`unidentified` marks coefficients with no standard error; `problems` say why."""
 
+    link: str
+    predictors: PredictorMap
     estimate: Posterior
+    unidentified: Array
     log_likelihood: float
     rank: int
-    unidentified: Array
-    aliased_columns: Array
-    separation: Separation | None
-    ascent: Ascent
+    converged: bool
+    n_iter: int
+    problems: list[str]
+    path: Array | None
+    losses: Array | None
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return likelihood_for(self.link, len(self.schema.classes), self.schema.event)
+
+    @property
+    def discriminants(self) -> Discriminants:
+        return against_baseline(self.schema, self.likelihood, self.estimate)
+
+    @property
+    def title(self) -> str:
+        return f"{self.likelihood.kind.capitalize()} regression, by maximum likelihood"
+
+    @property
+    def criteria(self) -> tuple[float, float]:
+        """AIC and BIC."""
+        deviance = -2 * self.log_likelihood
+        return deviance + 2 * self.rank, float(
+            deviance + self.rank * np.log(self.schema.total_weight)
+        )
+
+    def review(self) -> tuple[list[str], str | None]:
+        figures = "Log likelihood {:,.2f}, AIC {:,.2f}, BIC {:,.2f}."
+        note = "Intervals are Wald's, 95%. " + figures.format(self.log_likelihood, *self.criteria)
+        return [note, *self.problems], "poor" if self.problems else None
+
+    def log_predictive(self, rows: RowSource) -> Array:
+        return predictive.log_predictive(rows, self.estimate, self.likelihood, "plugin", 0)
+
+    def intervals(self, rows: RowSource, tails: tuple[float, float]) -> Array | None:
+        if not self.converged:
+            return None
+        return predictive.intervals(rows, self.estimate, self.likelihood, tails, 0)
 
 
 def fit_maximum_likelihood(
-    rows: RowSource,
-    standardiser: Standardiser,
-    likelihood: Likelihood,
-    solver: str,
-    max_iter: int,
-    from_zero: bool,
-    rng: np.random.Generator,
+    design: Design, link: str, solver: str, max_iter: int, keep_path: bool, seed: int
 ) -> MaximumLikelihoodFit:
+    rows, standardiser, schema = design.rows, design.standardiser, design.schema
+    likelihood = likelihood_for(link, len(schema.classes), schema.event)
+
     def second_moments(block: Rows) -> Terms:
         return block.frequencies.sum(), standardiser.at(block).gram(block.frequencies)
 
@@ -53,8 +99,8 @@ def fit_maximum_likelihood(
     each_class = np.eye(n_predictors)
     # Pinning the directions that no row can see picks the solution of least norm.
     null = np.kron(each_class, columns.null)
-    pinned = Prior(np.zeros(len(null)), np.sqrt(total) * null @ null.T)
-    objective = Objective(rows, standardiser, likelihood, pinned)
+    pinned = for_each_class(np.zeros(len(null)), np.sqrt(total) * null @ null.T)
+    objective = Objective(rows, Columns(standardiser, n_predictors), likelihood, pinned)
 
     ascent, separation = find_mode(objective, 30), None
     limit, whitener = ascent, np.kron(each_class, columns.whitener)
@@ -67,8 +113,8 @@ def fit_maximum_likelihood(
     if solver == "gradient":
         ascent = gradient_ascent(objective, total, max_iter)
     elif solver == "sequential":
-        ascent = sequential_ascent(objective, total, max_iter, rng)
-    elif from_zero or separation or ascent.stop != "converged" or ascent.n_iter > max_iter:
+        ascent = sequential_ascent(objective, total, max_iter, np.random.default_rng(seed))
+    elif keep_path or separation or ascent.stop != "converged" or ascent.n_iter > max_iter:
         ascent = newton(objective, np.zeros(len(null)), max_iter)
 
     log_likelihood = ascent.value - float(objective.prior.log_kernel(ascent.point))
@@ -77,26 +123,31 @@ def fit_maximum_likelihood(
     else:
         estimate, unidentified = _at_the_limit(objective, ascent.point, limit.point, whitener, null)
     aliased = columns.dependent_columns - standardiser.intercept
+    problems = _problems(schema, solver, ascent, aliased[aliased >= 0], separation, unidentified)
+    steps = np.array(ascent.path if keep_path else [])
     return MaximumLikelihoodFit(
+        schema,
+        link,
+        objective.predictors,
         estimate,
-        log_likelihood,
-        columns.whitener.shape[1] * n_predictors,
         unidentified,
-        aliased[aliased >= 0],
-        separation,
-        ascent,
+        log_likelihood,
+        rank=columns.whitener.shape[1] * n_predictors,
+        converged=ascent.stop == "converged" and separation is None,
+        n_iter=ascent.n_iter,
+        problems=[warn(text, category) for text, category in problems],
+        path=standardiser.to_raw(steps) if keep_path else None,
+        losses=-objective.log_likelihood(steps) if keep_path else None,
     )
 
 
 def _at_the_maximum(objective: Objective, point: Array, null: Array) -> tuple[Posterior, Array]:
     """The estimate with its covariance, and which coefficients have none."""
-    standardiser = objective.standardiser
-    cholesky = lower_cholesky(objective.information(point) + objective.prior.precision)
-    estimate = from_precision(
-        standardiser, point, np.eye(len(null)) if cholesky is None else cholesky
-    )
-    estimate = replace(estimate, factor=estimate.factor - null @ (null.T @ estimate.factor))
-    return estimate, _moved_by(null, standardiser) | (cholesky is None)
+    predictors = objective.predictors
+    found = predictors.factorise(objective.information(point) + objective.prior.precision.curvature)
+    whole = found or DensePrecision(np.eye(len(null)))
+    estimate = Posterior(predictors, point, whole.transformed(lambda w: w - w @ null @ null.T))
+    return estimate, _moved_by(null, predictors) | (found is None)
 
 
 def _at_the_limit(
@@ -110,19 +161,47 @@ def _at_the_limit(
     free = np.linalg.qr(np.hstack([null, whitener @ axes[:, ~kept]]))[0]
     factor = whitener @ axes * np.where(kept, 1 / np.sqrt(np.maximum(curvatures, FLAT)), 0.0)
     point = limit + free @ (free.T @ (finite - limit))
-    estimate = Posterior(objective.standardiser, point if kept.any() else finite, factor)
-    return estimate, _moved_by(free, objective.standardiser)
+    estimate = Posterior(
+        objective.predictors, point if kept.any() else finite, DensePrecision(factor)
+    )
+    return estimate, _moved_by(free, objective.predictors)
 
 
 def _clearly_finite(ascent: Ascent, whitener: Array) -> bool:
     """Along a separating direction the curvature vanishes; if none does, no programme is needed."""
-    if ascent.stop != "converged" or ascent.cholesky is None:
+    if ascent.stop != "converged" or ascent.precision is None:
         return False
-    root = ascent.cholesky.T @ whitener
-    return bool(np.linalg.eigvalsh(root.T @ root).min(initial=1.0) > FLAT)
+    root = ascent.precision.whiten(whitener.T)
+    return bool(np.linalg.eigvalsh(root @ root.T).min(initial=1.0) > FLAT)
 
 
-def _moved_by(null: Array, standardiser: Standardiser) -> Array:
+def _moved_by(null: Array, predictors: PredictorMap) -> Array:
     """Which raw coefficients change along directions that change no fitted value."""
-    size = np.linalg.norm(standardiser.to_raw(np.eye(len(null))), axis=0)
-    return np.linalg.norm(standardiser.to_raw(null.T), axis=0) > 1e-7 * size
+    size = np.linalg.norm(predictors.to_raw(np.eye(len(null))), axis=0)
+    return np.linalg.norm(predictors.to_raw(null.T), axis=0) > 1e-7 * size
+
+
+def _problems(
+    schema: Schema, solver: str, ascent: Ascent, aliased: Array, separation: Any, unknown: Array
+) -> Iterator[tuple[str, type[Warning]]]:
+    names = schema.encoder.names
+    if len(aliased):
+        text = (
+            f"The columns {listing(names[j] for j in aliased)} are aliased: constant "
+            "or linearly dependent. Their coefficients are not identified and have no standard "
+            "errors. Remove one, or use BayesianLogisticRegression."
+        )
+        yield text, AliasingWarning
+    if separation is not None:
+        unbounded = listing(np.array(schema.coefficient_names)[unknown])
+        text = (
+            f"{'Complete' if separation.complete else 'Quasi-complete'} separation by "
+            f"{listing(names[j] for j in separation.columns)}: maximum likelihood has no "
+            f"finite answer for {unbounded}. The values given for these only classify alike, and "
+            "have no standard errors. Use BayesianLogisticRegression, whose posterior exists."
+        )
+        yield text, SeparationWarning
+    elif ascent.stop != "converged":
+        cure = "Raise max_iter" + ("." if solver == "newton" else ", or use solver='newton'.")
+        stopped = f"it stopped ({ascent.stop}) after {ascent.n_iter:,} steps"
+        yield f"The {solver} solver did not converge: {stopped}. {cure}", ConvergenceWarning

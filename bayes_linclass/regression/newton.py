@@ -1,15 +1,16 @@
-"""Newton's method with a line search (Bishop 4.3.3), and a cheap way to get near the mode."""
+"""Newton's method with a line search (Bishop 4.3.3), from a cheap start to Laplace's Gaussian."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
 
 from bayes_linclass._progress import progress_bar
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.objective import Evaluation, Objective
+from bayes_linclass.regression.posterior import Posterior
 from bayes_linclass.regression.priors.gaussian import default_prior
+from bayes_linclass.regression.protocols import Precision
 
 Stop = Literal["converged", "max_iter", "singular", "stalled"]
 
@@ -19,11 +20,11 @@ WARM_START_ROWS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Ascent:
-    """Where a maximiser ended and why. `cholesky` is the lower factor of the precision there."""
+    """Where a maximiser ended and why. `precision` is None if it is singular there."""
 
     point: Array
     value: float
-    cholesky: Array | None
+    precision: Precision | None
     stop: Stop
     path: list[Array]
 
@@ -49,10 +50,10 @@ def newton(
     point, path, previous = start, [start], np.inf
     here = objective(point, True)
     while True:
-        cholesky = lower_cholesky(here.precision)
-        if cholesky is None:
+        precision = objective.predictors.factorise(here.precision)
+        if precision is None:
             return Ascent(point, here.value, None, "singular", path)
-        step = dpotrs(cholesky, here.gradient, lower=True)[0]
+        step = precision.solve(here.gradient)
         decrement = float(step @ here.gradient)
         # With nearly dependent columns, rounding can keep the step above any tolerance.
         at_rounding = previous <= decrement < 1e-10
@@ -60,22 +61,16 @@ def newton(
         limit = tolerance or (STEP_TOLERANCE if len(path) == 1 else STEP_TOLERANCE / 100)
         if at_rounding or np.abs(step).max() <= limit:
             path.append(point + step)
-            return Ascent(path[-1], here.value + decrement / 2, cholesky, "converged", path)
+            return Ascent(path[-1], here.value + decrement / 2, precision, "converged", path)
         if len(path) > max_iter:
-            return Ascent(point, here.value, cholesky, "max_iter", path)
+            return Ascent(point, here.value, precision, "max_iter", path)
         found = _line_search(objective, point, here, step)
         if found is None:
-            return Ascent(point, here.value, cholesky, "stalled", path)
+            return Ascent(point, here.value, precision, "stalled", path)
         (point, here), previous = found, decrement
         path.append(point)
         if progress is not None:
             progress.update()
-
-
-def lower_cholesky(matrix: Array | None) -> Array | None:
-    """The factor, or None if the matrix is not numerically positive definite."""
-    factor, failure = dpotrf(matrix, lower=True)
-    return None if failure or not np.isfinite(factor.trace()) else factor
 
 
 def improves(new: float, old: float, predicted_gain: float) -> bool:
@@ -99,23 +94,23 @@ def _line_search(
 
 
 def _warm_start(objective: Objective, progress: Any) -> Array:
-    n_rows, size = objective.rows.n_rows, objective.standardiser.size
+    n_rows, size = objective.rows.n_rows, objective.predictors.standardiser.size
     origin = np.zeros_like(objective.prior.mean)
     sample_size = min(max(n_rows // 24, 50 * size, 5_000), n_rows // 6, 4_000_000 // size)
     if n_rows < WARM_START_ROWS or sample_size < 10 * size:
         return origin
     sample = replace(objective, rows=objective.rows.subsample(sample_size))
-    if not objective.prior.root.trace():
+    if not np.any(objective.prior.precision.curvature):
         # A subsample can be separated when the whole is not.
         weak = default_prior(size, objective.likelihood.n_predictors)
         sample = replace(sample, prior=weak)
     rough = newton(sample, origin, max_iter=12, tolerance=0.1)
-    if rough.stop != "converged" or rough.cholesky is None:
+    if rough.stop != "converged" or rough.precision is None:
         return origin
-    return _quasi_newton(objective, rough.point, rough.cholesky, progress)
+    return _quasi_newton(objective, rough.point, rough.precision, progress)
 
 
-def _quasi_newton(objective: Objective, point: Array, cholesky: Array, progress: Any) -> Array:
+def _quasi_newton(objective: Objective, point: Array, precision: Precision, progress: Any) -> Array:
     """L-BFGS from a subsample's precision: passes over all rows that need no Gram product.
 
     It gives up at the first bad step, as when the subsample missed a rare category or event.
@@ -125,7 +120,7 @@ def _quasi_newton(objective: Objective, point: Array, cholesky: Array, progress:
     history: list[tuple[Array, Array]] = []
     previous = np.inf
     for _ in range(40):
-        step = _two_loop(gradient, history, cholesky)
+        step = _two_loop(gradient, history, precision)
         size = np.abs(step).max()
         rate = size / previous if history else 1.0
         if size * min(2 * rate, 1.0) <= STEP_TOLERANCE:
@@ -141,12 +136,25 @@ def _quasi_newton(objective: Objective, point: Array, cholesky: Array, progress:
     return point
 
 
-def _two_loop(gradient: Array, history: list[tuple[Array, Array]], cholesky: Array) -> Array:
+def _two_loop(gradient: Array, history: list[tuple[Array, Array]], precision: Precision) -> Array:
     direction, amounts = gradient.copy(), []
     for step, change in reversed(history):
         amounts.append(step @ direction / (step @ change))
         direction -= amounts[-1] * change
-    direction = dpotrs(cholesky, direction, lower=True)[0]
+    direction = precision.solve(direction)
     for (step, change), amount in zip(history, reversed(amounts), strict=True):
         direction += (amount - change @ direction / (step @ change)) * step
     return direction
+
+
+def fit_laplace(objective: Objective, max_iter: int) -> tuple[Posterior, float, Ascent]:
+    """The Gaussian at the mode (Bishop 4.5.1), the log evidence, and how the mode was found."""
+    ascent = find_mode(objective, max_iter)
+    if ascent.precision is None:
+        raise ValueError(
+            "The posterior precision is singular to working accuracy: the prior is too wide for "
+            "columns this dependent, or does not suit their units. Use the default prior or a "
+            "narrower one, or centre and scale the columns."
+        )
+    posterior = Posterior(objective.predictors, ascent.point, ascent.precision)
+    return posterior, ascent.value + objective.prior.log_normaliser + posterior.log_volume, ascent

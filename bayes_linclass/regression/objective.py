@@ -8,9 +8,9 @@ import numpy as np
 
 from bayes_linclass._progress import progress_bar
 from bayes_linclass.numerics.rows import Array, Rows, RowSource, Terms
-from bayes_linclass.numerics.standardise import Affine, Basis, Standardiser
 from bayes_linclass.regression.likelihoods.base import Likelihood
-from bayes_linclass.regression.priors.gaussian import Prior
+from bayes_linclass.regression.priors.gaussian import Gaussian
+from bayes_linclass.regression.protocols import Block, Curvature, PredictorMap
 
 DRAWS_AT_ONCE = 256
 
@@ -18,7 +18,7 @@ DRAWS_AT_ONCE = 256
 class Evaluation(NamedTuple):
     value: float
     gradient: Array
-    precision: Array | None
+    precision: Curvature
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,113 +26,73 @@ class Objective:
     """The summed log likelihood plus the prior's log kernel (Bishop 4.142)."""
 
     rows: RowSource
-    standardiser: Standardiser
+    predictors: PredictorMap
     likelihood: Likelihood
-    prior: Prior
+    prior: Gaussian
 
     def __call__(self, theta: Array, with_precision: bool) -> Evaluation:
-        function, likelihood = self.standardiser.affine(theta), self.likelihood
-        standardiser = self.standardiser
+        likelihood, prior = self.likelihood, self.prior
 
-        def terms(block: Rows) -> Terms:
-            basis = standardiser.at(block)
-            predictor = predictors(basis, function, block)
+        def terms(block: Block, predictor: Array, rows: Rows) -> Terms:
             if with_precision:
-                value, slope, curvature = likelihood.derivatives(predictor, block.target)
+                value, slope, bend = likelihood.derivatives(predictor, rows.target)
             else:
-                value, slope = likelihood.value_and_slope(predictor, block.target)
-            return (
-                block.weighted(value).sum(),
-                basis.project(block.weighted(slope)).ravel(),
-                block_gram(basis, block.weighted(curvature)) if with_precision else 0.0,
-            )
+                value, slope = likelihood.value_and_slope(predictor, rows.target)
+            curvature = block.curvature(bend) if with_precision else 0.0
+            return rows.weighted(value).sum(), block.pull(slope), curvature
 
-        value, gradient, precision = self.rows.sum(terms, self._width(with_precision))
+        value, gradient, curvature = self._sum(theta, terms, with_precision)
         return Evaluation(
-            float(value + self.prior.log_kernel(theta)),
-            gradient + self.prior.gradient(theta),
-            precision + self.prior.precision if with_precision else None,
+            float(value + prior.log_kernel(theta)),
+            gradient + prior.gradient(theta),
+            curvature + prior.precision.curvature if with_precision else None,
         )
 
     def gradient(self, theta: Array) -> Array:
-        function, likelihood = self.standardiser.affine(theta), self.likelihood
-        standardiser = self.standardiser
+        slope = self.likelihood.slope
+        (pull,) = self._sum(theta, lambda block, a, rows: (block.pull(slope(a, rows.target)),))
+        return pull + self.prior.gradient(theta)
 
-        def terms(block: Rows) -> Terms:
-            basis = standardiser.at(block)
-            slope = likelihood.slope(predictors(basis, function, block), block.target)
-            return (basis.project(block.weighted(slope)).ravel(),)
-
-        return self.rows.sum(terms)[0] + self.prior.gradient(theta)
-
-    def information(self, theta: Array) -> Array:
+    def information(self, theta: Array) -> Curvature:
         """The expected precision of the likelihood alone."""
-        function, likelihood = self.standardiser.affine(theta), self.likelihood
-        standardiser = self.standardiser
-
-        def terms(block: Rows) -> Terms:
-            basis = standardiser.at(block)
-            predictor = predictors(basis, function, block)
-            curvature = likelihood.expected_curvature(predictor, block.target)
-            return (block_gram(basis, block.weighted(curvature)),)
-
-        return self.rows.sum(terms, self._width(True))[0]
+        bend = self.likelihood.expected_curvature
+        return self._sum(theta, lambda at, a, rows: (at.curvature(bend(a, rows.target)),), True)[0]
 
     def log_joint(self, draws: Array) -> Array:
         """ln p(targets, theta) at each of (S, P) draws."""
-        values = log_likelihood_along(self.rows, self.standardiser, self.likelihood, draws)
-        return values + self.prior.log_kernel(draws) + self.prior.log_normaliser
+        return self.log_likelihood(draws) + self.prior.log_kernel(draws) + self.prior.log_normaliser
 
-    def _width(self, with_precision: bool) -> int:
-        n_predictors = self.likelihood.n_predictors
-        return min(n_predictors**2, 256) if with_precision and n_predictors > 8 else 0
+    def log_likelihood(self, draws: Array) -> Array:
+        """In memory that is bounded in the rows."""
+        values, likelihood = [], self.likelihood
+        with progress_bar("Weighing draws", "draws", len(draws)) as progress:
+            for first in range(0, len(draws), 8 * DRAWS_AT_ONCE):
+                batch = draws[first : first + 8 * DRAWS_AT_ONCE]
+                functions = [
+                    predictors_under(self.predictors, batch[start : start + DRAWS_AT_ONCE])
+                    for start in range(0, len(batch), DRAWS_AT_ONCE)
+                ]
 
+                def terms(rows: Rows, functions: list = functions) -> Terms:
+                    return (np.concatenate([likelihood.summed(f(rows), rows) for f in functions]),)
 
-def log_likelihood_along(
-    rows: RowSource, standardiser: Standardiser, likelihood: Likelihood, points: Array
-) -> Array:
-    """The summed log likelihood at each of (S, P) points, in memory that is bounded in rows."""
-    values = []
-    with progress_bar("Weighing draws", "draws", len(points)) as progress:
-        for first in range(0, len(points), 8 * DRAWS_AT_ONCE):
-            batch = points[first : first + 8 * DRAWS_AT_ONCE]
-            functions = [
-                draw_predictors(standardiser, batch[start : start + DRAWS_AT_ONCE])
-                for start in range(0, len(batch), DRAWS_AT_ONCE)
-            ]
+                values.append(self.rows.sum(terms, 4 * DRAWS_AT_ONCE * likelihood.n_predictors)[0])
+                progress.update(len(batch))
+        return np.concatenate(values)
 
-            def terms(block: Rows, functions: list = functions) -> Terms:
-                return (np.concatenate([likelihood.summed(f(block), block) for f in functions]),)
+    def _sum(self, theta: Array, work: Callable[..., Terms], curved: bool = False) -> Terms:
+        # Local names, so that a cluster's workers are not sent the rows with each task.
+        predictors, size = self.predictors, self.likelihood.n_predictors
+        function = predictors.function(theta)
 
-            values.append(rows.sum(terms, 4 * DRAWS_AT_ONCE * likelihood.n_predictors)[0])
-            progress.update(len(batch))
-    return np.concatenate(values)
+        def terms(rows: Rows) -> Terms:
+            block = predictors.at(rows)
+            return work(block, block.predictors(function), rows)
 
-
-def predictors(basis: Basis, function: Affine, block: Rows) -> Array:
-    values = basis.apply(function)
-    return values if block.offset is None else values + block.offset
+        return self.rows.sum(terms, min(size**2, 256) if curved and size > 8 else 0)
 
 
-def draw_predictors(standardiser: Standardiser, draws: Array) -> Callable[[Rows], Array]:
-    """A function from a block to its (C, S, n) predictors under (S, P) draws."""
-    by_class = draws.reshape(len(draws), -1, standardiser.size).swapaxes(0, 1)
-    function, shape = standardiser.affine(by_class), by_class.shape[:2]
-
-    def evaluate(block: Rows) -> Array:
-        return predictors(standardiser.at(block), function, block).reshape(*shape, block.n_rows)
-
-    return evaluate
-
-
-def block_gram(basis: Basis, curvature: Array) -> Array:
-    """The (P, P) matrix whose block (k, j) is Phi.T diag(curvature[k, j]) Phi (Bishop 4.110)."""
-    n_predictors, size = len(curvature), basis.standardiser.size
-    if n_predictors == 1:
-        return basis.gram(curvature[0, 0])
-    gram = np.empty((n_predictors, size, n_predictors, size))
-    for k in range(n_predictors):
-        gram[k, :, k] = basis.gram(curvature[k, k])
-        for j in range(k):
-            gram[k, :, j] = gram[j, :, k] = -basis.gram(-curvature[k, j])
-    return gram.reshape(n_predictors * size, -1)
+def predictors_under(predictors: PredictorMap, theta: Array) -> Callable[[Rows], Array]:
+    """From rows to their (C, n) predictors under a vector, or (C, S, n) under (S, P) draws."""
+    function = predictors.function(theta)
+    return lambda rows: predictors.at(rows).predictors(function)

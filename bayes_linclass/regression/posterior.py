@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 from scipy.special import ndtri
 
 from bayes_linclass.numerics.rows import Array, Rows, spread_positions
-from bayes_linclass.numerics.standardise import Affine, Standardiser
-from bayes_linclass.regression.objective import predictors
-
-MANY_PREDICTORS = 6
+from bayes_linclass.regression.priors.gaussian import Gaussian
+from bayes_linclass.regression.protocols import Precision, PredictorMap
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,37 +19,41 @@ class Posterior:
     With more than two classes they run class by class, each against the first.
     """
 
-    # On standardised columns. The covariance is factor @ factor.T; without draws it is Gaussian.
-    standardiser: Standardiser
+    # Of theta. Without draws it is Gaussian.
+    predictors: PredictorMap
     location: Array
-    factor: Array
+    precision: Precision
     draws: Array | None = None
 
     @property
+    def kind(self) -> str:
+        return "gaussian" if self.draws is None else "draws"
+
+    @property
     def mean(self) -> Array:
-        return self.standardiser.to_raw(self.location)
+        return self.predictors.to_raw(self.location)
 
     @cached_property
-    def raw_factor(self) -> Array:
-        return self.standardiser.to_raw(self.factor.T).T
+    def raw(self) -> Precision:
+        return self.precision.transformed(self.predictors.to_raw)
 
     @property
     def cov(self) -> Array:
-        return self.raw_factor @ self.raw_factor.T
+        return self.raw.covariance
 
     @property
     def sd(self) -> Array:
-        return np.linalg.norm(self.raw_factor, axis=1)
+        return self.raw.sd
 
     def quantiles(self, probabilities: tuple[float, ...]) -> Array:
         if self.draws is None:
             return self.mean + ndtri(probabilities)[:, None] * self.sd
-        return np.quantile(self.standardiser.to_raw(self.draws), probabilities, axis=0)
+        return np.quantile(self.predictors.to_raw(self.draws), probabilities, axis=0)
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         """(size, P) draws on standardised columns."""
         if self.draws is None:
-            return self.location + rng.standard_normal((size, len(self.location))) @ self.factor.T
+            return Gaussian(self.location, self.precision).draw(size, rng)
         return self.draws[rng.choice(len(self.draws), size, replace=size > len(self.draws))]
 
     def representatives(self, size: int, seed: int) -> Array:
@@ -63,50 +64,20 @@ class Posterior:
         return np.concatenate([half, 2 * self.location - half])
 
     def predictor_moments(self) -> Callable[[Rows], tuple[Array, Array]]:
-        """A function from a block to its predictors' mean (C, n) and covariance (C, C, n)."""
-        standardiser = self.standardiser
-        centre = standardiser.affine(self.location)
-        if self.factor.shape[1] > MANY_PREDICTORS * standardiser.size:
-            return self._moments_by_class(centre)
-        by_class = self.factor.reshape(-1, standardiser.size, self.factor.shape[1]).swapaxes(1, 2)
-        spread, shape = standardiser.affine(by_class), by_class.shape[:2]
+        """A function from rows to their predictors' mean (C, n) and covariance (C, C, n)."""
+        predictors, covariance = self.predictors, self.precision.row_covariance(self.predictors)
+        centre = predictors.function(self.location)
+        return lambda rows: ((block := predictors.at(rows)).predictors(centre), covariance(block))
 
-        def moments(block: Rows) -> tuple[Array, Array]:
-            basis = standardiser.at(block)
-            loadings = basis.apply(spread).reshape(*shape, block.n_rows)
-            return predictors(basis, centre, block), np.einsum("kpn,jpn->kjn", loadings, loadings)
-
-        return moments
-
-    @cached_property
-    def _covariance(self) -> Array:
-        return self.factor @ self.factor.T
-
-    def _moments_by_class(self, centre: Affine) -> Callable[[Rows], tuple[Array, Array]]:
-        """From the covariance's blocks: C times less work than from its factor."""
-        standardiser, size = self.standardiser, self.standardiser.size
-        strips = self._covariance.reshape(-1, size, len(self.location))
-
-        def moments(block: Rows) -> tuple[Array, Array]:
-            phi, shape = standardiser.dense(block), (block.n_rows, len(strips), size)
-            covariance = [np.einsum("njm,nm->jn", (phi @ s).reshape(shape), phi) for s in strips]
-            return predictors(standardiser.at(block), centre, block), np.array(covariance)
-
-        return moments
+    @property
+    def log_volume(self) -> float:
+        """Of the Gaussian: its integral over its height at the mean."""
+        return float(len(self.location) * np.log(2 * np.pi) - self.precision.log_determinant) / 2
 
     @property
     def width(self) -> int:
         """Numbers per row that `predictor_moments` allocates, capped to keep blocks long."""
-        return min(len(self.location) ** 2 // self.standardiser.size, 1024)
+        return min(len(self.location) * self.predictors.n_predictors, 1024)
 
     def __repr__(self) -> str:
         return f"Posterior(mean={self.mean!r}, sd={self.sd!r})"
-
-
-def from_precision(standardiser: Standardiser, location: Array, cholesky: Array) -> Posterior:
-    return Posterior(standardiser, location, dtrtri(cholesky, lower=True)[0].T)
-
-
-def from_draws(standardiser: Standardiser, draws: Array) -> Posterior:
-    factor = np.linalg.cholesky(np.atleast_2d(np.cov(draws.T)))
-    return Posterior(standardiser, draws.mean(axis=0), factor, draws)

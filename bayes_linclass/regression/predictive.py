@@ -1,18 +1,17 @@
 """Class probabilities under a posterior (Bishop 4.5.2), written once for every method."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import ndtri
 
+from bayes_linclass.numerics.draws import draw_intervals
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
 from bayes_linclass.regression.likelihoods.base import BinaryLikelihood, Likelihood
 from bayes_linclass.regression.likelihoods.quadrature import log_average
 from bayes_linclass.regression.likelihoods.softmax import LATTICE_POINTS
-from bayes_linclass.regression.objective import draw_predictors, predictors
+from bayes_linclass.regression.objective import predictors_under
 from bayes_linclass.regression.posterior import Posterior
 
-METHODS = ("probit", "quadrature", "monte_carlo", "plugin")
+PREDICTIVES = ("probit", "quadrature", "monte_carlo", "plugin")
 GAUSSIAN_DRAWS = 8_000
 INTERVAL_DRAWS = 4_000
 
@@ -21,17 +20,13 @@ def log_predictive(
     rows: RowSource, posterior: Posterior, likelihood: Likelihood, method: str, seed: int
 ) -> Array:
     """(K, n) log probabilities. No row's answer depends on the other rows."""
-    standardiser, n_predictors = posterior.standardiser, likelihood.n_predictors
+    n_predictors = likelihood.n_predictors
     if method == "plugin":
-        centre = standardiser.affine(posterior.location)
-        return rows.collect(
-            lambda block: likelihood.log_probabilities(
-                predictors(standardiser.at(block), centre, block)
-            )
-        )
+        at_the_mean = predictors_under(posterior.predictors, posterior.location)
+        return rows.collect(lambda block: likelihood.log_probabilities(at_the_mean(block)))
     if method == "monte_carlo":
         size = GAUSSIAN_DRAWS if posterior.draws is None else len(posterior.draws)
-        at_draws = draw_predictors(standardiser, posterior.representatives(size, seed))
+        at_draws = predictors_under(posterior.predictors, posterior.representatives(size, seed))
         return rows.collect(lambda b: log_average(likelihood, at_draws(b)), size * n_predictors)
     moments = posterior.predictor_moments()
     if method == "probit":
@@ -51,7 +46,7 @@ def intervals(
     if posterior.draws is None and isinstance(likelihood, BinaryLikelihood):
         return _gaussian_intervals(rows, posterior, likelihood, tails)
     draws = posterior.representatives(INTERVAL_DRAWS, seed)
-    at_draws = draw_predictors(posterior.standardiser, draws)
+    at_draws = predictors_under(posterior.predictors, draws)
     width = len(draws) * likelihood.n_predictors
     return draw_intervals(rows, lambda b: likelihood.probabilities(at_draws(b)), tails, width)
 
@@ -71,10 +66,3 @@ def _gaussian_intervals(
         return np.stack([np.minimum(low, high), np.maximum(low, high)])
 
     return rows.collect(ends, posterior.width)
-
-
-def draw_intervals(
-    rows: RowSource, probabilities: Callable[[Rows], Array], tails: tuple[float, float], width: int
-) -> Array:
-    """(2, K, n) interval ends from a function that gives (K, S, n) probabilities."""
-    return rows.collect(lambda block: np.quantile(probabilities(block), tails, axis=1), width)

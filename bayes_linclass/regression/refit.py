@@ -6,13 +6,13 @@ import numpy as np
 
 from bayes_linclass._checks import counted
 from bayes_linclass._progress import progress_bar
+from bayes_linclass.numerics.draws import ESS_FLOOR
 from bayes_linclass.numerics.logs import log_normalise, log_sum
-from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.regression.held_out import HeldOut
-from bayes_linclass.regression.importance import ESS_FLOOR, ImportanceSample, ImportanceSampler
-from bayes_linclass.regression.laplace import fit_laplace
-from bayes_linclass.regression.objective import Objective, draw_predictors
-from bayes_linclass.regression.variational import matched_gaussian
+from bayes_linclass.numerics.rows import Array, HeldOut, Rows
+from bayes_linclass.regression.importance import ImportanceSample, ImportanceSampler
+from bayes_linclass.regression.newton import fit_laplace
+from bayes_linclass.regression.objective import Objective, predictors_under
+from bayes_linclass.regression.problem import Problem
 
 MOST_REFITS = 30
 MOST_COEFFICIENTS = 60
@@ -46,7 +46,7 @@ def with_refits(objective: Objective, quick: HeldOut) -> HeldOut:
 
 def _alike(rows: Rows) -> tuple[Array, Array]:
     """Each row's kind, and the first row of each kind. Copies of a row need one refit."""
-    parts = [rows.dense(), rows.target, np.minimum(rows.frequencies, 1.0), rows.offset]
+    parts = [rows.dense(), rows.target, rows.left_out_share, rows.offset]
     table = np.column_stack([part for part in parts if part is not None])
     _, first, kinds = np.unique(table, axis=0, return_index=True, return_inverse=True)
     return kinds.ravel(), first
@@ -62,7 +62,7 @@ def _left_out(
     without = _sample(objective, weights)
     if without is None:
         return None
-    predictor = draw_predictors(objective.standardiser, without.draws)(rows.take(np.array([row])))
+    predictor = predictors_under(objective.predictors, without.draws)(rows.take(np.array([row])))
     logs = objective.likelihood.log_probabilities(predictor)[..., 0]
     logs = log_normalise(log_sum(logs + without.log_ratios, axis=1))
     if logs[own] > np.log(0.5):
@@ -83,13 +83,13 @@ def _sample(objective: Objective, weights: Array) -> ImportanceSample | None:
     """Draws under other weights of the rows, or None if too few of them are effective."""
     objective = replace(objective, rows=replace(objective.rows, weights=weights))  # type: ignore[type-var]
     try:
-        start = matched_gaussian(objective, fit_laplace(objective, 200).posterior)
+        start = Problem(objective, fit_laplace(objective, 200)[0], weights.sum()).matched
     except ValueError:
         # Without the row, a very wide prior can leave the precision singular.
         return None
     # The same numbers every time: a fit that draws none itself must always score alike.
     sampler = ImportanceSampler(objective.log_joint, None, np.random.default_rng(0))
-    sample = sampler.start(start.location, start.factor)
+    sample = sampler.start(start)
     if sample.ess < 0.05 * len(sample.draws):
         return None
     sample = sampler.grow(sample, EFFECTIVE_DRAWS)

@@ -4,14 +4,11 @@ It is Newton's method with each row's derivatives averaged over q (Opper and Arc
 """
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs
 
-from bayes_linclass.numerics.rows import Array, Rows, Terms
-from bayes_linclass.regression.ep import EP_SWEEPS, allows_ep, fit_ep
+from bayes_linclass.numerics.rows import Rows, Terms
 from bayes_linclass.regression.likelihoods.quadrature import lattice_predictors
-from bayes_linclass.regression.newton import lower_cholesky
-from bayes_linclass.regression.objective import Objective, block_gram
-from bayes_linclass.regression.posterior import Posterior, from_precision
+from bayes_linclass.regression.objective import Objective
+from bayes_linclass.regression.posterior import Posterior
 
 POINTS = 128
 DAMPING = 0.5
@@ -20,43 +17,33 @@ TOLERANCE = 0.02
 MAX_ITER = 40
 
 
-def matched_gaussian(objective: Objective, laplace: Posterior) -> Posterior:
-    """The best Gaussian that is cheap to get: EP's where it applies."""
-    if allows_ep(objective):
-        return fit_ep(objective, laplace, EP_SWEEPS).posterior
-    return variational_gaussian(objective, laplace)
-
-
 def variational_gaussian(objective: Objective, laplace: Posterior) -> Posterior:
-    prior, current = objective.prior, laplace
-    root = np.linalg.inv(laplace.factor)
-    precision = root.T @ root
+    prior, current, blend = objective.prior, laplace, laplace.precision.curvature
     for _ in range(MAX_ITER):
         gradient, curvature = _averaged_derivatives(objective, current)
-        precision = (1 - DAMPING) * precision + DAMPING * (curvature + prior.precision)
-        cholesky = lower_cholesky(precision)
-        if cholesky is None:
+        blend = (1 - DAMPING) * blend + DAMPING * (curvature + prior.precision.curvature)
+        precision = objective.predictors.factorise(blend)
+        if precision is None:
             break
-        step = dpotrs(cholesky, gradient + prior.gradient(current.location), lower=True)[0]
-        length = np.linalg.norm(cholesky.T @ step)
+        step = precision.solve(gradient + prior.gradient(current.location))
+        length = np.linalg.norm(precision.whiten(step))
         moved = current.location + DAMPING * step * min(1.0, np.sqrt(len(step)) / max(length, 1e-9))
-        current = from_precision(objective.standardiser, moved, cholesky)
+        current = Posterior(objective.predictors, moved, precision)
         if length < TOLERANCE:
             break
     return current
 
 
-def _averaged_derivatives(objective: Objective, q: Posterior) -> tuple[Array, Array]:
+def _averaged_derivatives(objective: Objective, q: Posterior) -> Terms:
     moments, likelihood = q.predictor_moments(), objective.likelihood
-    standardiser, size = objective.standardiser, likelihood.n_predictors
+    predictors, size = objective.predictors, likelihood.n_predictors
 
     def terms(block: Rows) -> Terms:
         predictor = lattice_predictors(*moments(block), POINTS).reshape(size, -1)
         target, shape = np.tile(block.target, POINTS), (POINTS, block.n_rows)
         slope = likelihood.value_and_slope(predictor, target)[1].reshape(size, *shape).mean(axis=1)
         bend = likelihood.curvature(predictor, target).reshape(size, size, *shape).mean(axis=2)
-        basis = standardiser.at(block)
-        return basis.project(block.weighted(slope)).ravel(), block_gram(basis, block.weighted(bend))
+        at = predictors.at(block)
+        return at.pull(slope), at.curvature(bend)
 
-    gradient, curvature = objective.rows.sum(terms, POINTS * size**2)
-    return gradient, curvature
+    return objective.rows.sum(terms, POINTS * size**2)

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from bayes_linclass.numerics.logs import log_normalise
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.likelihoods.base import Likelihood
 from bayes_linclass.regression.likelihoods.quadrature import normal_rule
-from bayes_linclass.regression.newton import lower_cholesky
+from bayes_linclass.regression.precision.dense import factorised
+from bayes_linclass.regression.protocols import Precision
 
 SWEEPS = 30
 # In sd of a row's predictor. An estimate of an error need be no more exact.
@@ -33,8 +33,8 @@ class WideRows(NamedTuple):
 
 def corrections(
     likelihood: Likelihood, rows: WideRows, pull: Array
-) -> Iterator[tuple[Array, Array]]:
-    """Ever better means and covariance factors. `pull` is the other rows' gradient."""
+) -> Iterator[tuple[Array, Precision]]:
+    """Ever better means and precisions. `pull` is the other rows' gradient."""
     n, size, _ = rows.loadings.shape
     flat = rows.loadings.reshape(n * size, -1)
     # Copies of a row each have a site, so that a weight of 2 is the row twice.
@@ -49,16 +49,15 @@ def corrections(
         )
         while True:
             change = (copies * (bend + damping * to_bend) @ rows.loadings).reshape(flat.shape)
-            cholesky = lower_cholesky(np.eye(len(pull)) + flat.T @ change)
-            if cholesky is not None:
+            precision = factorised(np.eye(len(pull)) + flat.T @ change)
+            if precision is not None:
                 break
             damping /= 2
         slope, bend = slope + damping * to_slope, bend + damping * to_bend
-        factor = dtrtri(cholesky, lower=True)[0].T
-        mean = factor @ (factor.T @ (pull + flat.T @ (copies * slope).ravel()))
-        yield mean, factor
+        mean = precision.solve(pull + flat.T @ (copies * slope).ravel())
+        yield mean, precision
         before = np.linalg.norm(spread, axis=2)
-        spread = (flat @ factor).reshape(rows.loadings.shape)
+        spread = precision.loadings(flat).reshape(rows.loadings.shape)
         sd = np.linalg.norm(spread, axis=2)
         step = np.abs((flat @ mean).reshape(n, size) - moved[..., 0]) + np.abs(sd - before)
         if (step <= TOLERANCE * damping * sd).all():

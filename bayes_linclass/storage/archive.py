@@ -5,8 +5,9 @@ import io
 import json
 import math
 import os
+import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.storage.values import Packer, unpack
 
 NAME = "bayes_linclass model"
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 # We store without compression, but a file that was zipped again should still open. It may unpack
 # to this multiple of its size, or to a fixed amount: less for JSON, which swells when it is parsed.
@@ -28,8 +29,8 @@ class UnreadableModel(ValueError):
     """Raised with the whole message, so that callers pass it on as it is."""
 
 
-def write(path: str | os.PathLike[str], content: Any, records: Mapping[str, type]) -> None:
-    packer = Packer(records)
+def write(path: str | os.PathLike[str], content: Any) -> None:
+    packer = Packer()
     packed = packer.pack(content)
     digest = _digest_of(packed)
     with atomic_write(path, compress=False) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -49,20 +50,21 @@ def write(path: str | os.PathLike[str], content: Any, records: Mapping[str, type
         archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
 
 
-def read(path: str | os.PathLike[str], records: Mapping[str, type]) -> Any:
+def read(path: str | os.PathLike[str], use: Callable[[int, Any], Any]) -> Any:
+    """What `use` makes of the file's format number and content."""
     with open(path, "rb") as stream:
         if stream.read(2) != b"PK":
             raise _foreign(path)
         try:
             with zipfile.ZipFile(stream) as archive:
-                return _content(archive, os.fstat(stream.fileno()).st_size, path, records)
+                return _content(archive, os.fstat(stream.fileno()).st_size, path, use)
         except UnreadableModel:
             raise
         except Exception as error:
-            raise damaged(path, error) from None
+            raise _damaged(path, error) from None
 
 
-def damaged(path: str | os.PathLike[str], cause: object) -> UnreadableModel:
+def _damaged(path: str | os.PathLike[str], cause: object) -> UnreadableModel:
     return UnreadableModel(
         f"{path} is truncated or damaged ({cause}). Copy it again, or save the model again."
     )
@@ -76,15 +78,14 @@ def _foreign(path: str | os.PathLike[str]) -> UnreadableModel:
 
 
 def _content(
-    archive: zipfile.ZipFile, size: int, path: str | os.PathLike[str], records: Mapping[str, type]
+    archive: zipfile.ZipFile, size: int, path: str | os.PathLike[str], use: Callable[..., Any]
 ) -> Any:
     if MANIFEST not in archive.namelist():
         raise _foreign(path)
     total = sum(member.file_size for member in archive.infolist())
-    json_size = archive.getinfo(MANIFEST).file_size
-    most = MOST_GROWTH * size
-    if total > max(most, ALWAYS_ALLOWED) or json_size > max(most, ALWAYS_ALLOWED_JSON):
-        raise damaged(path, "it would unpack to far more than its size")
+    most, swollen = MOST_GROWTH * size, "it would unpack to far more than its size"
+    if archive.getinfo(MANIFEST).file_size > max(most, ALWAYS_ALLOWED_JSON):
+        raise _damaged(path, swollen)
     manifest = json.loads(_member(archive, MANIFEST))
     if not isinstance(manifest, dict) or manifest.get("name") != NAME:
         raise _foreign(path)
@@ -93,14 +94,28 @@ def _content(
             f"{path} has format {manifest['format']}, from a newer release than this one "
             f"({__version__}, format {FORMAT}). Upgrade bayes_linclass to open it."
         )
+    if total > max(most, ALWAYS_ALLOWED):
+        raise _damaged(path, swollen)
     digest, arrays = _digest_of(manifest["content"]), []
     for place in range(manifest["arrays"]):
         raw = _member(archive, f"arrays/{place}.npy")
         digest.update(raw)
         arrays.append(_array(raw, total))
     if digest.hexdigest() != manifest["sha256"]:
-        raise damaged(path, "its checksum does not match")
-    return unpack(manifest["content"], arrays, records)
+        raise _damaged(path, "its checksum does not match")
+    try:
+        return use(manifest["format"], unpack(manifest["content"], arrays))
+    except Exception as error:
+        if _release(manifest["written_by"]) <= _release(__version__):
+            raise
+        raise UnreadableModel(
+            f"{path} is from a newer release ({manifest['written_by']}), and holds something that "
+            f"{__version__} does not know ({error}). Upgrade bayes_linclass to open it."
+        ) from None
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

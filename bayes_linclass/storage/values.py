@@ -5,7 +5,6 @@ import decimal
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -24,11 +23,12 @@ _TEXTUAL: dict[str, tuple[type, Any]] = {
 MOST_USES = 8
 
 
-class Packer:
-    """`records` gives each dataclass that may be stored the name it has in the file."""
+class Section(dict):
+    """Fields that the format names. Unlike a user's mapping, it is written as a JSON object."""
 
-    def __init__(self, records: Mapping[str, type]) -> None:
-        self._names = {kind: name for name, kind in records.items()}
+
+class Packer:
+    def __init__(self) -> None:
         self._places: dict[int, int] = {}
         self._uses = Counter[int]()
         self.arrays: list[Array] = []
@@ -46,6 +46,8 @@ class Packer:
             return {"tuple": self.pack(list(value))}
         if sparse.issparse(value):
             return {"csr": self.pack([value.data, value.indices, value.indptr, value.shape])}
+        if isinstance(value, Section):
+            return {name: self.pack(item) for name, item in value.items()}
         if isinstance(value, Mapping | pd.Series):
             return {"mapping": [[self.pack(key), self.pack(item)] for key, item in value.items()]}
         if isinstance(value, np.ndarray):
@@ -54,9 +56,6 @@ class Packer:
             return {"frame": self._frame(value)}
         if isinstance(value, pd.Interval):
             return {"interval": self.pack([value.left, value.right, value.closed])}
-        if type(value) in self._names:
-            content = {each.name: self.pack(getattr(value, each.name)) for each in fields(value)}
-            return {"record": [self._names[type(value)], content]}
         for tag, (kind, _) in _TEXTUAL.items():
             if isinstance(value, kind):
                 return {tag: str(value)}
@@ -84,7 +83,7 @@ class Packer:
         return [cells(frame.index.to_flat_index()), columns]
 
 
-def unpack(value: Any, arrays: Sequence[Array], records: Mapping[str, type]) -> Any:
+def unpack(value: Any, arrays: Sequence[Array]) -> Any:
     uses = [0] * len(arrays)
 
     def items(content: Any) -> list[Any]:
@@ -97,6 +96,8 @@ def unpack(value: Any, arrays: Sequence[Array], records: Mapping[str, type]) -> 
             return [inner(item) for item in value]
         if not isinstance(value, dict):
             return value
+        if len(value) != 1:
+            return {name: inner(item) for name, item in value.items()}
         ((tag, content),) = value.items()
         match tag:
             case "float":
@@ -122,8 +123,8 @@ def unpack(value: Any, arrays: Sequence[Array], records: Mapping[str, type]) -> 
             case "interval":
                 return pd.Interval(*items(content))
             case "record":
-                return records[content[0]](**{name: inner(v) for name, v in content[1].items()})
-        return _TEXTUAL[tag][1](content)
+                return {name: inner(v) for name, v in content[1].items()} | {"record": content[0]}
+        return _TEXTUAL[tag][1](content) if tag in _TEXTUAL else {tag: inner(content)}
 
     return inner(value)
 

@@ -7,7 +7,6 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from bayes_linclass._exclusive import exclusive
 from bayes_linclass.numerics.rows import Array
@@ -36,6 +35,8 @@ def container(
     attrs: Mapping[str, Any] | None = None,
 ) -> Any:
     """The installed ArviZ's own container: `InferenceData` or a `DataTree`."""
+    import xarray as xr
+
     datasets = {}
     for group, variables in groups.items():
         dataset = xr.Dataset({name: (list(d), values) for name, (d, values) in variables.items()})
@@ -44,12 +45,12 @@ def container(
     return xr.DataTree.from_dict(datasets) if NEW_GENERATION else _arviz().InferenceData(**datasets)
 
 
-def group_of(draws: Any, name: str) -> xr.Dataset | None:
+def group_of(draws: Any, name: str) -> Any:
     try:
         group = draws[name]
     except (KeyError, TypeError, IndexError):
         return None
-    return group.to_dataset() if isinstance(group, xr.DataTree) else group
+    return group.to_dataset() if hasattr(type(group), "children") else group
 
 
 def smooth_log_weights(log_ratios: Array) -> tuple[Array, float]:
@@ -75,6 +76,8 @@ def smooth_log_weights(log_ratios: Array) -> tuple[Array, float]:
 
 def chain_diagnostics(draws: Array) -> dict[str, Array]:
     """R-hat, effective sizes and the mean's MCSE for (chain, draw, parameter) values."""
+    import xarray as xr
+
     # ArviZ takes values that span less than 1e-15 for constants, whatever their units.
     sd = np.maximum(draws.std(axis=(0, 1)), np.finfo(np.float64).tiny)
     dataset = xr.Dataset({"x": (["chain", "draw", "parameter"], draws / sd)})

@@ -8,10 +8,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_linclass._exclusive import exclusive
-from bayes_linclass.generative.wishart import NormalInverseWishart
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.numerics.standardise import Standardiser
-from bayes_linclass.twins.twin import add_repeats, assembled, observe_labels
+from bayes_linclass.twins.pieces import add_repeats, assembled, observe_labels
 
 
 @exclusive()
@@ -20,16 +19,16 @@ def gaussian_model(
     units: Standardiser,
     classes: Sequence[str],
     features: Sequence[str],
-    prior: NormalInverseWishart,
-    class_prior: Array | None,
+    prior: Any,
+    labels: tuple[Array, Array | None],
     student_t: float | None,
 ) -> Any:
-    """The prior is given on standardised columns; `mean`, `covariance` and `x` are in raw units."""
+    """The prior, a `NormalInverseWishart`, is on standardised columns; the rest is in raw units."""
     coords = {"class": list(classes), "feature": list(features), "other_feature": list(features)}
     with pm.Model(coords=coords) as model:
         X = pm.Data("X", rows.dense(), dims=("row", "feature"))
         weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
-        label = observe_labels(rows.target, weights, len(classes), class_prior)
+        label = observe_labels(rows.target, weights, *labels)
         centre, scale = pm.Data("centre", units.centre), pm.Data("scale", units.scale)
         build = _independent_features if prior.diagonal else _correlated_features
         x = build(X, label, centre, scale, prior, student_t)
@@ -43,7 +42,7 @@ def _independent_features(
     label: Any,
     centre: Any,
     scale: Any,
-    prior: NormalInverseWishart,
+    prior: Any,
     student_t: float | None,
 ) -> Any:
     dims = ("class", "feature")
@@ -64,7 +63,7 @@ def _correlated_features(
     label: Any,
     centre: Any,
     scale: Any,
-    prior: NormalInverseWishart,
+    prior: Any,
     student_t: float | None,
 ) -> Any:
     """Bartlett's construction: the precision is root @ root.T, with a lower triangular root."""

@@ -8,7 +8,7 @@ import pymc as pm
 
 from bayes_linclass._exclusive import exclusive
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.twins.twin import add_repeats, assembled, observe_labels
+from bayes_linclass.twins.pieces import add_repeats, assembled, observe_labels
 
 
 @exclusive()
@@ -18,13 +18,13 @@ def naive_bayes_model(
     states: Sequence[str],
     sizes: Array,
     alpha: float,
-    class_prior: Array | None,
+    labels: tuple[Array, Array | None],
 ) -> Any:
     """Features with M states share the variables `table_M` and `x_M`. Missing cells are absent."""
     codes, starts = rows.dense().astype(np.int64), np.cumsum(sizes) - sizes
     with pm.Model(coords={"class": list(classes), "state": list(states)}) as model:
         weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
-        label = observe_labels(rows.target, weights, len(classes), class_prior)
+        label = observe_labels(rows.target, weights, *labels)
         concentration = pm.Data("alpha", np.float64(alpha))
         places, pieces = np.arange(len(classes) * len(states)).reshape(len(classes), -1), []
         for size in np.unique(sizes[sizes > 1]):

@@ -36,17 +36,16 @@ def run_nuts(
         layout, point = initial_layout(twin.model)
         density = compiled_density(layout, (twin.family, tuple(layout.shapes)))
         start = np.concatenate([np.ravel(twin.start.get(name, v)) for name, v in point.items()])
-        centre, factor = _laplace_whitening(density, start)
+        centre, spread, loadings = _laplace_whitening(density, start)
     else:
-        centre, factor = twin.whitening
+        centre, spread, loadings = twin.whitening
         layout = Layout(twin.model, [centre.shape])
         density = compiled_density(layout, twin.family)
-    transposed = np.ascontiguousarray(factor.T)
 
     def whitened(z: Array) -> tuple[float, Array]:
         # A linear change of variables has a constant Jacobian, so the target is unchanged.
-        value, gradient = density(centre + z.dot(transposed))
-        return value, transposed.dot(gradient)
+        value, gradient = density(centre + spread(z))
+        return value, loadings(gradient)
 
     size, finished = len(centre), [0]
 
@@ -78,7 +77,7 @@ def run_nuts(
             blocking=False,
         )
         trace = _wait_for(sampler, lambda: finished[0], chains * (tune + draws))
-    flat = centre + trace["posterior"]["z"].to_numpy().reshape(-1, size) @ transposed
+    flat = centre + spread(trace["posterior"]["z"].to_numpy().reshape(-1, size))
     free = [value.name for value in twin.model.value_vars]
     values = [flat] if list(twin.outputs) == free else layout.evaluate(twin.outputs, flat)
     statistics: Any = group_of(trace, "sample_stats")
@@ -88,13 +87,13 @@ def run_nuts(
     )
 
 
-def _laplace_whitening(density: Density, start: Array) -> tuple[Array, Array]:
+def _laplace_whitening(density: Density, start: Array) -> tuple[Array, Callable, Callable]:
     try:
         mode = find_maximum(lambda x: density(x)[0], start, lambda x: density(x)[1])
     except NoMaximumError:
         # Whitening only speeds the sampler up; its own adaptation takes over.
-        return start, np.eye(len(start))
-    return mode.point, mode.factor
+        return start, np.asarray, np.asarray
+    return mode.point, lambda z: z.dot(mode.factor.T), mode.factor.T.dot
 
 
 def _wait_for(sampler: Any, finished: Callable[[], int], total: int) -> Any:

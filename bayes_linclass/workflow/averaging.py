@@ -12,7 +12,8 @@ from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.labels import as_weights
 from bayes_linclass.data.new_rows import new_rows
-from bayes_linclass.fits.bayesian import AVERAGING_DRAWS, AtDraws, Inference, number_of, taken
+from bayes_linclass.fits.bayesian import AVERAGING_DRAWS, BayesianFit
+from bayes_linclass.numerics.draws import AtDraws, number_of, taken
 from bayes_linclass.numerics.rows import Array, Rows
 
 MOST_ROWS = 5_000
@@ -39,10 +40,10 @@ class Population:
     n_parts: int = 1
 
 
-def training_rows(inference: Inference, design: Design) -> Population:
+def training_rows(fit: BayesianFit, design: Design) -> Population:
     rows = design.rows.in_memory("Averaging over the training rows")
     weights, columns = rows.frequencies, max(rows.features.shape[1], 1)
-    size = int(np.clip(EFFORT / (AVERAGING_DRAWS * inference.width * columns), 200, MOST_ROWS))
+    size = int(np.clip(EFFORT / (AVERAGING_DRAWS * fit.width * columns), 200, MOST_ROWS))
     if rows.n_rows <= size:
         return Population(design.raw_rows(np.arange(rows.n_rows)), weights, rows.n_rows)
     # Every change of a column is a pass over these, so wide tables get fewer.
@@ -71,8 +72,8 @@ def training_rows(inference: Inference, design: Design) -> Population:
     )
 
 
-def given_rows(inference: Inference, data: Any, weights: Any) -> Population:
-    encoder = inference.schema.encoder
+def given_rows(fit: BayesianFit, data: Any, weights: Any) -> Population:
+    encoder = fit.schema.encoder
     new_rows(encoder, data, "the model").in_memory("An effect")
     frame = frames.as_frame(data)
     if isinstance(weights, str):
@@ -107,20 +108,20 @@ class Averager:
     that variation. So a few draws are averaged over the whole, and the sample is corrected by them.
     """
 
-    def __init__(self, inference: Inference, population: Population) -> None:
+    def __init__(self, fit: BayesianFit, population: Population) -> None:
         if population.rows.empty or not population.weights.any():
             raise ValueError("There are no rows and columns to average over.")
-        draws = inference.representatives()
-        self.inference, self.population, self.n_draws = inference, population, number_of(draws)
-        self.at_every_draw = inference.probabilities_at(draws)
-        self.at_few_draws = inference.probabilities_at(taken(draws, slice(CORRECTING_DRAWS)))
+        draws = fit.representatives()
+        self.fit, self.population, self.n_draws = fit, population, number_of(draws)
+        self.at_every_draw = fit.probabilities_at(draws)
+        self.at_few_draws = fit.probabilities_at(taken(draws, slice(CORRECTING_DRAWS)))
 
     def encoded(self, rows: pd.DataFrame, settings: Mapping[str, Any]) -> Rows:
         """A setting is a value, or a function of the column as observed."""
         changed = rows.copy(deep=False)
         for name, value in settings.items():
             changed[name] = value(rows[name]) if callable(value) else value
-        return new_rows(self.inference.schema.encoder, changed, "the model").in_memory("An effect")
+        return new_rows(self.fit.schema.encoder, changed, "the model").in_memory("An effect")
 
     def __call__(self, settings: Mapping[str, Any]) -> Array:
         whole = self.population
@@ -146,5 +147,5 @@ class Averager:
         probabilities: AtDraws,
         n_draws: int,
     ) -> Array:
-        rows, width = replace(self.encoded(frame, settings), weights=weights), self.inference.width
+        rows, width = replace(self.encoded(frame, settings), weights=weights), self.fit.width
         return rows.sum(lambda block: (probabilities(block) @ block.weights,), n_draws * width)[0]

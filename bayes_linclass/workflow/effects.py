@@ -9,7 +9,7 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass.data import frames
 from bayes_linclass.data.column_kinds import quartiles
-from bayes_linclass.fits.bayesian import Inference
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.workflow.averaging import Averager, Population
 
@@ -26,44 +26,44 @@ class Change(NamedTuple):
 
 
 def marginal_effects(
-    inference: Inference, averaged: Population, training: Population, level: float
+    fit: BayesianFit, averaged: Population, training: Population, level: float
 ) -> pd.DataFrame:
     """How a column is changed is judged from `training`, so that all sets of rows compare."""
-    columns = inference.schema.encoder.columns
+    columns = fit.schema.encoder.columns
     if not columns:
-        return _summarised(inference, {}, averaged.n_rows, level)
-    average, effects = Averager(inference, averaged), {}
+        return _summarised(fit, {}, averaged.n_rows, level)
+    average, effects = Averager(fit, averaged), {}
     observed = average({})
     for column in columns:
         for change in _changes(average, training, column):
             before = observed if change.before is None else average({column: change.before})
             effects[column, change.name] = (average({column: change.after}) - before) / change.unit
-    return _summarised(inference, effects, averaged.n_rows, level)
+    return _summarised(fit, effects, averaged.n_rows, level)
 
 
 def contrast(
-    inference: Inference,
+    fit: BayesianFit,
     first: Mapping[str, Any],
     second: Mapping[str, Any],
     averaged: Population,
     level: float,
 ) -> pd.DataFrame:
-    columns = inference.schema.encoder.columns
+    columns = fit.schema.encoder.columns
     for settings in (first, second):
         if not isinstance(settings, Mapping):
             raise TypeError("Each side of a contrast maps columns to values, such as {'age': 30}.")
         for name in settings:
             if name not in columns:
                 raise frames.unknown_column(name, columns)
-    average = Averager(inference, averaged)
+    average = Averager(fit, averaged)
     changed = ", ".join(dict.fromkeys([*first, *second]))
     after, before = (_checks.listing(s.values()) or "as observed" for s in (first, second))
     effect = {(changed, f"{after} vs {before}"): average(first) - average(second)}
-    return _summarised(inference, effect, averaged.n_rows, level)
+    return _summarised(fit, effect, averaged.n_rows, level)
 
 
 def _changes(average: Averager, training: Population, column: str) -> Iterator[Change]:
-    schema = average.inference.schema
+    schema = average.fit.schema
     levels = schema.encoder.levels.get(column)
     if levels is not None:
         yield from (Change(f"{level} vs {levels[0]}", levels[0], level) for level in levels[1:])
@@ -93,7 +93,7 @@ def _plus(step: float) -> Any:
 
 def _has_a_slope(average: Averager, training: Population, column: str, step: float) -> bool:
     """False for terms such as I(age > 40), which are flat or jump."""
-    if average.inference.schema.formula is None:
+    if average.fit.schema.formula is None:
         return True
     moves = False
     for population in {training, average.population}:
@@ -116,9 +116,9 @@ def _has_a_slope(average: Averager, training: Population, column: str, step: flo
 
 
 def _summarised(
-    inference: Inference, effects: dict[tuple[str, str], Array], n_rows: int, level: float
+    fit: BayesianFit, effects: dict[tuple[str, str], Array], n_rows: int, level: float
 ) -> pd.DataFrame:
-    schema, tails, records = inference.schema, _checks.tails(level), []
+    schema, tails, records = fit.schema, _checks.tails(level), []
     for key, by_class in effects.items():
         for k in schema.reported_classes:
             draws = by_class[k]

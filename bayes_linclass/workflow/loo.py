@@ -8,11 +8,9 @@ import pandas as pd
 from bayes_linclass._checks import counted, listing
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
-from bayes_linclass.fits.bayesian import Inference
-from bayes_linclass.methods.trust import gap_to_predictions
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.regression.fit import LogisticInference
 from bayes_linclass.report.cards import Card, Displayed
 
 
@@ -60,24 +58,22 @@ class LeaveOneOut(Displayed):
         return [*filter(None, [self._caution]), schema.describe_classes(), schema.describe_rows()]
 
 
-def leave_one_out(inference: Inference, design: Design) -> LeaveOneOut:
-    if isinstance(inference, LogisticInference) and inference.method == "laplace":
-        inference = inference.with_error(design)
-    held_out = inference.held_out(design)
+def leave_one_out(fit: BayesianFit, design: Design) -> LeaveOneOut:
+    held_out = fit.held_out(design)
     target, weights = design.rows.collect(lambda b: np.stack([b.target, b.frequencies]))
     target = target.astype(np.intp)
     pointwise = own_class(held_out.log_probabilities, target)
     return LeaveOneOut(
         *total_and_error(pointwise, weights),
         pointwise,
-        held_out.flagged,
+        held_out.flagged.copy(),
         np.exp(held_out.log_probabilities).T,
         design.index,
         held_out.method,
         design.schema,
         target,
         weights,
-        gap_to_predictions(inference),
+        fit.method.caution(fit, design),
     )
 
 

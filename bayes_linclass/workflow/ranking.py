@@ -7,12 +7,12 @@ import pandas as pd
 from scipy.optimize import minimize
 
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits.bayesian import Inference
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.workflow.loo import LeaveOneOut, leave_one_out, total_and_error
 
 
-def ranking(models: Mapping[Hashable, tuple[Inference, Design]]) -> pd.DataFrame:
+def ranking(models: Mapping[Hashable, tuple[BayesianFit, Design]]) -> pd.DataFrame:
     names, designs = list(models), [design for _, design in models.values()]
     results = [leave_one_out(*pair) for pair in models.values()]
     for name, result, design in zip(names[1:], results[1:], designs[1:], strict=True):
@@ -34,7 +34,7 @@ def ranking(models: Mapping[Hashable, tuple[Inference, Design]]) -> pd.DataFrame
             "weight": stacking_weights(np.array([r.pointwise for r in results]), best._weights),
             "flagged": [int(result.flagged.sum()) for result in results],
             "evidence_of": _evidence_groups(list(models.values())),
-            "log_evidence": [inference.log_evidence for inference, _ in models.values()],
+            "log_evidence": [fit.log_evidence for fit, _ in models.values()],
         },
         index=pd.Index(names, name="model", tupleize_cols=False),
     )
@@ -79,16 +79,16 @@ def _difference(first: LeaveOneOut, second: LeaveOneOut, both_indexed: bool) -> 
     return None
 
 
-def _evidence_groups(models: list[tuple[Inference, Design]]) -> list[str]:
+def _evidence_groups(models: list[tuple[BayesianFit, Design]]) -> list[str]:
     """A generative evidence is a density of the features too, so they must be the very same."""
     kinds: list[object] = []
     groups = []
-    for inference, design in models:
-        if not inference.generative:
+    for fit, design in models:
+        if not fit.generative:
             groups.append("labels")
             continue
         moments = sorted(f"{m:.8g} {s:.8g}" for m, s in zip(design.mean, design.sd, strict=True))
-        kind = (type(inference), moments or sorted(design.schema.encoder.columns))
+        kind = (type(fit), moments or sorted(design.schema.encoder.columns))
         kinds += [kind] * (kind not in kinds)
         number = kinds.index(kind)
         groups.append("labels and features" + (f" ({number + 1})" if number else ""))

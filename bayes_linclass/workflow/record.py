@@ -12,7 +12,7 @@ import pandas as pd
 from bayes_linclass._version import __version__
 from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits.bayesian import METHOD_NAMES, Inference
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.workflow.averaging import training_rows
 from bayes_linclass.workflow.calibration import calibration_of
 from bayes_linclass.workflow.effects import marginal_effects
@@ -24,7 +24,7 @@ LIBRARIES = ("pymc", "arviz", "nutpie", "numpy", "scipy")
 def record_of(
     check: Any, agreement: Agreement, design: Design | None, level: float, seed: int
 ) -> dict[str, Any]:
-    inference, schema = agreement.inference, agreement.inference.schema
+    fit, schema = agreement.fit, agreement.fit.schema
     errors = check.probabilities.filter(like="error").abs().max()
     record = {
         "verdict": check.verdict,
@@ -33,22 +33,22 @@ def record_of(
         "reasons": check.reasons,
         "tolerances": asdict(check.tolerances),
         "model": {
-            "title": inference.title,
-            "method": inference.method,
-            "method_name": METHOD_NAMES[inference.method],
-            "generative": inference.generative,
+            "title": fit.title,
+            "method": fit.method.name,
+            "method_name": fit.method.title,
+            "generative": fit.generative,
             "formula": None if schema.formula is None else schema.formula.text,
             "label": schema.label,
             "classes": schema.classes,
             "event": None if schema.event is None else schema.classes[schema.event],
             "classes_text": schema.describe_classes(),
-            "prior": inference.describe_prior(),
+            "prior": fit.describe_prior(),
             "rows_used": schema.n_rows,
             "rows_dropped": schema.dropped,
             "missing": schema.missing,
             "rows_text": schema.describe_rows(),
-            "log_evidence": inference.log_evidence,
-            "tried": getattr(inference, "trail", []),
+            "log_evidence": fit.log_evidence,
+            "tried": getattr(fit, "trail", []),
         },
         "level": level,
         "coefficients": check.table.rename_axis("name").reset_index(),
@@ -56,8 +56,8 @@ def record_of(
         "probabilities": {"rows": agreement.usable.sum()}
         | {f"largest_{name}": value for name, value in errors.items()},
         "reference": {"name": agreement.reference.name, **check.diagnostics},
-        **_workflow(inference, design, level),
-        "notes": list(dict.fromkeys([*check._notes, *getattr(inference, "remarks", [])])),
+        **_workflow(fit, design, level),
+        "notes": list(dict.fromkeys([*check._notes, *getattr(fit, "remarks", [])])),
         "seed": seed,
         "versions": {"bayes_linclass": __version__, "python": platform.python_version()}
         | {name: version(name) for name in LIBRARIES},
@@ -65,14 +65,14 @@ def record_of(
     return _as_json(record)
 
 
-def _workflow(inference: Inference, design: Design | None, level: float) -> dict[str, Any]:
+def _workflow(fit: BayesianFit, design: Design | None, level: float) -> dict[str, Any]:
     if design is None or design.partitioned:
         return {"loo": None, "calibration": None, "effects": None}
-    loo = leave_one_out(inference, design)
+    loo = leave_one_out(fit, design)
     calibration = calibration_of(loo, 10, level)
-    rows = training_rows(inference, design)
+    rows = training_rows(fit, design)
     try:
-        table = marginal_effects(inference, rows, rows, level).reset_index()
+        table = marginal_effects(fit, rows, rows, level).reset_index()
         effects = {"rows": rows.n_rows, "table": table, "problem": None}
     except ValueError as error:
         # As with log(a - b), where one column cannot be changed alone. The rest still stands.

@@ -9,7 +9,8 @@ from scipy import sparse
 from bayes_linclass import _checks
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits.bayesian import Inference, number_of
+from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.numerics.draws import number_of
 from bayes_linclass.numerics.rows import Array, Rows, Terms, spread_positions
 
 MOST_ROWS = 20_000
@@ -17,16 +18,16 @@ QUANTILE_GROUPS = 4
 
 
 def predictive_check(
-    inference: Inference, design: Design, by: str | Sequence[str] | None, level: float, seed: int
+    fit: BayesianFit, design: Design, by: str | Sequence[str] | None, level: float, seed: int
 ) -> pd.DataFrame:
-    tails, schema = _checks.tails(level), inference.schema
+    tails, schema = _checks.tails(level), fit.schema
     rows = design.rows.in_memory("posterior_predictive_check()")
     positions = spread_positions(rows.n_rows, MOST_ROWS)
     columns = schema.encoder.columns if by is None else [by] if isinstance(by, str) else by
     names, membership = _groups(frames.select(design.raw_rows(positions), columns))
     rows = rows.take(positions)
-    draws = inference.representatives(1_000)
-    probabilities = inference.probabilities_at(draws)
+    draws = fit.representatives(1_000)
+    probabilities = fit.probabilities_at(draws)
 
     def counts(block: Rows) -> Terms:
         rng = np.random.default_rng([seed, block.start])
@@ -36,7 +37,7 @@ def predictive_check(
         return (membership[block.span].T @ weighted,)
 
     n_classes = len(schema.classes)
-    replicated = rows.sum(counts, number_of(draws) * inference.width)[0]
+    replicated = rows.sum(counts, number_of(draws) * fit.width)[0]
     replicated = replicated.reshape(len(names), -1, n_classes)
     observed = membership.T @ (np.eye(n_classes)[rows.target] * rows.frequencies[:, None])
     records = []

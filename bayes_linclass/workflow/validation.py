@@ -15,12 +15,14 @@ from bayes_linclass.checks import reference, sentences, tables
 from bayes_linclass.checks.agreement import Agreement, first_settled
 from bayes_linclass.checks.tolerances import GOOD, Tolerances
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits.bayesian import METHOD_NAMES, Inference, taken
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.fits.sampling import given_run
 from bayes_linclass.methods import ladder
+from bayes_linclass.numerics.draws import taken
 from bayes_linclass.numerics.rows import Rows, RowSource, spread_positions
 from bayes_linclass.report.cards import Card, Displayed
 from bayes_linclass.report.templating import figure_text
+from bayes_linclass.workflow.containers import posterior_container
 from bayes_linclass.workflow.record import record_of
 
 MOST_ROWS = 20_000
@@ -62,7 +64,7 @@ class Validation(Displayed):
         elif not agreement.band.settled:
             self.reasons.append(sentences.close_call(agreement))
         shown_to_err = agreement.band.best != GOOD and not agreement.reference.problems
-        if shown_to_err or (self.verdict == "fair" and not agreement.inference.generative):
+        if shown_to_err or (self.verdict == "fair" and not agreement.fit.generative):
             self.reasons.append(ladder.cure(agreement, design))
 
     @cached_property
@@ -73,15 +75,13 @@ class Validation(Displayed):
     @cached_property
     def reference(self) -> Any:
         """The reference draws in ArviZ's container; importance draws are resampled by weight."""
-        from bayes_linclass.fits.containers import posterior_container
-
-        source, inference = self._agreement.reference, self._agreement.inference
+        source, fit = self._agreement.reference, self._agreement.fit
         if source.given is not None and not isinstance(source.given, np.ndarray):
             return source.given
         draws, run = taken(source.draws, source.equally_weighted()), source.run
         if run is None:
-            return posterior_container(inference, self._design, draws, 1)
-        return posterior_container(inference, self._design, draws, run.n_chains, run.statistics)
+            return posterior_container(fit, self._design, draws, 1)
+        return posterior_container(fit, self._design, draws, run.n_chains, run.statistics)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure of the report, as plain values that `json.dumps` accepts."""
@@ -107,20 +107,19 @@ class Validation(Displayed):
 
     def _samples(self) -> dict[str, Any]:
         """What figures draw from."""
-        inference, source = self._agreement.inference, self._agreement.reference
-        gaussian = inference.method in ("laplace", "ep")
+        fit, source = self._agreement.fit, self._agreement.reference
         return {
-            "label": METHOD_NAMES[inference.method].removeprefix("the "),
+            "label": fit.method.title.removeprefix("the "),
             "reference_label": source.name,
             "reference": source.values[source.equally_weighted()],
-            "draws": None if gaussian else inference.flatten(inference.representatives(8_000)),
-            "correlation": inference.correlation,
+            "draws": None if fit.is_gaussian else fit.flatten(fit.representatives(8_000)),
+            "correlation": fit.correlation,
             "run": source.run,
         }
 
     def _card(self) -> Card:
-        inference = self._agreement.inference
-        notes = [inference.schema.describe_classes(), inference.schema.describe_rows()]
+        fit = self._agreement.fit
+        notes = [fit.schema.describe_classes(), fit.schema.describe_rows()]
         figures = (f"{name} {figure_text(value)}" for name, value in self.diagnostics.items())
         notes.append(f"Reference: {', '.join(figures)}.")
         return Card(
@@ -133,7 +132,7 @@ class Validation(Displayed):
 
 
 def validate(
-    inference: Inference,
+    fit: BayesianFit,
     design: Design | None,
     against: Any,
     rows: RowSource,
@@ -147,22 +146,22 @@ def validate(
     if rows.n_rows == 0:
         raise ValueError("X has no rows, so there are no probabilities to check.")
     # So that the one seed which a report states fixes all of its figures.
-    inference = replace(inference, seed=seed)
+    fit = replace(fit, seed=seed)
     references: Any
     if not isinstance(against, str):
-        run = given_run(inference, against)
+        run = given_run(fit, against)
         references = [reference.from_run("the given draws", run, True, against)]
     elif _checks.choice("against", against, ("nuts", "importance")) == "nuts":
         assert design is not None
-        references = reference.nuts_references(inference, design, draws, chains, seed)
+        references = reference.nuts_references(fit, design, draws, chains, seed)
     else:
         assert design is not None
-        references = reference.importance_references(inference, design, draws, seed)
+        references = reference.importance_references(fit, design, draws, seed)
     chosen = rows.subsample(MOST_ROWS)
     if isinstance(rows, Rows) or chosen.n_rows == rows.n_rows:
         positions = spread_positions(rows.n_rows, chosen.n_rows)
         index = pd.Index(positions) if index is None else index[positions]
     else:
         index = pd.Index([f"{place} of a sample" for place in range(chosen.n_rows)])
-    agreement = first_settled(inference, references, chosen, tolerances)
+    agreement = first_settled(fit, references, chosen, tolerances)
     return Validation(agreement, design, index, level, seed)

@@ -35,8 +35,8 @@ def flat_density(model):
 )
 def test_a_logistic_twin_has_the_solvers_log_density(formula, classes, options, rng):
     model = blc.fit(formula, tables.mixed(classes=classes), **options)
-    inference, density = model._inference, flat_density(model.to_pymc())[1]
-    standardiser = inference.laplace.standardiser
+    inference, density = model._fit, flat_density(model.to_pymc())[1]
+    standardiser = inference.predictors
     theta = rng.normal(0, 0.7, (5, len(inference.names)))
     jacobian = np.linalg.slogdet(standardiser.to_raw(np.eye(theta.shape[1])))[1]
     expected = inference.objective(model._design).log_joint(theta) - jacobian
@@ -109,7 +109,7 @@ def test_a_generative_twin_is_the_exact_posterior_times_the_evidence(model, rng)
     data.loc[3, "g"] = None
     formula = "y ~ g + flag" if isinstance(model, blc.NaiveBayes) else "y ~ x + size"
     model = blc.fit(formula, data, model=model, weights=rng.uniform(0.5, 2, 40))
-    inference, (layout, density) = model._inference, flat_density(model.to_pymc())
+    inference, (layout, density) = model._fit, flat_density(model.to_pymc())
     for point in rng.normal(0, 0.4, (3, layout.size)):
         moves = 1e-5 * np.eye(layout.size)
         values = layout.evaluate(

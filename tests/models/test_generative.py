@@ -65,7 +65,7 @@ def test_shared_maximum_likelihood_names_a_perfect_feature():
 def test_evidence_and_leave_one_out_follow_from_the_predictive(form):
     X, y = small_gaussian()
     prior, units = (
-        wishart.default_prior(form, 3, np.ones(2), 1.0),
+        wishart.weakest_prior(form, np.ones(2)).in_full(form, 3),
         Standardiser(np.zeros(2), np.ones(2), True),
     )
 
@@ -95,7 +95,7 @@ def test_the_predictive_is_a_student_t():
 def test_the_summary_matches_draws(model):
     X, y = simulated(40, 2)
     model.fit(np.digitize(X, [0, 1]) if isinstance(model, NaiveBayes) else 5 + 3 * X, y)
-    inference, summary = model._inference, model.summary(level=0.8)
+    inference, summary = model._fit, model.summary(level=0.8)
     draws = inference.flatten(inference.draw(40_000, np.random.default_rng(0)))
     found = np.transpose(
         [draws.mean(axis=0), draws.std(axis=0), *np.quantile(draws, [0.1, 0.9], axis=0)]

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayes_linclass as blc
-from bayes_linclass.methods import ladder
+from bayes_linclass.methods import importance
 from bayes_linclass.regression.importance import ImportanceSampler, StudentT
+from bayes_linclass.regression.precision.dense import DensePrecision
 from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 from tests import tables
 from tests.tables import SOFTMAX, TWO_CLASS, UNIT, fitted, mcmc_moments, reference, small_binary
@@ -73,7 +74,7 @@ def test_auto_says_what_it_tried():
 
 @pytest.mark.slow
 def test_auto_ends_at_nuts(monkeypatch):
-    monkeypatch.setattr(ladder, "SAFE_ESS", 10**9)
+    monkeypatch.setattr(importance, "SAFE_ESS", 10**9)
     model = fitted("iris_softmax", method="auto", random_state=0)
     assert model.method_ == "nuts" and np.less(errors(model, "iris_softmax"), 0.1).all()
 
@@ -97,7 +98,7 @@ def test_hopeless_importance_weights_warn(rng):
 def test_a_nearly_exact_proposal_is_trusted_and_a_heavy_tail_is_not(rng):
     def sample(log_density):
         sampler = ImportanceSampler(log_density, smooth_log_weights, rng)
-        return sampler.fresh(StudentT(np.zeros(1), np.eye(1), 30.0), 20_000)
+        return sampler.fresh(StudentT(np.zeros(1), DensePrecision(np.eye(1)), 30.0), 20_000)
 
     # A small bump in a tail: bounded weights, which Pareto k takes for a heavy tail.
     near = sample(lambda z: stats.t.logpdf(z[:, 0], 30) + 1.5 * np.exp(-((z[:, 0] - 3.5) ** 2) * 2))

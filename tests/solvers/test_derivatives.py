@@ -8,12 +8,13 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayes_linclass as blc
 from bayes_linclass.numerics.rows import Rows
-from bayes_linclass.numerics.standardise import column_moments, standardiser_for
+from bayes_linclass.numerics.standardise import column_statistics, standardiser_for
 from bayes_linclass.regression import newton
 from bayes_linclass.regression.likelihoods.logit import Logit, log_mean_sigmoid
 from bayes_linclass.regression.likelihoods.probit import Probit
 from bayes_linclass.regression.likelihoods.softmax import Softmax
 from bayes_linclass.regression.objective import Objective
+from bayes_linclass.regression.predictors.columns import Columns
 from bayes_linclass.regression.priors.gaussian import default_prior
 from tests.tables import simulated
 
@@ -29,9 +30,10 @@ def objective_for(likelihood, rng, intercept=True, convert=np.asarray, weighted=
     X, y = simulated(60, 3, likelihood.n_predictors + 1)
     weights = rng.uniform(0.5, 3, 60) if weighted else None
     rows = Rows(convert(X * [1, 30, 0.1] + [0, 500, 0.2]), y, weights, rng.normal(size=60))
-    standardiser = standardiser_for(*column_moments(rows), intercept)
+    standardiser = standardiser_for(*column_statistics(rows)[:2], intercept)
     prior = default_prior(standardiser.size, likelihood.n_predictors)
-    return Objective(rows, standardiser, likelihood, prior), rng.normal(0, 0.2, len(prior.mean))
+    columns = Columns(standardiser, likelihood.n_predictors)
+    return Objective(rows, columns, likelihood, prior), rng.normal(0, 0.2, len(prior.mean))
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])

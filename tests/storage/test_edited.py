@@ -5,7 +5,6 @@ import json
 import struct
 import tracemalloc
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -195,9 +194,7 @@ def test_honest_nan_and_infinity_open(tmp_path):
     )
     data["gaps"], data["far"] = data["flag"].astype(float).mask(data["x"] < 0), [1, np.inf] * 75
     sampled = blc.load(RELEASED / "importance.blc")
-    sampled._fit = replace(
-        sampled._fit, diagnostics=sampled._fit.diagnostics | {"pareto_k": np.inf}
-    )
+    sampled._fit.diagnostics["pareto_k"] = np.inf
     for model, include_data in [
         (blc.fit("y ~ g + gaps", data, model=blc.NaiveBayes()), True),
         (blc.fit("y ~ C(far)", data), True),

@@ -16,6 +16,7 @@ from bayes_linclass import BayesianLogisticRegression as Model
 from bayes_linclass import _limits
 from bayes_linclass.regression.importance import ImportanceSampler, StudentT, weight_problems
 from bayes_linclass.regression.laplace_error import laplace_error
+from bayes_linclass.regression.precision.dense import DensePrecision
 from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 from benchmarks import exact, honesty
 from tests import tables
@@ -270,7 +271,7 @@ def test_pareto_k_is_reported_as_it_is_and_equal_weights_have_their_own_rule():
 
         for seed in range(30):
             sampler = ImportanceSampler(target, smooth_log_weights, np.random.default_rng(seed))
-            sample = sampler.fresh(StudentT(np.zeros(1), np.eye(1), 30.0), 8_000)
+            sample = sampler.fresh(StudentT(np.zeros(1), DensePrecision(np.eye(1)), 30.0), 8_000)
             assert sample.pareto_k == smooth_log_weights(sample.log_ratios)[1]
             if sample.pareto_k > 0.7:
                 ratios = np.exp(sample.log_ratios)

@@ -8,10 +8,26 @@ from scipy.linalg import block_diag
 
 from bayes_linclass.data.design import Design
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.regression.priors.gaussian import DEFAULT_SD, Prior, between_classes
+from bayes_linclass.regression.priors.gaussian import (
+    DEFAULT_SD,
+    Gaussian,
+    Prior,
+    between_classes,
+    for_each_class,
+)
 
 # A column with two values is scaled by at least this share of the gap between them.
 LEAST_SCALE = 0.25
+
+
+class StatedPrior:
+    """A prior as users give it. This one, which states nothing, is the default."""
+
+    def _resolved(self, design: Design) -> tuple[Prior, str]:
+        """The prior on theta, and its description."""
+        default = DefaultPrior.of(design)
+        n_predictors = len(design.schema.classes) - 1
+        return for_each_class(default.centre, np.diag(1 / default.sds), n_predictors), default.text
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +49,6 @@ class DefaultPrior:
         return cls(design, centre, sds)
 
     @property
-    def prior(self) -> Prior:
-        n_predictors = len(self.design.schema.classes) - 1
-        return Prior(self.centre, np.diag(1 / self.sds)).for_predictors(n_predictors)
-
-    @property
     def text(self) -> str:
         text = f"the default, Normal(0, {DEFAULT_SD}²) for each slope per sd of its column"
         if (self.sds < DEFAULT_SD).any():
@@ -45,7 +56,7 @@ class DefaultPrior:
         text += " and for the linear predictor at the column means"
         return f"{text}, the mean offset included" if self.centre.any() else text
 
-    def but_for(self, means: Array, variances: Array, independent: bool) -> tuple[Prior, str]:
+    def but_for(self, means: Array, variances: Array, independent: bool) -> tuple[Gaussian, str]:
         """With the (C, M) raw means and variances that are not NaN in the place of its own.
 
         Classes keep the default's correlation, unless they are to be `independent`.
@@ -62,7 +73,7 @@ class DefaultPrior:
             root = block_diag(*roots)
         else:
             root = np.einsum("kj,jab->kajb", between_classes(len(roots)), roots)
-        prior = Prior(location.ravel(), root.reshape(means.size, -1))
+        prior = for_each_class(location.ravel(), root.reshape(means.size, -1))
         raw_sds = np.where(given, sds, np.linalg.norm(to_raw * usual[:, None], axis=2))
         changed = given | (stated & (location != self.centre))
         parts = self._statements(standardiser.to_raw(location), raw_sds, changed)

@@ -1,52 +1,77 @@
-"""A Gaussian prior on standardised coefficients."""
+"""What any prior must give, and the Gaussian that it is once its hyperparameters are known."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.precision.dense import DensePrecision
+from bayes_linclass.regression.protocols import Linear, Precision
 
 DEFAULT_SD = 2.5
 
 
+class Prior(Protocol):
+    """On theta. `kind` names its twin and its place in a saved file."""
+
+    kind: ClassVar[str]
+
+    def given(self, h: Array | None) -> "Gaussian":
+        """At these hyperparameters, or with None at typical ones."""
+
+    def log_hyperdensity(self, h: Array) -> float: ...
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array: ...
+
+    def widened(self, scale: float) -> "Prior": ...
+
+    def twin_data(self, to_raw: Linear) -> dict[str, Array]:
+        """All that its twin is told of it, in raw units."""
+
+
 @dataclass(frozen=True, eq=False)
-class Prior:
-    """N(mean, (root.T @ root)^-1): `root @ (theta - mean)` is standard normal."""
+class Gaussian:
+    """It is itself a prior, with no hyperparameters."""
 
+    kind: ClassVar[str] = "gaussian"
     mean: Array
-    root: Array
+    precision: Precision
 
-    @cached_property
-    def precision(self) -> Array:
-        return self.root.T @ self.root
+    def given(self, h: Array | None) -> "Gaussian":
+        return self
 
-    @cached_property
-    def factor(self) -> Array:
-        return np.linalg.inv(self.root)
-
-    @cached_property
-    def log_normaliser(self) -> float:
-        return float(np.linalg.slogdet(self.root)[1] - len(self.mean) / 2 * np.log(2 * np.pi))
-
-    def log_kernel(self, theta: Array) -> Array:
-        return -0.5 * np.sum(((theta - self.mean) @ self.root.T) ** 2, axis=-1)
-
-    def gradient(self, theta: Array) -> Array:
-        return -self.root.T @ (self.root @ (theta - self.mean))
-
-    def widened(self, scale: float) -> "Prior":
-        return Prior(self.mean, self.root / scale)
-
-    def for_predictors(self, n_predictors: int) -> "Prior":
-        """The prior of each class against class 0 when any two classes differ by this one."""
-        if n_predictors == 1:
-            return self
-        root = np.kron(between_classes(n_predictors), self.root)
-        return Prior(np.tile(self.mean, n_predictors), root)
+    def log_hyperdensity(self, h: Array) -> float:
+        return 0.0
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
-        return self.mean + rng.standard_normal((size, len(self.mean))) @ self.factor.T
+        return self.mean + self.precision.spread(rng.standard_normal((size, len(self.mean))))
+
+    def widened(self, scale: float) -> "Gaussian":
+        return Gaussian(self.mean, self.precision.widened(scale))
+
+    def twin_data(self, to_raw: Linear) -> dict[str, Array]:
+        # By QR, because forming the covariance first would square its condition number.
+        upper = np.linalg.qr(to_raw(self.precision.spread(np.eye(len(self.mean)))), mode="r")
+        cholesky = upper.T * np.sign(upper.diagonal())
+        return {"prior_mean": to_raw(self.mean), "prior_cholesky": cholesky}
+
+    @property
+    def log_normaliser(self) -> float:
+        return float(self.precision.log_determinant - len(self.mean) * np.log(2 * np.pi)) / 2
+
+    def log_kernel(self, theta: Array) -> Array:
+        return -0.5 * np.sum(self.precision.whiten(theta - self.mean) ** 2, axis=-1)
+
+    def gradient(self, theta: Array) -> Array:
+        return -self.precision.times(theta - self.mean)
+
+
+def for_each_class(mean: Array, root: Array, n_predictors: int = 1) -> Gaussian:
+    """Any two classes differ by coefficients w whose `root @ (w - mean)` is standard normal."""
+    if n_predictors > 1:
+        mean, root = np.tile(mean, n_predictors), np.kron(between_classes(n_predictors), root)
+    return Gaussian(mean, DensePrecision(root=root))
 
 
 def between_classes(n_predictors: int) -> Array:
@@ -54,5 +79,5 @@ def between_classes(n_predictors: int) -> Array:
     return np.linalg.inv(np.linalg.cholesky((np.eye(n_predictors) + 1) / 2))
 
 
-def default_prior(size: int, n_predictors: int) -> Prior:
-    return Prior(np.zeros(size), np.eye(size) / DEFAULT_SD).for_predictors(n_predictors)
+def default_prior(size: int, n_predictors: int) -> Gaussian:
+    return for_each_class(np.zeros(size), np.eye(size) / DEFAULT_SD, n_predictors)

@@ -1,6 +1,6 @@
-"""Priors as users state them, turned into what the solvers take."""
+"""A Gaussian prior as a user states it, turned into what the solvers take."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,17 +9,16 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 
 from bayes_linclass import _checks
-from bayes_linclass._warnings import ConvergenceWarning, DataWarning, warn
+from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
-from bayes_linclass.numerics.evidence import best_scale
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.regression.priors.default import DefaultPrior
-from bayes_linclass.regression.priors.gaussian import Prior
+from bayes_linclass.regression.priors.default import DefaultPrior, StatedPrior
+from bayes_linclass.regression.priors.gaussian import Gaussian, Prior, for_each_class
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianPrior:
+class GaussianPrior(StatedPrior):
     """N(mean, cov) on the raw coefficients, intercept first.
 
     With more than two classes, means are of each class against the first, and `cov` is of the
@@ -36,32 +35,15 @@ class GaussianPrior:
 
     mean: Any = 0.0
     cov: Any = None
+    _kind = "gaussian"
+
+    def _resolved(self, design: Design) -> tuple[Prior, str]:
+        return _resolve(self, design)
 
 
-def check_scale(name: str, value: Any) -> None:
-    if not (isinstance(value, str) and value == "evidence"):
-        _checks.positive(f"{name}, unless it is 'evidence',", value)
-
-
-def scale_by_evidence(log_evidence: Callable[[float], float]) -> float:
-    scale, inside = best_scale(log_evidence)
-    if not inside:
-        cause = "says nothing of the label" if scale < 1 else "cannot bound the parameters"
-        warn(
-            f"The evidence still rises at a prior scale of {scale:.3g}, the end of the search: the "
-            f"data {cause}. That scale is used; a fixed one may serve better.",
-            ConvergenceWarning,
-        )
-    return scale
-
-
-def resolve_prior(prior: GaussianPrior | None, design: Design) -> tuple[Prior, str]:
-    """The prior on standardised coefficients, and its description."""
+def _resolve(prior: GaussianPrior, design: Design) -> tuple[Gaussian, str]:
     schema, standardiser = design.schema, design.standardiser
     n_predictors, size = len(schema.classes) - 1, standardiser.size
-    if prior is None:
-        default = DefaultPrior.of(design)
-        return default.prior, default.text
     mean, cov = _plain("mean", prior.mean), _plain("cov", prior.cov)
     whole = any(
         isinstance(v, np.ndarray) and v.shape[:1] == (size * n_predictors,) for v in (mean, cov)
@@ -73,7 +55,7 @@ def resolve_prior(prior: GaussianPrior | None, design: Design) -> tuple[Prior, s
     if isinstance(cov, np.ndarray):
         to_raw = standardiser.to_raw(np.eye(len(names))).T
         root = solve_triangular(_cholesky(cov, names), to_raw, lower=True)
-        centred = Prior(np.zeros(len(names)), root).for_predictors(1 if whole else n_predictors)
+        centred = for_each_class(np.zeros(len(names)), root, 1 if whole else n_predictors)
         resolved = replace(centred, mean=standardiser.from_raw(np.nan_to_num(means)).ravel())
         text = f"Normal({_shown(mean)}, variance {_shown(cov)}) on the raw coefficients"
     else:

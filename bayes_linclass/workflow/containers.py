@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_linclass import _limits
+from bayes_linclass import _checks, _limits
+from bayes_linclass._warnings import ConvergenceWarning, warn
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits.bayesian import Draws, Inference, number_of
+from bayes_linclass.fits import sampling
+from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.numerics.draws import Draws, number_of
 from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
 from bayes_linclass.twins.arviz_adapter import container
@@ -24,7 +27,7 @@ class Pointwise(NamedTuple):
 
 
 def posterior_container(
-    inference: Inference,
+    fit: BayesianFit,
     design: Design | None,
     draws: Draws,
     n_chains: int,
@@ -33,18 +36,18 @@ def posterior_container(
     seed: int = 0,
 ) -> Any:
     groups: dict[str, Any] = {
-        "posterior": _variables(inference, draws | inference.free_variables(draws), n_chains),
-        "constant_data": {n: (_axes(n, v.ndim), v) for n, v in inference.prior_data.items()},
+        "posterior": _variables(fit, draws | fit.free_variables(draws), n_chains),
+        "constant_data": {n: (_axes(n, v.ndim), v) for n, v in fit.prior_data.items()},
     }
     if statistics:
         groups["sample_stats"] = {name: (BY_ROW[:2], v) for name, v in statistics.items()}
     if wanted is not None:
-        groups |= _pointwise_groups(inference, wanted, draws, n_chains, seed)
+        groups |= _pointwise_groups(fit, wanted, draws, n_chains, seed)
     elif design is not None and isinstance(design.rows, Rows):
-        groups["observed_data"] = _labels(inference, design.rows)
+        groups["observed_data"] = _labels(fit, design.rows)
         if design.rows.weights is not None:
             groups["constant_data"]["weight"] = (["row"], design.rows.weights)
-    return container(groups, inference.coords, inference.attributes)
+    return container(groups, fit.coords, fit.attributes)
 
 
 def pointwise(design: Design, n_draws: int, log_likelihood: bool, predictive: bool) -> Pointwise:
@@ -64,40 +67,40 @@ def pointwise(design: Design, n_draws: int, log_likelihood: bool, predictive: bo
 
 
 def _pointwise_groups(
-    inference: Inference, wanted: Pointwise, draws: Draws, n_chains: int, seed: int
+    fit: BayesianFit, wanted: Pointwise, draws: Draws, n_chains: int, seed: int
 ) -> dict[str, Any]:
-    rows, width = wanted.rows, number_of(draws) * inference.width
-    groups, shape = {"observed_data": _labels(inference, rows)}, (n_chains, -1, rows.n_rows)
+    rows, width = wanted.rows, number_of(draws) * fit.width
+    groups, shape = {"observed_data": _labels(fit, rows)}, (n_chains, -1, rows.n_rows)
     if wanted.log_likelihood:
-        log_joint = inference.log_joint_at(draws)
+        log_joint = fit.log_joint_at(draws)
         values = rows.collect(lambda block: own_class(log_joint(block), block.target), width)
         groups["log_likelihood"] = {"y": (BY_ROW, values.reshape(shape))}
     if wanted.posterior_predictive:
-        chances = inference.probabilities_at(draws)
+        chances = fit.probabilities_at(draws)
         codes = rows.collect(lambda block: random_classes(chances(block), seed, block.start), width)
-        groups["posterior_predictive"] = {"y": (BY_ROW, inference.observed(codes).reshape(shape))}
+        groups["posterior_predictive"] = {"y": (BY_ROW, fit.observed(codes).reshape(shape))}
     return groups
 
 
-def prior_container(inference: Inference, rows: RowSource, n_draws: int, seed: int) -> Any:
-    size = rows.n_rows * n_draws * len(inference.schema.classes)
+def prior_container(fit: BayesianFit, rows: RowSource, n_draws: int, seed: int) -> Any:
+    size = rows.n_rows * n_draws * len(fit.schema.classes)
     _limits.require(
         size, _limits.CELLS, "probabilities", "Give fewer rows, or ask for fewer draws."
     )
-    draws = inference.draw(n_draws, np.random.default_rng(seed), prior=True)
-    probabilities = rows.collect(inference.probabilities_at(draws), n_draws * inference.width)
+    draws = fit.draw(n_draws, np.random.default_rng(seed), prior=True)
+    probabilities = rows.collect(fit.probabilities_at(draws), n_draws * fit.width)
     codes = random_classes(probabilities, seed, 0)
     groups: dict[str, Any] = {
-        "prior": _variables(inference, draws, 1),
+        "prior": _variables(fit, draws, 1),
         "prior_predictive": {
-            "y": (BY_ROW, inference.observed(codes)[None]),
+            "y": (BY_ROW, fit.observed(codes)[None]),
             "probability": ((*BY_ROW, "class"), probabilities.transpose(1, 2, 0)[None]),
         },
     }
     if isinstance(rows, Rows) and rows.target is not None:
-        groups["observed_data"] = _labels(inference, rows)
-    coords = inference.coords | {"class": inference.schema.class_names}
-    return container(groups, coords, inference.attributes)
+        groups["observed_data"] = _labels(fit, rows)
+    coords = fit.coords | {"class": fit.schema.class_names}
+    return container(groups, coords, fit.attributes)
 
 
 def random_classes(probabilities: Array, seed: int, first_row: int) -> Array:
@@ -106,10 +109,10 @@ def random_classes(probabilities: Array, seed: int, first_row: int) -> Array:
     return (np.cumsum(probabilities[:-1], axis=0) < chance).sum(axis=0)
 
 
-def _variables(inference: Inference, draws: Draws, n_chains: int) -> dict[str, Any]:
+def _variables(fit: BayesianFit, draws: Draws, n_chains: int) -> dict[str, Any]:
     return {
         name: (
-            (*BY_ROW[:2], *inference.dims.get(name, _axes(name, values.ndim - 1))),
+            (*BY_ROW[:2], *fit.dims.get(name, _axes(name, values.ndim - 1))),
             values.reshape(n_chains, -1, *values.shape[1:]),
         )
         for name, values in draws.items()
@@ -121,5 +124,35 @@ def _axes(name: str, number: int) -> list[str]:
     return [f"{name}_dim_{axis}" for axis in range(number)]
 
 
-def _labels(inference: Inference, rows: Rows) -> dict[str, Any]:
-    return {"y": (["row"], inference.observed(rows.target.astype(np.int64)))}
+def _labels(fit: BayesianFit, rows: Rows) -> dict[str, Any]:
+    return {"y": (["row"], fit.observed(rows.target.astype(np.int64)))}
+
+
+def drawn(
+    fit: BayesianFit,
+    design: Design | None,
+    draws: int,
+    chains: int,
+    per_row: tuple[bool, bool],
+    seed: int,
+    nuts: tuple[int, float] | None = None,
+) -> Any:
+    """Draws of the fitted posterior, or with `nuts` (tuning steps and acceptance) of its twin."""
+    size, wanted = _checks.count("draws", draws) * _checks.count("chains", chains), None
+    sampling.require_room(fit, size)
+    if design is not None and any(per_row):
+        wanted = pointwise(design, size, *per_row)
+    if design is None or nuts is None:
+        values = fit.draw(size, np.random.default_rng(seed))
+        return posterior_container(fit, design, values, chains, {}, wanted, seed)
+    tune, accept = _checks.count("tune", nuts[0]), _checks.positive("target_accept", nuts[1])
+    if accept >= 1:
+        raise ValueError(f"target_accept must be below 1, not {nuts[1]}.")
+    run = sampling.run_twin(fit, fit.twin(design), draws, chains, seed, accept, tune)
+    if run.problems:
+        warn(
+            f"These draws cannot be trusted: {'; '.join(run.problems)}. Ask for more draws, "
+            "or against divergences raise target_accept.",
+            ConvergenceWarning,
+        )
+    return posterior_container(fit, design, run.draws, chains, run.statistics, wanted, seed)

@@ -1,0 +1,92 @@
+"""Expectation propagation (Bishop 10.7) as a method: when it applies, and how it is checked."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_linclass._dialect import option
+from bayes_linclass.checks.agreement import first_settled
+from bayes_linclass.checks.reference import importance_references
+from bayes_linclass.checks.tolerances import GOOD, Tolerances
+from bayes_linclass.data.design import Design
+from bayes_linclass.methods.base import RegressionMethod
+from bayes_linclass.methods.laplace import NEAR_MEAN_ERROR, NEAR_SD_ERROR
+from bayes_linclass.numerics.rows import Rows
+from bayes_linclass.regression.ep import ep_problem
+from bayes_linclass.regression.fit import RegressionFit
+
+UNCERTAIN_ROWS = 64
+# A Gaussian can have the right moments and, where the posterior is skewed, the wrong intervals.
+TAILS, END_ERROR = (0.025, 0.975), 0.15
+# In sd, between its answer and the corrected Laplace one.
+NEAR_GAP = 0.03
+
+
+class ExpectationPropagation(RegressionMethod):
+    name, title = "ep", "expectation propagation"
+    predictive, multi_class, proposes = "quadrature", False, True
+
+    def require(self, fit: RegressionFit, design: Design) -> None:
+        ep_problem(fit.objective(design))
+
+    def run(self, earlier: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
+        ep = earlier.problem(design).ep(max_iter)
+        fit = self.found(earlier, ep.posterior, ep.log_evidence, converged=ep.converged)
+        return replace(fit, n_iter=ep.n_iter)
+
+    def check(
+        self, fit: RegressionFit, design: Design, bands: Tolerances | None
+    ) -> tuple[bool, str]:
+        if not fit.diagnostics["converged"]:
+            return False, "it did not converge"
+        if bands is not None:
+            # Interval ends set no band.
+            return _against_draws(fit, design, bands, np.inf)
+        return _by_expansion(fit, design) or _against_draws(fit, design, Tolerances(), END_ERROR)
+
+    def failure(self, fit: RegressionFit) -> str:
+        return (
+            f"Expectation propagation did not converge in {fit.n_iter} sweeps, so this posterior "
+            f"cannot be trusted. Raise max_iter, or use {option('method', 'auto')}."
+        )
+
+
+def _by_expansion(ep: RegressionFit, design: Design) -> tuple[bool, str] | None:
+    """Near a Gaussian, the mode plus its estimated shift is a second answer."""
+    problem, laplace, posterior = ep.problem(design), ep.laplace, ep.posterior
+    error = problem.error
+    corrected = ep.predictors.to_raw(laplace.location + error.shift)
+    gap = np.abs((posterior.mean - corrected) / posterior.sd).max()
+    near = error.mean_error.max() <= NEAR_MEAN_ERROR and error.sd_error.max() <= NEAR_SD_ERROR
+    near &= (np.abs(posterior.sd / laplace.sd - 1) <= error.sd_error + NEAR_GAP).all()
+    if not (problem.at_the_mode and near and gap <= NEAR_GAP):
+        return None
+    return True, f"the corrected Laplace means agree within {gap:.3f} sd"
+
+
+def _against_draws(
+    ep: RegressionFit, design: Design, tolerances: Tolerances, end_error: float
+) -> tuple[bool, str]:
+    references = importance_references(ep, design, None, ep.seed)
+    rows = _most_uncertain(ep, design)
+    agreement = first_settled(ep, references, rows, tolerances, good_or_not=True)
+    if agreement.reference.problems:
+        return False, f"importance sampling could not check it: {agreement.reference.problems[0]}"
+    mean, sd, probability = (
+        np.abs(errors.value).max()
+        for errors in (agreement.means, agreement.sds, agreement.probabilities)
+    )
+    _, own_sd, *own_ends = ep.marginals(TAILS)
+    true_ends = [agreement.reference.quantile(tail)[0] for tail in TAILS]
+    ends = np.abs(np.subtract(own_ends, true_ends) / own_sd).max()
+    return agreement.band.worst == GOOD and ends <= end_error, (
+        f"against importance sampling its means are within {mean:.2f} sd, its sds within {sd:.0%}, "
+        f"its interval ends within {ends:.2f} sd and its probabilities within {probability:.3f}"
+    )
+
+
+def _most_uncertain(fit: RegressionFit, design: Design) -> Rows:
+    """The rows whose probability the posterior leaves most open: its errors show there."""
+    rows = design.rows.subsample(20_000)
+    low, high = fit.intervals(rows, TAILS)[:, 1]
+    return rows.take(np.argsort(low - high)[:UNCERTAIN_ROWS])

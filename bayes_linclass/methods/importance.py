@@ -1,0 +1,46 @@
+"""Importance sampling (Bishop 11.1.4) as a method."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_linclass._dialect import option
+from bayes_linclass.checks.tolerances import Tolerances
+from bayes_linclass.data.design import Design
+from bayes_linclass.methods.base import SAFE_ESS, SamplingMethod
+from bayes_linclass.regression.fit import RegressionFit
+from bayes_linclass.regression.importance import nearly_equal, resampled, weight_problems
+
+# Stricter than the limit for a reference: one Pareto k is noisy, and NUTS is there to fall back on.
+SAFE_K = 0.6
+
+
+class Importance(SamplingMethod):
+    name, title = "importance", "importance sampling"
+
+    def run(self, earlier: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
+        earlier, rng = earlier.with_error(design), np.random.default_rng(earlier.seed)
+        size = self.draws_to_keep(earlier, design)
+        sampler, sample = earlier.start_importance(design, rng)
+        sample = sampler.widened(sampler.grow(sample, size), size)
+        evidence, error = sample.log_evidence()
+        figures = {"converged": sample.trustworthy, **sample.figures, "log_evidence_se": error}
+        return self.found(
+            earlier, resampled(sample, earlier.predictors, size, rng), evidence, **figures
+        )
+
+    def check(
+        self, fit: RegressionFit, design: Design, bands: Tolerances | None
+    ) -> tuple[bool, str]:
+        problems = weight_problems(fit.diagnostics, SAFE_K, SAFE_ESS)
+        return not problems, "; ".join(problems) or self.figures(fit.diagnostics)[1]
+
+    def figures(self, found: dict[str, Any]) -> tuple[float, str]:
+        text = f"Pareto k {found['pareto_k']:.2f}, ESS {found['ess']:,.0f}"
+        if "largest_weight" in found and nearly_equal(found):
+            most = f"{found['largest_weight']:.1f} times the average"
+            text += f", and the weights are nearly equal: none is above {most}"
+        return found["ess"], text
+
+    def failure(self, fit: RegressionFit) -> str:
+        return f"{super().failure(fit)} Use {option('method', 'nuts')}."

@@ -1,0 +1,86 @@
+"""NUTS on the twin as a method, with the evidence by bridge sampling."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from bayes_linclass.checks.tolerances import Tolerances
+from bayes_linclass.data.design import Design
+from bayes_linclass.fits import sampling
+from bayes_linclass.fits.bayesian import twin_rows
+from bayes_linclass.methods.base import SamplingMethod
+from bayes_linclass.numerics.logs import log_sum
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.fit import RegressionFit
+from bayes_linclass.regression.importance import LogJoint
+from bayes_linclass.regression.posterior import Posterior
+from bayes_linclass.regression.precision.dense import of_covariance
+from bayes_linclass.regression.priors.gaussian import Gaussian
+
+
+class Nuts(SamplingMethod):
+    name, title = "nuts", "NUTS"
+    last_resort = True
+
+    def require(self, fit: RegressionFit, design: Design) -> None:
+        twin_rows(design, len(fit.names))
+
+    def run(self, earlier: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
+        earlier, twin = earlier.with_error(design), earlier.twin(design)
+        each = self.draws_to_keep(earlier, design) // sampling.CHAINS
+        for accept in (sampling.TARGET_ACCEPT, sampling.CAUTIOUS_ACCEPT):
+            run = sampling.run_twin(earlier, twin, each, sampling.CHAINS, earlier.seed, accept)
+            if not run.problems:
+                break
+        theta, rng = earlier.predictors.from_raw(run.values), np.random.default_rng(earlier.seed)
+        evidence, error = bridge_evidence(earlier.objective(design).log_joint, theta, rng)
+        moments = theta.mean(axis=0), of_covariance(np.cov(theta.T))
+        figures = {"converged": not run.problems, **run.summary, "log_evidence_se": error}
+        return self.found(
+            earlier, Posterior(earlier.predictors, *moments, theta), evidence, **figures
+        )
+
+    def check(
+        self, fit: RegressionFit, design: Design, bands: Tolerances | None
+    ) -> tuple[bool, str]:
+        found = fit.diagnostics
+        return found["converged"], (
+            f"R-hat is {found['r_hat']:.3f}, the bulk ESS {found['ess_bulk']:,.0f}, and "
+            f"{found['divergences']} transitions diverged"
+        )
+
+    def figures(self, found: dict[str, Any]) -> tuple[float, str]:
+        ess = min(found["ess_bulk"], found["ess_tail"])
+        return (
+            ess,
+            f"R-hat {found['r_hat']:.3f}, ESS {ess:,.0f}, {found['divergences']} divergences",
+        )
+
+    def failure(self, fit: RegressionFit) -> str:
+        return (
+            f"{super().failure(fit)} Use a narrower prior, or examine a longer run from sample()."
+        )
+
+
+def bridge_evidence(
+    log_joint: LogJoint, draws: Array, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Log evidence by Meng and Wong's bridge, and a standard error that ignores autocorrelation."""
+    fitting, held_out = np.array_split(draws, 2)
+    normal = Gaussian(fitting.mean(axis=0), of_covariance(np.cov(fitting.T)))
+
+    def log_ratio(points: Array) -> Array:
+        return log_joint(points) - normal.log_kernel(points) - normal.log_normaliser
+
+    proposed = log_ratio(normal.draw(len(held_out), rng))
+    posterior = log_ratio(held_out)
+    estimate = float(log_sum(proposed) - np.log(len(proposed)))
+    for _ in range(200):
+        above, below = expit(proposed - estimate), expit(estimate - posterior)
+        step = float(np.log(above.mean() / below.mean()))
+        estimate += step
+        if abs(step) < 1e-8:
+            break
+    variance = sum(terms.var() / terms.mean() ** 2 for terms in (above, below)) / len(held_out)
+    return estimate, float(np.sqrt(variance))

@@ -1,0 +1,28 @@
+"""Draws from a posterior: how they are held, and how many are enough or too many."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bayes_linclass.numerics.rows import Array, Rows, RowSource
+
+# The twin's variables by name, in raw units, with draws on the first axis.
+Draws = dict[str, Array]
+# From a block of rows to (K, S, n) values.
+AtDraws = Callable[[Rows], Array]
+
+DRAW_CELLS = 20_000_000
+ESS_FLOOR = 400
+
+
+def number_of(draws: Draws) -> int:
+    return len(next(iter(draws.values())))
+
+
+def taken(draws: Draws, which: slice | Array) -> Draws:
+    return {name: values[which] for name, values in draws.items()}
+
+
+def draw_intervals(rows: RowSource, chances: AtDraws, tails: Sequence[float], width: int) -> Array:
+    """(2, K, n) ends of the intervals of the class probabilities."""
+    return rows.collect(lambda block: np.quantile(chances(block), tails, axis=1), width)

@@ -1,0 +1,1 @@
+"""Factorised precisions, a file for each kind. Only that file reads its factor."""

@@ -1,0 +1,109 @@
+"""A precision with an entry for every pair of coefficients."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
+
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.protocols import Block, Linear, PredictorMap
+
+# From this many predictors, the covariance's blocks are much less work than its factor.
+MANY_PREDICTORS = 7
+
+
+class DensePrecision:
+    """From a `factor` of the covariance, factor @ factor.T, which may be singular; or from a
+    `root` of the precision, root.T @ root; or from its lower `cholesky`. The rest follow on need.
+    """
+
+    def __init__(self, factor: Any = None, root: Any = None, cholesky: Any = None) -> None:
+        self._cholesky, self.kind = cholesky, "covariance" if root is None else "precision"
+        if factor is not None:
+            self._factor = factor
+        else:
+            self._root = root if cholesky is None else cholesky.T
+
+    @property
+    def stored(self) -> Array:
+        """What a file holds: the square root of the matrix that `kind` names."""
+        return self._factor if self.kind == "covariance" else self._root
+
+    @cached_property
+    def _factor(self) -> Array:
+        if self._cholesky is None:
+            return np.linalg.inv(self._root)
+        return dtrtri(self._cholesky, lower=True)[0].T
+
+    @cached_property
+    def _root(self) -> Array:
+        return np.linalg.inv(self._factor)
+
+    @cached_property
+    def curvature(self) -> Array:
+        return self._root.T @ self._root
+
+    @cached_property
+    def log_determinant(self) -> float:
+        if self._cholesky is not None:
+            return 2 * float(np.log(self._cholesky.diagonal()).sum())
+        return float(np.linalg.slogdet(self.stored)[1]) * (-2 if self.kind == "covariance" else 2)
+
+    @property
+    def sd(self) -> Array:
+        return np.linalg.norm(self._factor, axis=1)
+
+    @property
+    def covariance(self) -> Array:
+        return self._factor @ self._factor.T
+
+    def solve(self, vector: Array) -> Array:
+        if self._cholesky is None:
+            return self.spread(self.loadings(vector))
+        return dpotrs(self._cholesky, vector, lower=True)[0]
+
+    def times(self, vector: Array) -> Array:
+        return self._root.T @ (self._root @ vector)
+
+    def spread(self, normals: Array) -> Array:
+        return normals.dot(self._factor.T)
+
+    def whiten(self, offsets: Array) -> Array:
+        return offsets @ self._root.T
+
+    def loadings(self, functions: Array) -> Array:
+        return functions.dot(self._factor)
+
+    def widened(self, scale: float) -> "DensePrecision":
+        return DensePrecision(root=self._root / scale)
+
+    def transformed(self, linear: Linear) -> "DensePrecision":
+        return DensePrecision(linear(self._factor.T).T)
+
+    def row_loadings(self, predictors: PredictorMap) -> Callable[[Block], Array]:
+        function = predictors.function(self._factor.T)
+        return lambda block: block.predictors(function, offset=False)
+
+    def row_covariance(self, predictors: PredictorMap) -> Callable[[Block], Array]:
+        if self._factor.shape[1] >= MANY_PREDICTORS * len(self._factor) / predictors.n_predictors:
+            covariance = self._kept_covariance
+            return lambda block: block.covariance(covariance)
+        loadings = self.row_loadings(predictors)
+        return lambda block: np.einsum("kpn,jpn->kjn", each := loadings(block), each)
+
+    @cached_property
+    def _kept_covariance(self) -> Array:
+        return self.covariance
+
+
+def factorised(matrix: Array) -> DensePrecision | None:
+    """None if the matrix is not numerically positive definite."""
+    cholesky, failure = dpotrf(matrix, lower=True)
+    sound = not failure and np.isfinite(cholesky.trace())
+    return DensePrecision(cholesky=cholesky) if sound else None
+
+
+def of_covariance(covariance: Array) -> DensePrecision:
+    return DensePrecision(np.linalg.cholesky(np.atleast_2d(covariance)))

@@ -1,0 +1,1 @@
+"""Maps from coefficients to the rows' predictors, a file for each kind."""

@@ -1,0 +1,69 @@
+"""A model with its rows, and what has been worked out for them, so that nothing is fitted twice."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from bayes_linclass.regression.ep import EP_SWEEPS, EPFit, ep_problem, fit_ep
+from bayes_linclass.regression.laplace_error import LaplaceError, laplace_error
+from bayes_linclass.regression.objective import Objective
+from bayes_linclass.regression.posterior import Posterior
+from bayes_linclass.regression.variational import variational_gaussian
+
+# Estimated errors within which Laplace is taken as it is: a margin inside the "good" band.
+SMALL_MEAN_ERROR = 0.08
+SMALL_SD_ERROR = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    objective: Objective
+    laplace: Posterior
+    total_weight: float
+    # Whether `laplace` is known to have converged.
+    at_the_mode: bool = False
+    known: dict[str, Any] = field(default_factory=dict)
+
+    def once(self, name: str, work: Callable[[], Any]) -> Any:
+        if name not in self.known:
+            self.known[name] = work()
+        return self.known[name]
+
+    @property
+    def error(self) -> LaplaceError:
+        arguments = self.objective, self.laplace, self.total_weight
+        return self.once("error", partial(laplace_error, *arguments))
+
+    @property
+    def laplace_will_do(self) -> bool:
+        error = self.error
+        return error.mean_error.max() <= SMALL_MEAN_ERROR and error.sd_error.max() <= SMALL_SD_ERROR
+
+    @property
+    def allows_ep(self) -> bool:
+        with suppress(ValueError):
+            return bool(ep_problem(self.objective))
+        return False
+
+    def ep(self, max_iter: int = EP_SWEEPS) -> EPFit:
+        """It runs again only if it was cut short, and may now take more sweeps."""
+        last = self.known.get("ep")
+        if last is None or not (last.converged or last.n_iter >= max_iter):
+            last = self.known["ep"] = fit_ep(self.objective, self.laplace, max_iter)
+        return last
+
+    @property
+    def matched(self) -> Posterior:
+        """A Gaussian with about the posterior's moments."""
+        if self.allows_ep:
+            return self.ep().posterior
+        return self.once("variational", partial(variational_gaussian, self.objective, self.laplace))
+
+    @property
+    def proposal(self) -> Posterior:
+        """The cheapest Gaussian from which importance sampling can start."""
+        if self.laplace_will_do:
+            return replace(self.laplace, location=self.laplace.location + self.error.shift)
+        return self.matched

@@ -1,0 +1,181 @@
+"""Format 2, field by field, as docs/saving.md describes it. These names are promised to stay."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.formula import Formula
+from bayes_linclass.data.formula_encoder import FormulaEncoder
+from bayes_linclass.data.matrices import MatrixEncoder
+from bayes_linclass.data.schema import Schema
+from bayes_linclass.data.states import StateEncoder
+from bayes_linclass.discriminants.fisher import FisherFit
+from bayes_linclass.discriminants.least_squares import LeastSquaresFit
+from bayes_linclass.discriminants.perceptron import PerceptronFit
+from bayes_linclass.generative.dirichlet import Dirichlets
+from bayes_linclass.generative.fit import CLOSED_FORMS
+from bayes_linclass.generative.gaussian import GaussianFit
+from bayes_linclass.generative.naive_bayes import NaiveBayesFit
+from bayes_linclass.generative.wishart import ColumnPrior
+from bayes_linclass.methods.ladder import METHODS
+from bayes_linclass.numerics.class_moments import ClassMoments
+from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.numerics.standardise import Standardiser
+from bayes_linclass.regression.fit import RegressionFit
+from bayes_linclass.regression.laplace_error import LaplaceError
+from bayes_linclass.regression.likelihoods import LINKS
+from bayes_linclass.regression.maximum_likelihood import MaximumLikelihoodFit
+from bayes_linclass.regression.posterior import Posterior
+from bayes_linclass.regression.precision.dense import DensePrecision
+from bayes_linclass.regression.predictive import PREDICTIVES
+from bayes_linclass.regression.predictors.columns import Columns
+from bayes_linclass.regression.priors.gaussian import Gaussian
+from bayes_linclass.regression.priors.stated import GaussianPrior
+from bayes_linclass.storage.fields import Choice, Finite, Kinds, Numbers, Part
+
+LEVELS = dict[str, list]
+TINY = 5e-324
+VECTOR, SQUARE = Numbers("coefficient"), Numbers("coefficient", "coefficient")
+
+FORMULA = Part(
+    Formula,
+    {"text": str, "aliases": dict[str, str], "response": list[str], "terms": list[list[str]]}
+    | {"uses_every_column": bool, "on_floats": bool, "intercept_withheld": bool},
+)
+ENCODERS = {
+    "numbers": Part(MatrixEncoder, {"columns": list[str], "named": bool}),
+    "states": Part(StateEncoder, {"levels": LEVELS, "named": bool}),
+    "formula": Part(
+        FormulaEncoder,
+        {"formula": FORMULA, "names": list[str], "levels": LEVELS, "categories": LEVELS}
+        | {"text_columns": list[str], "boolean_columns": tuple, "state": Finite(dict[str, Any])},
+    ),
+}
+SCHEMA = Part(
+    Schema,
+    {"label": str, "classes": Finite(np.ndarray), "event": int | None, "intercept": bool}
+    | {"formula": FORMULA.or_none(), "encoder": Kinds(ENCODERS), "switches": list[str] | None}
+    | {"quartiles": Finite(dict[str, list[float]]), "n_rows": int, "dropped": int}
+    | {"total_weight": Numbers(least=0), "missing": dict[str, int]},
+)
+STANDARDISATION = Part(
+    Standardiser,
+    {"centre": Numbers("column"), "scale": Numbers("column", least=TINY)},
+    needs=["intercept"],
+)
+STANDARDISED = {"standardisation": ("standardiser", STANDARDISATION)}
+ROWS = Part(
+    Rows,
+    {"target": Numbers("row", least=0), "features": Numbers("row", "column")}
+    | {"weights": Numbers("row", least=0).or_none(), "offset": Numbers("row").or_none()},
+)
+DATA = Part(
+    Design,
+    {"rows": ROWS, "table": ("source", pd.DataFrame | None), "mean": Numbers("moment")}
+    | {"sd": Numbers("moment"), "fingerprint": Numbers("moment").or_none()},
+    needs=["schema"],
+)
+
+# Regression.
+STATED_PRIORS = Kinds({"gaussian": Part(GaussianPrior, {"mean": Any, "cov": Any})}, by="_kind")
+PREDICTORS = Kinds({"columns": Part(Columns, STANDARDISED, needs=["n_predictors"])})
+PRECISION = Kinds(
+    {
+        "covariance": Part(lambda stored: DensePrecision(stored), {"factor": ("stored", SQUARE)}),
+        "precision": Part(lambda stored: DensePrecision(root=stored), {"root": ("stored", SQUARE)}),
+    }
+)
+PRIORS = Kinds({"gaussian": Part(Gaussian, {"mean": VECTOR, "spread": ("precision", PRECISION)})})
+MOMENTS = {"location": VECTOR, "spread": ("precision", PRECISION)}
+DRAWS = MOMENTS | {"draws": Numbers("draw", "coefficient")}
+POSTERIORS = Kinds(
+    {
+        "gaussian": Part(Posterior, MOMENTS, needs=["predictors"]),
+        "draws": Part(Posterior, DRAWS, needs=["predictors"]),
+    }
+)
+ERRORS = dict.fromkeys(["shift", "mean_error", "sd_error"], Numbers("coefficient", finite=False))
+LAPLACE_ERROR = Part(LaplaceError, ERRORS | {"sees_tails": bool})
+REGRESSION = {"link": Choice(LINKS.keys()), "predictors": PREDICTORS}
+BAYESIAN_REGRESSION = REGRESSION | {
+    "prior": {"distribution": ("prior", PRIORS), "description": ("prior_text", str)}
+    | {"prior_scale": Numbers(least=TINY)},
+    "method": {"name": ("method", Choice(METHODS)), "predictive": Choice(PREDICTIVES)}
+    | {"seed": int, "batches": int},
+    "laplace": POSTERIORS,
+    "posterior": POSTERIORS,
+    "diagnostics": {"log_evidence": ("evidence", float), "n_iter": int, "remarks": list[str]}
+    | {"figures": ("diagnostics", dict[str, Any]), "tried": ("trail", list[str])}
+    | {"laplace_error": ("error", LAPLACE_ERROR.or_none())},
+}
+MAXIMUM_LIKELIHOOD = REGRESSION | {
+    "estimate": POSTERIORS,
+    "diagnostics": {"log_likelihood": float, "rank": int, "converged": bool, "n_iter": int}
+    | {"unidentified": VECTOR, "problems": list[str]}
+    | {"path": Numbers("step", "coefficient").or_none()}
+    | {"losses": Numbers("step", finite=False).or_none()},
+}
+
+# Generative models. Their posterior follows exactly from the prior and the statistics.
+METHOD = {"method": {"name": ("method", Choice(CLOSED_FORMS)), "seed": int}}
+COUNTS = Numbers("class", least=0)
+CLASS_PRIOR = {"class_prior": COUNTS.or_none(), "concentration": Numbers(least=0)}
+MATRIX = ("column", "column")
+SCATTERS = {
+    "shared": ("one", *MATRIX),
+    "per_class": ("class", *MATRIX),
+    "diagonal": ("class", "column"),
+}
+CLASS_MEANS = {"counts": COUNTS, "means": Numbers("class", "column")}
+CLASS_MOMENTS = {
+    form: Part(partial(ClassMoments, form), CLASS_MEANS | {"scatter": Numbers(*axes)})
+    for form, axes in SCATTERS.items()
+}
+WISHART = {"variances": Numbers("column", least=TINY)}
+WISHART |= dict.fromkeys(["degrees", "strength"], Numbers(least=TINY))
+GAUSSIAN = (
+    METHOD
+    | STANDARDISED
+    | {
+        "statistics": ("moments", Kinds(CLASS_MOMENTS, by="form")),
+        "prior": CLASS_PRIOR
+        | {"prior_scale": Numbers(least=TINY)}
+        | {"wishart": ("column_prior", Part(ColumnPrior, WISHART))},
+    }
+)
+
+
+def _states(schema: Schema, counts: Array, sizes: Array) -> Dirichlets:
+    levels = [len(each) for each in schema.encoder.levels.values()]
+    if sizes.tolist() != levels or counts.shape[1] != sum(levels):
+        raise ValueError("its Dirichlets do not match the levels of its columns")
+    return Dirichlets(counts, sizes)
+
+
+STATES = {"sizes": Numbers("column"), "counts": Numbers("class", "state", least=0)}
+NAIVE_BAYES = METHOD | {
+    "statistics": {"class_totals": COUNTS, "states": Part(_states, STATES, needs=["schema"])},
+    "prior": CLASS_PRIOR | {"alpha": Numbers(least=0)},
+}
+
+# Discriminants.
+LINEAR = STANDARDISED | {"weights": Numbers("class", "term")}
+FISHER = {"directions": Numbers("direction", "column"), "projected": Numbers("three", "class")}
+FISHER_FIGURES = {"threshold": Numbers().or_none(), "criterion": float}
+PERCEPTRON = {"mistakes": Numbers("epoch"), "training_errors": float}
+PATH = {"path": Numbers("step", "class", "term").or_none()}
+
+# By the estimator's name: what builds its fit, and the sections that it is built from.
+MODELS: dict[str, tuple[Callable, dict[str, Any]]] = {
+    "BayesianLogisticRegression": (RegressionFit, BAYESIAN_REGRESSION),
+    "LogisticRegression": (MaximumLikelihoodFit, MAXIMUM_LIKELIHOOD),
+    "GaussianClassifier": (GaussianFit, GAUSSIAN),
+    "NaiveBayes": (NaiveBayesFit, NAIVE_BAYES),
+    "LeastSquaresClassifier": (LeastSquaresFit, LINEAR | {"diagnostics": {"rank": int}}),
+    "FisherDiscriminant": (FisherFit, LINEAR | {"projection": FISHER | FISHER_FIGURES}),
+    "Perceptron": (PerceptronFit, LINEAR | {"diagnostics": PERCEPTRON | PATH}),
+}

@@ -1,0 +1,85 @@
+"""A fit to a file of the current format, and a file of any format back to a fit."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayes_linclass import _limits
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.schema import Schema
+from bayes_linclass.data.states import StateEncoder
+from bayes_linclass.fits.base import Fit
+from bayes_linclass.storage import archive, format_1, layout
+from bayes_linclass.storage.fields import Part
+from bayes_linclass.storage.values import Section
+
+# A parameter's name joins those of a class, a column and a level, so each is written many times.
+MOST_TEXT, MOST_TEXT_PER_NAME = 2**25, 200
+# From each earlier format to the next.
+UPGRADES = {1: format_1.upgraded}
+
+
+def save(
+    path: str | os.PathLike[str], name: str, params: dict[str, Any], fit: Fit, design: Design | None
+) -> None:
+    fit.schema.require_saveable()
+    if design is not None:
+        design.rows.in_memory("include_data")
+    if isinstance(params.get("random_state"), np.random.Generator | np.random.RandomState):
+        params["random_state"] = getattr(fit, "seed", None)
+    if params.get("prior") is not None:
+        params["prior"] = layout.STATED_PRIORS.write(params["prior"])
+    content = Section(estimator=name, params=params, schema=layout.SCHEMA.write(fit.schema))
+    content["model"] = Part(*layout.MODELS[name]).write(fit)
+    content["data"] = design and layout.DATA.write(design)
+    archive.write(path, content)
+
+
+def load(path: str | os.PathLike[str], restore: Callable[..., Any]) -> Any:
+    """`restore` makes the estimator, from its name, its parameters, its fit and its rows."""
+
+    def restored(version: int, content: Any) -> Any:
+        for earlier in range(version, archive.FORMAT):
+            content = UPGRADES[earlier](content)
+        return restore(*_read(**content))
+
+    return archive.read(path, restored)
+
+
+def _read(estimator: str, params: dict[str, Any], schema: Any, model: Any, data: Any) -> tuple:
+    schema = layout.SCHEMA.read("schema", schema, {})
+    classes, columns = len(schema.classes), len(schema.encoder.names)
+    usable = schema.classes.ndim == 1 and 1 < classes <= _limits.CLASSES
+    if not (usable and schema.event in ((0, 1) if classes == 2 else (None,)) and _is_brief(schema)):
+        raise ValueError("its Schema does not match any model")
+    schema.require_saveable()
+    terms, discrete = columns + schema.intercept, isinstance(schema.encoder, StateEncoder)
+    # Every size must be the schema's, or a few bytes could ask for gigabytes.
+    known = {"class": classes, "column": columns, "term": terms, "one": 1, "three": 3}
+    known |= {"coefficient": (classes - 1) * terms, "moment": 0 if discrete else columns}
+    known |= {"schema": schema, "intercept": schema.intercept, "n_predictors": classes - 1}
+    fit = Part(*layout.MODELS[estimator], needs=["schema"]).read("model", model, known)
+    if params.get("prior") is not None:
+        params = params | {"prior": layout.STATED_PRIORS.read("prior", params["prior"], known)}
+    return estimator, params, fit, None if data is None else layout.DATA.read("data", data, known)
+
+
+def _is_brief(schema: Schema) -> bool:
+    """Whether the names of the parameters can be written out in little more room than they take."""
+    encoder, labels = schema.encoder, schema.class_names
+    lengths = [len(name) for name in encoder.names]
+    if isinstance(encoder, StateEncoder):
+        lengths = [
+            len(n) + len(str(level)) for n, levels in encoder.levels.items() for level in levels
+        ]
+    # Equal names are told apart by ever more primes.
+    primes = sum(n * (n - 1) // 2 for n in Counter(encoder.names).values())
+    text = len(labels) * (sum(lengths) + primes) + len(lengths) * sum(map(len, labels))
+    for formula in filter(None, [schema.formula, getattr(encoder, "formula", None)]):
+        # An expression is parsed, and spelled out with the names of its columns.
+        growth = max([MOST_TEXT_PER_NAME, *map(len, formula.aliases.values())])
+        text += growth * max(map(len, [*formula.factors, *formula.response]), default=0) // 4
+    return text <= MOST_TEXT + MOST_TEXT_PER_NAME * len(labels) * len(lengths)
