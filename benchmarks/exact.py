@@ -46,6 +46,11 @@ class Problem:
         """(rows, points) log probabilities of each row's label."""
         design = np.column_stack([np.ones(len(self.y)), self.X])
         scores = design @ points.T.reshape(self.n_classes - 1, design.shape[1], -1)
+        if self.link == "cloglog":
+            hazard = np.exp(scores[0].clip(max=300))
+            with np.errstate(divide="ignore"):
+                event = np.where(scores[0] < -30, scores[0], np.log(-np.expm1(-hazard)))
+            return np.where(self.y[:, None] == 1, event, -hazard)
         if self.n_classes == 2:
             margins = scores[0] * (2.0 * self.y - 1)[:, None]
             return (special.log_expit if self.link == "logit" else special.log_ndtr)(margins)

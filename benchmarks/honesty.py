@@ -1,12 +1,13 @@
-"""python -m benchmarks.honesty [PROBLEMS]: is what a fit says of itself true?
+"""python -m benchmarks.honesty [PROBLEMS [LINK]]: is what a fit says of itself true?
 
 Each awkward problem is fitted by Laplace's method and by "auto", as a user would, and both are set
-against its exact posterior.
+against its exact posterior. With a link, the problems of two classes are fitted with that one.
 """
 
 import sys
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,22 @@ GOOD, WRONG = 0.1, 0.12
 FAR_OFF, LOO_WRONG = 0.6, 0.5
 
 
-def outcomes(numbers: Iterable[int]) -> pd.DataFrame:
+def outcomes(numbers: Iterable[int], link: str | None = None) -> pd.DataFrame:
     """A row for each problem and method."""
     records = []
     for number in numbers:
         kind, model, problem = awkward.problem(number)
-        truth = exact.solve(problem)
+        if link is not None:
+            if problem.n_classes > 2:
+                continue
+            model, problem = link, replace(problem, link=link)
+        try:
+            truth = exact.solve(problem)
+        except ArithmeticError as error:
+            if link is None:
+                raise
+            print(f"Problem {number} has no exact answer. {error}", file=sys.stderr)
+            continue
         for method in ("laplace", "auto"):
             names = {"number": number, "kind": kind, "model": model, "method": method}
             records.append(names | _outcome(problem, truth, method, number))
@@ -70,7 +81,7 @@ def tally(found: pd.DataFrame) -> dict[str, Any]:
 
 
 def main() -> None:
-    found = outcomes(range(int(sys.argv[1]) if len(sys.argv) > 1 else PROBLEMS))
+    found = outcomes(range(int(sys.argv[1]) if len(sys.argv) > 1 else PROBLEMS), *sys.argv[2:3])
     rows = {kind: tally(part) for kind, part in found.groupby("kind", sort=False)}
     rows["all"] = tally(found)
     print("| kind |", " | ".join(rows["all"]), "|\n|" + "---|" * (len(rows["all"]) + 1))

@@ -31,7 +31,11 @@ def prose(thing: Any) -> str:
 
 def members(kind: type) -> dict[str, Any]:
     ours = [base for base in kind.__mro__ if base.__module__.startswith("bayes_linclass")]
-    found = {name: getattr(value, "fn", value) for base in ours[::-1] for name, value in vars(base).items()}
+    found = {
+        name: getattr(value, "fn", value)
+        for base in ours[::-1]
+        for name, value in vars(base).items()
+    }
     return {
         name: value
         for name, value in sorted(found.items())

@@ -53,6 +53,7 @@ def test_the_main_job(folder, capsys):
             blc.BayesianLogisticRegression(method="ep", link="probit"),
         ),
         ("--method ml", blc.LogisticRegression()),
+        ("--method ml --link cloglog", blc.LogisticRegression(link="cloglog")),
         ("--model gaussian --covariance diagonal", blc.GaussianClassifier("diagonal")),
         ("--model fisher", blc.FisherDiscriminant()),
         ("--model least-squares", blc.LeastSquaresClassifier()),

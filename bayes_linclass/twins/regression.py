@@ -22,8 +22,14 @@ def _probit(predictor: Any) -> Any:
     return pm.logcdf(normal, predictor) - pm.logcdf(normal, -predictor)
 
 
+def _cloglog(predictor: Any) -> Any:
+    # Below -30 the log odds are the predictor itself, and far below it the hazard would underflow.
+    hazard = pt.exp(pt.clip(predictor, -30, 300))
+    return hazard + pt.log1mexp(-hazard) + pt.minimum(predictor + 30, 0)
+
+
 PRIORS = {"gaussian": _gaussian}
-LOG_ODDS = {"logit": lambda predictor: predictor, "probit": _probit}
+LOG_ODDS = {"logit": lambda predictor: predictor, "probit": _probit, "cloglog": _cloglog}
 
 
 @exclusive()

@@ -30,6 +30,7 @@ def flat_density(model):
             2,
             {"link": "probit", "prior": blc.GaussianPrior([1, 0], [[2, 1], [1, 3]])},
         ),
+        ("y ~ x + offset(size)", 2, {"link": "cloglog", "event": "no", "weights": "size"}),
         ("y ~ x + g", 3, {"weights": "size"}),
     ],
 )
@@ -50,6 +51,17 @@ def test_the_probit_twin_is_finite_far_out():
         stats.norm.logcdf(signs * 3 * small_binary()["x"]).sum() + stats.norm.logpdf([0, 3]).sum()
     )
     assert density(np.array([0.0, 3.0]))[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("slope", [-100.0, -2.0, 2.0])
+def test_the_cloglog_twin_and_its_gradient_are_right_far_out(slope):
+    model = blc.fit("y ~ x", small_binary(), link="cloglog", prior=UNIT)
+    value, gradient = flat_density(model.to_pymc())[1](np.array([0.0, slope]))
+    predictor, happened = slope * small_binary()["x"], small_binary()["y"] == 1
+    events = np.where(predictor < -40, predictor, stats.gumbel_l.logcdf(predictor.clip(-40)))
+    expected = np.where(happened, events, -np.exp(predictor)).sum()
+    assert value == pytest.approx(expected + stats.norm.logpdf([0, slope]).sum())
+    assert np.isfinite(gradient).all()
 
 
 def log_posterior(inference, draw):

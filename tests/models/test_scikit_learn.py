@@ -27,6 +27,8 @@ VARIANTS = [
     blc.BayesianLogisticRegression(link="probit"),
     blc.BayesianLogisticRegression(method="ep"),
     blc.LogisticRegression(link="probit"),
+    blc.BayesianLogisticRegression(link="cloglog"),
+    blc.LogisticRegression(link="cloglog"),
     blc.NaiveBayes(method="ml"),
 ]
 

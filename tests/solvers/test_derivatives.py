@@ -10,6 +10,7 @@ import bayes_linclass as blc
 from bayes_linclass.numerics.rows import Rows
 from bayes_linclass.numerics.standardise import column_statistics, standardiser_for
 from bayes_linclass.regression import newton
+from bayes_linclass.regression.likelihoods.cloglog import ComplementaryLogLog
 from bayes_linclass.regression.likelihoods.logit import Logit, log_mean_sigmoid
 from bayes_linclass.regression.likelihoods.probit import Probit
 from bayes_linclass.regression.likelihoods.softmax import Softmax
@@ -19,6 +20,7 @@ from bayes_linclass.regression.priors.gaussian import default_prior
 from tests.tables import simulated
 
 LIKELIHOODS = [Logit(), Logit(event=0), Probit(), Probit(event=0), Softmax(4)]
+LIKELIHOODS += [ComplementaryLogLog(), ComplementaryLogLog(event=0)]
 
 
 def differences(function, point, step=1e-5):

@@ -2,11 +2,14 @@
 
 from bayes_linclass._dialect import option
 from bayes_linclass.regression.likelihoods.base import BinaryLikelihood, Likelihood
+from bayes_linclass.regression.likelihoods.cloglog import ComplementaryLogLog
 from bayes_linclass.regression.likelihoods.logit import Logit
 from bayes_linclass.regression.likelihoods.probit import Probit
 from bayes_linclass.regression.likelihoods.softmax import Softmax
 
-LINKS: dict[str, type[BinaryLikelihood]] = {kind.link: kind for kind in (Logit, Probit)}
+LINKS: dict[str, type[BinaryLikelihood]] = {
+    kind.link: kind for kind in (Logit, Probit, ComplementaryLogLog)
+}
 
 
 def likelihood_for(link: str, n_classes: int, event: int | None) -> Likelihood:
