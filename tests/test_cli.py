@@ -154,3 +154,18 @@ def test_an_interrupt_leaves_no_partial_file(folder):
     errors = process.communicate(timeout=200)[1]
     assert process.returncode == 130 and "Traceback" not in errors
     assert (folder / "report.html").read_text() == "old" and len(list(folder.iterdir())) == 2
+
+
+def test_advice_is_in_flags_and_a_users_text_is_left_alone(capsys):
+    data = tables.small_binary().replace({"y": {0: "link='a'", 1: "method='b'"}})
+    data.to_csv("small.csv", index=False)
+    assert run("fit small.csv --formula y~x -o model.blc") == 0
+    shown = capsys.readouterr()
+    assert "Refit with --method auto" in shown.err and "\"method='b'\", against" in shown.out
+    assert "Refit with method='auto'" in " ".join(blc.load("model.blc").describe().split())
+
+
+def test_a_bad_weight_is_named_by_its_line(folder, capsys):
+    (folder / "weighted.csv").write_text("x,n,y\n1,2,a\n2,-1,b\n3,1,a\n")
+    assert run("fit weighted.csv --formula y~x --weights n -o model.blc") == 2
+    assert "row 3 of the file has -1" in capsys.readouterr().err

@@ -78,3 +78,13 @@ def test_an_interrupt_during_start_up_gets_one_line(as_module, number, tmp_path)
     process.send_signal(number)
     assert process.communicate(timeout=30)[1] == "Interrupted. No partial file was left.\n"
     assert process.returncode == 130
+
+
+def test_a_fit_starts_no_thread_and_leaves_the_choice_of_processes_open():
+    code = (
+        "import multiprocessing, threading, bayes_linclass as blc\n"
+        "blc.LogisticRegression().fit([[0], [1], [2], [3]], [0, 1, 0, 1])\n"
+        "multiprocessing.set_start_method('spawn')\n"
+        "print(threading.active_count())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tables.ROOT).strip() == b"1"

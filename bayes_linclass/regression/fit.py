@@ -173,7 +173,7 @@ class RegressionFit(BayesianFit):
         def completed(route: str, quick: Callable[[], HeldOut]) -> HeldOut:
             if problem.known.get("held out", [None])[0] != route:
                 checked = with_light_rows_checked(objective, self.posterior.location, quick())
-                problem.known["held out"] = route, with_refits(objective, checked)
+                problem.known["held out"] = route, with_refits(problem, checked)
             return problem.known["held out"][1]
 
         if draws is not None:

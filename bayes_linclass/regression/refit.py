@@ -21,8 +21,9 @@ EFFORT = 500_000
 EFFECTIVE_DRAWS = 4_000
 
 
-def with_refits(objective: Objective, quick: HeldOut) -> HeldOut:
+def with_refits(problem: Problem, quick: HeldOut) -> HeldOut:
     """The flagged rows made right, if they are few. One whose refit fails stays flagged."""
+    objective = problem.objective
     rows, flagged = objective.rows, np.flatnonzero(quick.flagged)
     if not isinstance(rows, Rows) or len(objective.prior.mean) > MOST_COEFFICIENTS:
         return quick
@@ -31,7 +32,7 @@ def with_refits(objective: Objective, quick: HeldOut) -> HeldOut:
     if not 0 < len(first) <= most:
         return quick
     logs, still = quick.log_probabilities.copy(), quick.flagged.copy()
-    whole = _sample(objective, rows.frequencies)
+    whole = _sample(problem)
     with progress_bar("Refitting without a row", "rows", len(first)) as progress:
         for kind, row in enumerate(flagged[first]):
             found = _left_out(objective, rows, row, whole)
@@ -59,7 +60,7 @@ def _left_out(
     weights, own = rows.frequencies.copy(), rows.target[row]
     share = min(weights[row], 1.0)
     weights[row] -= share
-    without = _sample(objective, weights)
+    without = _reweighted(objective, weights)
     if without is None:
         return None
     predictor = predictors_under(objective.predictors, without.draws)(rows.take(np.array([row])))
@@ -70,7 +71,7 @@ def _left_out(
     # An unlikely label owes its probability to a tail that the draws miss. A ratio of evidences,
     # with a copy of the row and without, does not.
     weights[row] += 1
-    including = whole if share == 1 else _sample(objective, weights)
+    including = whole if share == 1 else _reweighted(objective, weights)
     if including is None:
         return None
     chance = min(including.log_evidence()[0] - without.log_evidence()[0], np.log(0.75))
@@ -79,17 +80,20 @@ def _left_out(
     return logs
 
 
-def _sample(objective: Objective, weights: Array) -> ImportanceSample | None:
+def _reweighted(objective: Objective, weights: Array) -> ImportanceSample | None:
     """Draws under other weights of the rows, or None if too few of them are effective."""
     objective = replace(objective, rows=replace(objective.rows, weights=weights))  # type: ignore[type-var]
     try:
-        start = Problem(objective, fit_laplace(objective, 200)[0], weights.sum()).matched
+        return _sample(Problem(objective, fit_laplace(objective, 200)[0], weights.sum()))
     except ValueError:
         # Without the row, a very wide prior can leave the precision singular.
         return None
+
+
+def _sample(problem: Problem) -> ImportanceSample | None:
     # The same numbers every time: a fit that draws none itself must always score alike.
-    sampler = ImportanceSampler(objective.log_joint, None, np.random.default_rng(0))
-    sample = sampler.start(start)
+    sampler = ImportanceSampler(problem.objective.log_joint, None, np.random.default_rng(0))
+    sample = sampler.start(problem.matched)
     if sample.ess < 0.05 * len(sample.draws):
         return None
     sample = sampler.grow(sample, EFFECTIVE_DRAWS)

@@ -28,7 +28,6 @@ VARIANTS = [
     blc.BayesianLogisticRegression(method="ep"),
     blc.LogisticRegression(link="probit"),
     blc.BayesianLogisticRegression(link="cloglog"),
-    blc.LogisticRegression(link="cloglog"),
     blc.NaiveBayes(method="ml"),
 ]
 
@@ -42,6 +41,13 @@ def test_check_estimator(model):
         # Some checks use data for which maximum likelihood does not exist, and we say so.
         failures = [error for error in failures if "Use method='bayes'" not in str(error)]
     assert not failures
+
+
+def test_check_estimator_of_cloglog_by_maximum_likelihood():
+    reason = "It takes the log of probabilities that underflow, and predict_log_proba's do not."
+    declared = {"check_classifiers_train": reason}
+    found = check_estimator(blc.LogisticRegression(link="cloglog"), expected_failed_checks=declared)
+    assert "failed" not in {each["status"] for each in found}
 
 
 @pytest.mark.parametrize("basis", BASES, ids=repr)
