@@ -8,23 +8,27 @@ from types import FrameType
 _PACKAGE = str(Path(__file__).parent)
 
 
-class ConvergenceWarning(UserWarning):
+class Remark(UserWarning):
+    """Any warning of this package."""
+
+
+class ConvergenceWarning(Remark):
     """A solver or sampler stopped short of an answer that can be trusted."""
 
 
-class ApproximationWarning(UserWarning):
+class ApproximationWarning(Remark):
     """A fit knows its posterior to be poor, or could not confirm it."""
 
 
-class SeparationWarning(UserWarning):
+class SeparationWarning(Remark):
     """The classes are separated, so maximum-likelihood coefficients do not exist."""
 
 
-class AliasingWarning(UserWarning):
+class AliasingWarning(Remark):
     """Columns are linearly dependent, so their coefficients are not identified."""
 
 
-class DataWarning(UserWarning):
+class DataWarning(Remark):
     """The data can be used, but something in it looks like a mistake."""
 
 

@@ -98,10 +98,7 @@ def first_settled(
     """Against ever more draws. With `good_or_not`, fair need not be told from poor."""
     predicted = np.exp(fit.log_predictive(rows))
     for reference in references:
-        errors, expected = (
-            _moment_errors(fit, reference),
-            reference.predictive(fit, rows),
-        )
+        errors, expected = _moment_errors(fit, reference), reference.predictive(fit, rows)
         agreement = Agreement(fit, reference, rows, tolerances, *errors, predicted, *expected)
         refuted = agreement.band.best != GOOD and not reference.problems
         if agreement.settled or (good_or_not and refuted):
@@ -115,6 +112,5 @@ def _moment_errors(fit: BayesianFit, reference: Reference) -> tuple[Errors, Erro
     # Chains that never moved have no spread; their diagnostics say so.
     with np.errstate(all="ignore"):
         error, ratio, noise = (own_mean - mean) / sd, own_sd / sd, sd_mcse / sd
-        return Errors(error, np.hypot(mean_mcse / sd, error * noise)), Errors(
-            ratio - 1, ratio * noise
-        )
+        means = Errors(error, np.hypot(mean_mcse / sd, error * noise))
+        return means, Errors(ratio - 1, ratio * noise)

@@ -1,12 +1,13 @@
 """The draws that a posterior is judged against, and ever more of them on request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bayes_linclass import _checks
 from bayes_linclass.checks.tolerances import BATCHES
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits import sampling
@@ -107,14 +108,14 @@ def spread(residuals: Array) -> Array:
 
 
 def from_run(name: str, run: sampling.Run, fixed: bool, given: Any = None) -> Reference:
-    weights = np.full(len(run.values), 1 / len(run.values))
+    even = np.full(len(run.values), 1 / len(run.values))
     return Reference(
-        name, run.draws, run.values, weights, run.summary, run.problems, run, given, fixed
+        name, run.draws, run.values, even, run.summary, run.problems, run, given, fixed
     )
 
 
 def nuts_references(
-    fit: BayesianFit, design: Design, draws: int | None, chains: int, seed: int
+    fit: BayesianFit, design: Design, draws: int | None, chains: int
 ) -> Iterator[Reference]:
     """Ever longer runs; after one that fails its diagnostics, with smaller steps too."""
     twin, accept = fit.twin(design), sampling.TARGET_ACCEPT
@@ -122,7 +123,7 @@ def nuts_references(
         if attempt and size * chains * fit.draw_size > 2 * DRAW_CELLS:
             return
         # Another stream than the one that method="nuts" drew the posterior itself from.
-        stream = int(np.random.default_rng([seed, attempt, 2]).integers(2**31))
+        stream = int(np.random.default_rng([fit.seed, attempt, 2]).integers(2**31))
         run = sampling.run_twin(fit, twin, size, chains, stream, accept)
         yield from_run("NUTS", run, draws is not None)
         if run.problems:
@@ -130,9 +131,9 @@ def nuts_references(
 
 
 def importance_references(
-    fit: BayesianFit, design: Design, draws: int | None, seed: int
+    fit: BayesianFit, design: Design, draws: int | None
 ) -> Iterator[Reference]:
-    sampler, sample = fit.start_importance(design, np.random.default_rng([seed, 3]))
+    sampler, sample = fit.start_importance(design, np.random.default_rng([fit.seed, 3]))
     if draws is not None:
         sampling.require_room(fit, draws)
         yield replace(_from_sample(fit, sampler.fresh(sample.proposal, draws)), fixed=True)
@@ -146,8 +147,15 @@ def importance_references(
 
 
 def _from_sample(fit: Any, sample: ImportanceSample) -> Reference:
-    draws = fit.named(sample.draws)
-    problems = weight_problems(sample.figures)
-    return Reference(
-        "importance sampling", draws, draws["w"], sample.weights, sample.figures, problems
-    )
+    draws, judged = fit.named(sample.draws), (sample.figures, weight_problems(sample.figures))
+    return Reference("importance sampling", draws, fit.flatten(draws), sample.weights, *judged)
+
+
+def references_for(
+    fit: BayesianFit, design: Any, against: Any, draws: int | None, chains: int
+) -> Iterable[Reference]:
+    if not isinstance(against, str):
+        return [from_run("the given draws", sampling.given_run(fit, against), True, against)]
+    if _checks.choice("against", against, ("nuts", "importance")) == "nuts":
+        return nuts_references(fit, design, draws, chains)
+    return importance_references(fit, design, draws)

@@ -55,10 +55,8 @@ def probability_table(agreement: Agreement, index: pd.Index) -> pd.DataFrame:
     values = {"probability": predicted, "reference": expected, "error": predicted - expected}
     values["mcse"] = agreement.expected_mcse
     if (integrated := agreement.without_shortcut) is not None:
-        values |= {
-            "formula_error": predicted - integrated,
-            "posterior_error": integrated - expected,
-        }
+        values["formula_error"] = predicted - integrated
+        values["posterior_error"] = integrated - expected
     usable, schema = agreement.usable, fit.schema
     return pd.concat(
         pd.DataFrame(

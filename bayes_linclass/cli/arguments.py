@@ -10,6 +10,8 @@ from bayes_linclass.generative.gaussian import FORMS
 from bayes_linclass.methods.ladder import AUTO, METHODS
 from bayes_linclass.regression.likelihoods import LINKS
 
+_COLUMNS: dict[str, Any] = {"metavar": "COLUMN", "action": "append", "default": []}
+
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
@@ -36,43 +38,21 @@ def parser() -> argparse.ArgumentParser:
     predict = command("predict", "Write a saved model's prediction for each row of a file.")
     predict.add_argument("model", metavar="MODEL", help="a file written by fit")
     _add_files(predict, "the .csv, .tsv or .parquet file to write; add .gz to compress it")
-    predict.add_argument(
-        "--missing",
-        choices=("raise", "blank"),
-        default="raise",
-        help="blank: give a row with a missing value an empty prediction",
-    )
-    predict.add_argument(
-        "--keep",
-        metavar="COLUMN",
-        action="append",
-        default=[],
-        help="copy this column to the output",
-    )
+    _add_missing(predict, "blank", "give a row with a missing value an empty prediction")
+    predict.add_argument("--keep", help="copy this column to the output", **_COLUMNS)
     return top
 
 
 def _add_fitting(command: argparse.ArgumentParser, output: str) -> None:
     reading = _add_files(command, output)
-    reading.add_argument(
-        "--categorical",
-        metavar="COLUMN",
-        action="append",
-        default=[],
-        help="read this column as text",
-    )
+    reading.add_argument("--categorical", help="read this column as text", **_COLUMNS)
     what = command.add_mutually_exclusive_group(required=True)
     what.add_argument(
         "--target", metavar="COLUMN", help="the label; all other columns are features"
     )
     what.add_argument("--formula", help="such as 'y ~ x + z'")
     add = command.add_argument
-    add(
-        "--missing",
-        choices=("raise", "drop"),
-        default="raise",
-        help="drop: leave out and count incomplete rows",
-    )
+    _add_missing(command, "drop", "leave out and count incomplete rows")
     add("--weights", metavar="COLUMN", help="how many times each row counts")
     add(
         "--event",
@@ -113,3 +93,7 @@ def _add_files(command: argparse.ArgumentParser, output: str) -> Any:
         help="the spellings of missing, with commas between; '' for empty cells alone",
     )
     return group
+
+
+def _add_missing(command: argparse.ArgumentParser, way: str, use: str) -> None:
+    command.add_argument("--missing", choices=("raise", way), default="raise", help=f"{way}: {use}")

@@ -7,30 +7,21 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_linclass import _checks
+from bayes_linclass import _checks, estimators
 from bayes_linclass._atomic import atomic_write, require_writable
 from bayes_linclass.cli import inputs
 from bayes_linclass.cli.files.writing import write_table
 from bayes_linclass.data import frames
 from bayes_linclass.data.schema import unique_names
-from bayes_linclass.estimators.bayesian_logistic import BayesianLogisticRegression
-from bayes_linclass.estimators.discriminants import (
-    FisherDiscriminant,
-    LeastSquaresClassifier,
-    Perceptron,
-)
 from bayes_linclass.estimators.functions import fit_formula, load
-from bayes_linclass.estimators.gaussian import GaussianClassifier
-from bayes_linclass.estimators.logistic import LogisticRegression
-from bayes_linclass.estimators.naive_bayes import NaiveBayes
 
 MODELS = {
-    "logistic": BayesianLogisticRegression,
-    "gaussian": GaussianClassifier,
-    "naive-bayes": NaiveBayes,
-    "least-squares": LeastSquaresClassifier,
-    "fisher": FisherDiscriminant,
-    "perceptron": Perceptron,
+    "logistic": estimators.BayesianLogisticRegression,
+    "gaussian": estimators.GaussianClassifier,
+    "naive-bayes": estimators.NaiveBayes,
+    "least-squares": estimators.LeastSquaresClassifier,
+    "fisher": estimators.FisherDiscriminant,
+    "perceptron": estimators.Perceptron,
 }
 # Past this many rows times coefficients NUTS takes minutes, and importance sampling is at its best.
 LARGE = 1_000_000
@@ -68,7 +59,7 @@ def predict(options: Namespace, notes: list[str]) -> None:
     model = load(options.model)
     schema = model._schema
     table, kept = inputs.rows_to_predict(options, schema.encoder)
-    complete = table if isinstance(model, NaiveBayes) else table.dropna()
+    complete = table if isinstance(model, estimators.NaiveBayes) else table.dropna()
     if len(complete) < len(table) and options.missing == "raise":
         raise frames.missing_values_error(table, "Fill them in, or pass --missing blank.")
     if hasattr(model, "predict_table"):
@@ -88,7 +79,7 @@ def predict(options: Namespace, notes: list[str]) -> None:
 
 def _estimator(options: Namespace) -> Any:
     maximum_likelihood = options.model == "logistic" and options.method == "ml"
-    estimator = LogisticRegression() if maximum_likelihood else MODELS[options.model]()
+    estimator = (estimators.LogisticRegression if maximum_likelihood else MODELS[options.model])()
     given = {name: getattr(options, name) for name in ("event", "method", "link", "covariance")}
     params = {name: value for name, value in given.items() if value is not None}
     if maximum_likelihood:

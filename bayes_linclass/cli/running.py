@@ -7,25 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from bayes_linclass._dialect import ON_THE_COMMAND_LINE
-from bayes_linclass._warnings import (
-    AliasingWarning,
-    ApproximationWarning,
-    ConvergenceWarning,
-    DataWarning,
-    SeparationWarning,
-)
+from bayes_linclass._warnings import Remark
 from bayes_linclass.cli import commands
 from bayes_linclass.cli.arguments import parser
 
 BAD_INPUT = 2
-# Other libraries' warnings speak to programmers.
-REMARKS = (
-    AliasingWarning,
-    ApproximationWarning,
-    ConvergenceWarning,
-    DataWarning,
-    SeparationWarning,
-)
 
 
 def run(argv: Sequence[str] | None) -> int:
@@ -37,7 +23,8 @@ def run(argv: Sequence[str] | None) -> int:
 
     def note(message: Any, category: Any, *details: Any, **more: Any) -> None:
         text = str(message)
-        if category in REMARKS and text not in notes:
+        # Other libraries' warnings speak to programmers.
+        if issubclass(category, Remark) and text not in notes:
             notes.append(text)
             print(f"note: {text}", file=sys.stderr)
 
@@ -45,8 +32,7 @@ def run(argv: Sequence[str] | None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = note
-            for category in REMARKS:
-                warnings.simplefilter("always", category)
+            warnings.simplefilter("always", Remark)
             getattr(commands, options.command)(options, notes)
             sys.stdout.flush()
     except BrokenPipeError:

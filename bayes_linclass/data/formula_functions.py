@@ -9,6 +9,8 @@ import pandas as pd
 from formulaic import FactorValues
 from formulaic.transforms import TRANSFORMS, stateful_transform
 
+from bayes_linclass.data.frames import places_among
+
 # Keys that we add to a transform's state when its input has too few values to learn from.
 CONSTANT, USABLE_DEGREE = "constant", "usable_degree"
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -22,14 +24,12 @@ def as_categorical(values: Any, levels: Iterable[Any]) -> pd.Categorical:
     """formulaic would only warn of an unknown level, and then take it for the reference level."""
     levels = list(levels)
     codes, seen = pd.factorize(pd.Series(unwrapped(values)), use_na_sentinel=False)
-    position = {level: index for index, level in enumerate(levels)}
-    new = {value for value in seen.tolist() if value not in position}
+    places, new = places_among(seen.tolist(), levels)
     if new:
         raise ValueError(
-            f"it takes the new level {new}. Correct or remove those rows, or refit with the level "
-            "present"
+            f"it takes the new level {set(new)}. Correct or remove those rows, or refit with the "
+            "level present"
         )
-    places = np.array([position[value] for value in seen.tolist()], dtype=np.intp)
     return pd.Categorical.from_codes(places[codes], levels)
 
 

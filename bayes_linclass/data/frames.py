@@ -148,19 +148,25 @@ def levels_of(column: pd.Series, keep_unused: bool = False, declared: bool = Fal
     return levels
 
 
+def places_among(values: Iterable[Any], levels: Iterable[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Each value's position among the levels, or -1; and the values that have none."""
+    position = {level: index for index, level in enumerate(levels)}
+    places = np.array([position.get(value, -1) for value in values], dtype=np.intp)
+    return places, [value for value in values if value not in position]
+
+
 def codes_of(column: pd.Series, levels: Sequence[Any]) -> np.ndarray:
     """Each value's position among the levels, -1 if missing. An unknown value is an error."""
     codes, seen = pd.factorize(column)
-    position = {level: index for index, level in enumerate(levels)}
-    new = [value for value in seen.tolist() if value not in position]
+    places, new = places_among(seen.tolist(), levels)
     if new:
-        row = column.index[np.argmax(codes == seen.tolist().index(new[0]))]
+        row = column.index[np.argmax(codes == places.argmin())]
         raise ValueError(
             f"Column {column.name!r} has the level {listing(new)} (first in row "
             f"{numbered([row])}), which the model was not fitted with. It knows {listing(levels)}. "
             "Correct or remove those rows, or refit with the level present."
         )
-    return np.array([*(position[value] for value in seen.tolist()), -1], dtype=np.int16)[codes]
+    return np.append(places, -1).astype(np.int16)[codes]
 
 
 def missing_by_column(frame: pd.DataFrame) -> dict[str, int]:

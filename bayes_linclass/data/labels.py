@@ -11,7 +11,7 @@ from bayes_linclass import _limits
 from bayes_linclass._checks import counted, listing, plain
 from bayes_linclass._dialect import numbered
 from bayes_linclass._warnings import warn
-from bayes_linclass.data.frames import in_pandas, point_out_lookalikes
+from bayes_linclass.data.frames import in_pandas, places_among, point_out_lookalikes
 
 
 def as_labels(y: Any, n_rows: int) -> Any:
@@ -108,11 +108,10 @@ def classes_among(labels: np.ndarray, name: str) -> np.ndarray:
 
 
 def class_codes(codes: np.ndarray, seen: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
-    position = {label: index for index, label in enumerate(classes)}
-    new = [label for label in seen.tolist() if label not in position]
+    places, new = places_among(seen.tolist(), classes)
     if new:
         raise ValueError(f"The label {listing(new)} is not among the classes {listing(classes)}.")
-    return np.array([position[label] for label in seen.tolist()], dtype=np.uint8)[codes]
+    return places.astype(np.uint8)[codes]
 
 
 def event_index(event: Any, classes: np.ndarray) -> int | None:

@@ -13,10 +13,7 @@ INDEXED = pd.Series | pd.DataFrame
 def point_out_other_order(table: Any, **columns: Any) -> None:
     """Warn of each column whose index holds the table's own labels, in another order."""
     for name, column in columns.items():
-        if not (isinstance(table, INDEXED) and isinstance(column, INDEXED)):
-            continue
-        ours, theirs = table.index, column.index
-        if len(ours) == len(theirs) and not ours.equals(theirs):
+        if isinstance(table, INDEXED) and isinstance(column, INDEXED) and len(table) == len(column):
             warn_if_reordered(name, [order_marks(table, column)])
 
 

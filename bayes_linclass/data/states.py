@@ -11,18 +11,8 @@ from scipy import sparse
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted, plain
 from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.data import frames
 from bayes_linclass.data.dates import point_out_dates
-from bayes_linclass.data.frames import (
-    as_frame,
-    as_numbers,
-    codes_of,
-    is_numeric,
-    levels_of,
-    point_out_identifier,
-    point_out_lookalikes,
-    select,
-    unknown_column,
-)
 from bayes_linclass.data.matrices import as_matrix, positional_names, require_width
 from bayes_linclass.numerics.rows import Rows
 from bayes_linclass.numerics.threads import in_order
@@ -49,8 +39,8 @@ class StateEncoder:
     def encode(self, data: Any, owner: str) -> Rows:
         if sparse.issparse(data) and all(levels[0] == 0 for levels in self.levels.values()):
             return self._encode_sparse(as_matrix(data), owner)
-        frame = as_frame(data) if self.named else None
-        frame = state_frame(data) if frame is None else select(frame, self.columns)
+        frame = frames.as_frame(data) if self.named else None
+        frame = state_frame(data) if frame is None else frames.select(frame, self.columns)
         require_width(frame.shape[1], len(self.levels), owner)
         frame = frame.set_axis(self.columns, axis=1)
         coded = in_order(
@@ -80,8 +70,8 @@ def _fractional(levels: list[Any]) -> bool:
 
 def _states_in(column: pd.Series, levels: list[Any]) -> np.ndarray:
     """A new level is an error, except among measurements, where it takes the nearest state."""
-    if _fractional(levels) and is_numeric(column) and str not in map(type, levels):
-        values, ordered = as_numbers(column), np.sort(levels)
+    if _fractional(levels) and frames.is_numeric(column) and str not in map(type, levels):
+        values, ordered = frames.as_numbers(column), np.sort(levels)
         new = np.isfinite(values) & ~values.isin(ordered)
         if new.any():
             warn(
@@ -92,11 +82,11 @@ def _states_in(column: pd.Series, levels: list[Any]) -> np.ndarray:
             )
             nearest = ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values.fillna(0))]
             column = values.mask(new, nearest)
-    return codes_of(column, levels)
+    return frames.codes_of(column, levels)
 
 
 def state_frame(data: Any) -> pd.DataFrame:
-    frame = as_frame(data)
+    frame = frames.as_frame(data)
     if frame is not None:
         return frame
     if sparse.issparse(data):
@@ -137,7 +127,7 @@ def learn_states(
         columns = [pd.Series(np.append(v, 0), name=n) for n, v in zip(names, stored, strict=True)]
     else:
         frame = state_frame(data)
-        columns = [column for _, column in select(frame, list(frame.columns)).items()]
+        columns = [column for _, column in frames.select(frame, list(frame.columns)).items()]
     known = [str(column.name) for column in columns]
     if declared is not None and not isinstance(declared, Mapping):
         raise TypeError("categories must map a column's name or position to its list of levels.")
@@ -145,7 +135,7 @@ def learn_states(
     for key, levels in (declared or {}).items():
         name = known[key] if isinstance(key, int) and 0 <= key < len(known) else key
         if name not in known:
-            raise unknown_column(name, known)
+            raise frames.unknown_column(name, known)
         given[name] = list(dict.fromkeys(plain(level) for level in levels))
     learned = in_order(
         lambda column: given.get(column.name) or _states_of(column, column.name in given),
@@ -157,7 +147,7 @@ def learn_states(
 
 
 def _states_of(column: pd.Series, declared: bool) -> list[Any]:
-    levels = levels_of(column, keep_unused=True, declared=declared)
+    levels = frames.levels_of(column, keep_unused=True, declared=declared)
     if not declared:
         point_out_dates(column, levels)
     if not levels:
@@ -171,8 +161,8 @@ def _states_of(column: pd.Series, declared: bool) -> list[Any]:
             DataWarning,
         )
     elif len(levels) > MANY_STATES:
-        point_out_identifier(column)
-    point_out_lookalikes(levels, f"column {column.name!r}")
+        frames.point_out_identifier(column)
+    frames.point_out_lookalikes(levels, f"column {column.name!r}")
     if levels in ([0], [1]):
         # A binary feature that happened never to vary still has two states.
         return [False, True] if isinstance(levels[0], bool) else [0, 1]

@@ -1,6 +1,6 @@
 """Fisher's discriminant (Bishop 4.1.4, 4.1.6), from class moments."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,9 +41,7 @@ def fit_fisher(design: Design, rule: str | float, n_components: int | None) -> F
     kept = slice(n_components)
     if (n_components or 0) > len(full.directions):
         raise ValueError(f"n_components can be at most {len(full.directions)} for this data.")
-    projection = replace(
-        full, directions=full.directions[kept], between_share=full.between_share[kept]
-    )
+    projection = Projection(full.directions[kept], full.between_share[kept])
     lengths = np.linalg.norm(projection.directions / standardiser.scale, axis=1, keepdims=True)
     directions = projection.directions / standardiser.scale / lengths
 
@@ -57,10 +55,7 @@ def fit_fisher(design: Design, rule: str | float, n_components: int | None) -> F
         # Equation 4.27 leaves out the counts that the K-class scatter has.
         criterion *= counts.sum() / counts.prod()
         cut = _cut(rule, counts, means, variances, origin)
-        weights, threshold = (
-            np.array([np.zeros(standardiser.size), [-cut, *first]]),
-            origin + cut,
-        )
+        weights, threshold = np.array([np.zeros(standardiser.size), [-cut, *first]]), origin + cut
     projected = np.array([counts / counts.sum(), origin + means, np.sqrt(variances)])
     return FisherFit(
         design.schema, standardiser, weights, directions, criterion, threshold, projected

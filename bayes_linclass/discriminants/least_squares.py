@@ -29,8 +29,7 @@ def fit_least_squares(design: Design) -> LeastSquaresFit:
     centre = share @ moments.means
     columns = spectrum(moments.scatter.sum(axis=0) + moments.between, total)
     slopes = columns.solve((moments.counts[:, None] * (moments.means - centre)).T).T
-    weights, rank = (
-        np.column_stack([share - slopes @ centre, slopes]),
-        columns.whitener.shape[1] + 1,
+    weights = np.column_stack([share - slopes @ centre, slopes])
+    return LeastSquaresFit(
+        design.schema, design.standardiser, weights, columns.whitener.shape[1] + 1
     )
-    return LeastSquaresFit(design.schema, design.standardiser, weights, rank)

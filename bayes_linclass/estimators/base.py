@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +25,11 @@ from bayes_linclass.fits.base import Fit
 from bayes_linclass.numerics.rows import Array, RowSource
 from bayes_linclass.report.cards import Card
 from bayes_linclass.storage import saving
+
+
+def of_fit(attribute: str, doc: str) -> Any:
+    """A fitted attribute that is read straight from the record."""
+    return property(attrgetter(f"_fit.{attribute}"), doc=doc)
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
@@ -72,11 +78,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def save(self, path: str | os.PathLike[str], *, include_data: bool = False) -> None:
         """Write the model for `blc.load`. With `include_data`, the training rows it keeps too."""
         name, fit = type(self).__name__, self._settled()
-        if not type(self).__module__.startswith(f"{__package__}."):
+        if not type(self).__module__.startswith("bayes_linclass."):
             raise TypeError(f"{name} is not one of this package's estimators. Use pickle for it.")
-        design = (
-            self._rows_kept("include_data") if include_data and hasattr(self, "keep_data") else None
-        )
+        with_rows = include_data and hasattr(self, "keep_data")
+        design = self._rows_kept("include_data") if with_rows else None
         saving.save(path, name, self.get_params(), fit, design)
 
     def summary(self) -> pd.DataFrame:
@@ -143,6 +148,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _check_parameters(self) -> None:
         """Called before the data is touched."""
 
+    def _multi_class(self) -> bool:
+        return True
+
     def _needs(self) -> Needs:
         intercept = bool(getattr(self, "fit_intercept", True))
         return Needs(type(self).__name__, self.event, intercept, self._regression)
@@ -199,6 +207,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     @property
     def _schema(self) -> Schema:
+        # As stored: a subclass's `_fit` may follow parameters that have since been set wrongly.
         return vars(self)["_fit"].schema if self.__sklearn_is_fitted__() else self._fit.schema
 
     def _rows(self, X: Any) -> RowSource:
@@ -227,7 +236,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        takes, tags.classifier_tags.multi_class = tags.input_tags, self._multi_class()
+        takes.categorical = takes.allow_nan = takes.string = self._needs().discrete
+        takes.sparse = True
         return tags
 
     def _repr_html_(self) -> str:

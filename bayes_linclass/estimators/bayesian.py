@@ -12,6 +12,8 @@ import pandas as pd
 from bayes_linclass import _checks, _limits
 from bayes_linclass._checks import Seed
 from bayes_linclass._warnings import ApproximationWarning, warn
+from bayes_linclass.checks.agreement import first_settled
+from bayes_linclass.checks.reference import references_for
 from bayes_linclass.checks.tolerances import Tolerances
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design, build_design, design_under
@@ -27,7 +29,7 @@ from bayes_linclass.workflow import averaging, containers, effects
 from bayes_linclass.workflow.calibration import Calibration, calibration_of
 from bayes_linclass.workflow.loo import LeaveOneOut, leave_one_out
 from bayes_linclass.workflow.replication import predictive_check
-from bayes_linclass.workflow.validation import MOST_ROWS, Validation, validate
+from bayes_linclass.workflow.validation import MOST_ROWS, Validation, sampled_rows
 
 
 class BayesianClassifier(ProbabilisticClassifier):
@@ -84,10 +86,8 @@ class BayesianClassifier(ProbabilisticClassifier):
         fit, rows, size = self._fit, self._rows(X), _checks.count("draws", draws)
         cells = size * max(rows.n_rows * len(self.classes_), fit.draw_size)
         _limits.require(cells, _limits.CELLS, "probabilities", "Give fewer rows or fewer draws.")
-        at_draws = fit.probabilities_at(
-            fit.draw(size, np.random.default_rng(self._seed(random_state)))
-        )
-        return rows.collect(at_draws, size * fit.width).transpose(1, 2, 0)
+        drawn = fit.draw(size, np.random.default_rng(self._seed(random_state)))
+        return rows.collect(fit.probabilities_at(drawn), size * fit.width).transpose(1, 2, 0)
 
     def to_pymc(self) -> Any:
         """The same model and prior as a plain `pm.Model`, to sample or to extend."""
@@ -157,7 +157,7 @@ class BayesianClassifier(ProbabilisticClassifier):
         draws : a fixed number (for NUTS, in each chain). By default, enough for a verdict.
         level : of the intervals that are compared.
         """
-        fit, tolerances = self._fit, Tolerances() if tolerances is None else tolerances
+        tolerances = Tolerances() if tolerances is None else tolerances
         if not isinstance(tolerances, Tolerances):
             raise TypeError(
                 "tolerances must be a blc.Tolerances, such as Tolerances(mean=(0.05, 0.2))."
@@ -165,16 +165,15 @@ class BayesianClassifier(ProbabilisticClassifier):
         _checks.tails(level)
         self_contained = X is not None and not isinstance(against, str) and self._design is None
         design = None if self_contained else self._training("validate()")
-        if X is None:
-            assert design is not None
-            rows, index = design.rows, design.index
-        else:
-            # Dask may order rows anew on each pass, and few enough are labelled by their index.
-            X = X.compute() if frames.is_dask_frame(X) and len(X) <= MOST_ROWS else X
-            rows, index = self._rows(X), index_of(X)
+        # Dask may order rows anew on each pass, and few enough are labelled by their index.
+        X = X.compute() if frames.is_dask_frame(X) and len(X) <= MOST_ROWS else X
+        own = design if X is None else None
+        given = (own.rows, own.index) if own else (self._rows(X), index_of(X))
         size = None if draws is None else _checks.count("draws", draws, least=8)
-        chains, seed = _checks.count("chains", chains), self._seed(random_state)
-        return validate(fit, design, against, rows, index, size, chains, tolerances, level, seed)
+        # So that the one seed which a report states fixes all of its figures.
+        fit, (rows, index) = replace(self._fit, seed=self._seed(random_state)), sampled_rows(*given)
+        references = references_for(fit, design, against, size, _checks.count("chains", chains))
+        return Validation(first_settled(fit, references, rows, tolerances), design, index, level)
 
     def loo(self) -> LeaveOneOut:
         """How well each label is predicted with its row left out. Only a few rows are refitted."""

@@ -8,8 +8,9 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass._checks import Seed
 from bayes_linclass.data.design import Design
+from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.bayesian import BayesianClassifier
-from bayes_linclass.estimators.logistic import as_odds_ratios, with_link_tags
+from bayes_linclass.estimators.logistic import as_odds_ratios
 from bayes_linclass.estimators.probabilistic import as_probabilities
 from bayes_linclass.methods.fitting import Fitter
 from bayes_linclass.methods.ladder import AUTO, METHODS
@@ -17,6 +18,7 @@ from bayes_linclass.numerics.evidence import check_scale
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.likelihoods import LINKS
+from bayes_linclass.regression.likelihoods.softmax import Softmax
 from bayes_linclass.regression.posterior import Posterior
 from bayes_linclass.regression.predictive import PREDICTIVES
 from bayes_linclass.regression.priors.default import StatedPrior
@@ -25,14 +27,14 @@ from bayes_linclass.report.cards import Card
 
 
 class BayesianLogisticRegression(BayesianClassifier):
-    """Logistic, probit or softmax regression with a Gaussian prior.
+    """Logistic, probit, cloglog or softmax regression with a Gaussian prior.
 
     A fit that knows its posterior to be poor gives an `ApproximationWarning`.
 
     Parameters
     ----------
     prior : a `GaussianPrior`, or None for a weak one that follows the columns' units.
-    link : "logit", or for two classes "probit".
+    link : "logit", or for two classes "probit" or "cloglog".
     method : "laplace"; "ep" (expectation propagation, two classes); "importance"; "nuts"; or
         "auto", the cheapest of them that a check shows to be good.
     fit_intercept : whether the model has one.
@@ -68,15 +70,14 @@ class BayesianLogisticRegression(BayesianClassifier):
         self.keep_data = keep_data
         self.random_state = random_state
 
-    @property
-    def posterior_(self) -> Posterior:
-        """Has `mean`, `cov` and `sd` of the raw coefficients, in the order of `summary()`."""
-        return self._fit.posterior
-
-    @property
-    def method_(self) -> str:
-        """The method that gave the posterior: what "auto" settled on."""
-        return self._fit.method.name
+    posterior_: Posterior = of_fit(
+        "posterior", "Has `mean`, `cov` and `sd`, ordered as `summary()`."
+    )
+    method_: str = of_fit(
+        "method.name", 'The method that gave the posterior: what "auto" settled on.'
+    )
+    prior_scale_: float = of_fit("prior_scale", "The scale that was used.")
+    n_iter_: int = of_fit("n_iter", "Newton steps, or sweeps of expectation propagation.")
 
     @property
     def diagnostics_(self) -> dict[str, Any]:
@@ -88,21 +89,12 @@ class BayesianLogisticRegression(BayesianClassifier):
         fit = self._fit
         return fit.diagnostics | ({"tried": list(fit.trail)} if fit.trail else {})
 
-    @property
-    def prior_scale_(self) -> float:
-        """The scale that was used."""
-        return self._fit.prior_scale
-
-    @property
-    def n_iter_(self) -> int:
-        """Newton steps, or sweeps of expectation propagation."""
-        return self._fit.n_iter
-
     def predict_proba(self, X: Any, method: str | None = None) -> Array:
         """(n, K) probabilities averaged over the posterior, in the order of `classes_`.
 
         `method` is "probit" (Bishop 4.153; the default after Laplace), "quadrature" (after EP),
         "monte_carlo" (after sampling) or "plugin". The first two take the posterior as Gaussian.
+        The cloglog link has no such formula, so there "probit" is quadrature too.
         """
         if method is not None:
             _checks.choice("method", method, PREDICTIVES)
@@ -166,9 +158,6 @@ class BayesianLogisticRegression(BayesianClassifier):
             table["laplace_error"] = fit.error.mean_error.round(2)
         return Card(fit.title, fit.describe(), table, *fit.review())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = with_link_tags(super().__sklearn_tags__(), self.link)
-        tags.classifier_tags.multi_class &= getattr(
-            METHODS.get(str(self.method)), "multi_class", True
-        )
-        return tags
+    def _multi_class(self) -> bool:
+        method = METHODS.get(str(self.method))
+        return self.link == Softmax.link and (method is None or method.multi_class)

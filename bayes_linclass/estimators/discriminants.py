@@ -12,7 +12,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.discriminants.fisher import FisherFit, fit_fisher
 from bayes_linclass.discriminants.least_squares import LeastSquaresFit, fit_least_squares
 from bayes_linclass.discriminants.perceptron import PerceptronFit, fit_perceptron
-from bayes_linclass.estimators.base import Classifier
+from bayes_linclass.estimators.base import Classifier, of_fit
 from bayes_linclass.fits.base import kept
 from bayes_linclass.numerics.rows import Array
 
@@ -28,10 +28,7 @@ class LeastSquaresClassifier(Classifier):
     def __init__(self, *, event: Any = None) -> None:
         self.event = event
 
-    @property
-    def rank_(self) -> int:
-        """The rank of the design, intercept included."""
-        return self._fit.rank
+    rank_: int = of_fit("rank", "The rank of the design, intercept included.")
 
     def outputs(self, X: Any) -> Array:
         """(n, K) fitted targets. They sum to one, but are no probabilities and may leave [0, 1]."""
@@ -75,10 +72,9 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clas
         """The first of them."""
         return self.directions_[0]
 
-    @property
-    def criterion_(self) -> float:
-        """J: equation 4.26 for two classes, and the trace of 4.50 for more."""
-        return self._fit.criterion
+    criterion_: float = of_fit(
+        "criterion", "J: 4.26 for two classes, and the trace of 4.50 for more."
+    )
 
     @property
     def threshold_(self) -> float:
@@ -150,15 +146,10 @@ class Perceptron(Classifier):
         """Whether every training row is classified correctly."""
         return not self._fit.training_errors
 
-    @property
-    def mistakes_(self) -> Array:
-        """The number of mistakes, and so of updates, in each epoch."""
-        return self._fit.mistakes
-
-    @property
-    def n_iter_(self) -> int:
-        """Epochs taken."""
-        return len(self.mistakes_)
+    mistakes_: Array = of_fit(
+        "mistakes", "The number of mistakes, and so of updates, in each epoch."
+    )
+    n_iter_: int = of_fit("mistakes.size", "Epochs taken.")
 
     @property
     def path_(self) -> Array:

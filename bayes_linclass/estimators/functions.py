@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bayes_linclass import _checks
+from bayes_linclass import _checks, estimators
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design, build_design
 from bayes_linclass.data.formula import parse_formula
@@ -19,21 +19,8 @@ from bayes_linclass.data.tables import table_from_formula
 from bayes_linclass.data.turns import turn_with
 from bayes_linclass.estimators.base import Classifier
 from bayes_linclass.estimators.bayesian import BayesianClassifier
-from bayes_linclass.estimators.bayesian_logistic import BayesianLogisticRegression
-from bayes_linclass.estimators.discriminants import (
-    FisherDiscriminant,
-    LeastSquaresClassifier,
-    Perceptron,
-)
-from bayes_linclass.estimators.gaussian import GaussianClassifier
-from bayes_linclass.estimators.logistic import LogisticRegression
-from bayes_linclass.estimators.naive_bayes import NaiveBayes
 from bayes_linclass.storage import saving
 from bayes_linclass.workflow.ranking import ranking
-
-_PROBABILISTIC = BayesianLogisticRegression, LogisticRegression, GaussianClassifier, NaiveBayes
-_DISCRIMINANTS = LeastSquaresClassifier, FisherDiscriminant, Perceptron
-ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in (*_PROBABILISTIC, *_DISCRIMINANTS)}
 
 
 def fit(
@@ -63,23 +50,15 @@ def fit(
 
 
 def fit_formula(
-    text: str,
-    data: Any,
-    model: Any,
-    weights: Any,
-    missing: str,
-    params: dict[str, Any],
-    namespace: Mapping[str, Any],
+    text: str, data: Any, model: Any, weights: Any, missing: str, params: dict, namespace: Mapping
 ) -> Any:
     if model is not None and not isinstance(model, Classifier):
         raise TypeError(
             f"model must be one of our estimators, such as blc.NaiveBayes(), not {model!r}."
         )
-    estimator = (BayesianLogisticRegression() if model is None else clone(model)).set_params(
-        **params
-    )
-    vars(estimator).pop("_inherited", None)
-    estimator._check_parameters()
+    estimator = estimators.BayesianLogisticRegression() if model is None else clone(model)
+    estimator.__dict__.pop("_inherited", None)
+    estimator.set_params(**params)._check_parameters()
     _checks.choice("missing", missing, ("raise", "drop"))
     frame = frames.as_table(data)
     if frame is None:
@@ -129,7 +108,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _restored(name: str, params: dict[str, Any], fit: Any, design: Design | None) -> Classifier:
-    model = ESTIMATORS[name](**params)._hold(fit, design)
+    model = getattr(estimators, name)(**params)._hold(fit, design)
     # Parts that do not fit together should fail here, and not at a prediction. But an unfinished
     # partial fit by maximum likelihood rightly has nothing to show yet.
     if not hasattr(fit, "method") or fit.method.has_posterior:

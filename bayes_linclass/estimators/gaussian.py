@@ -9,6 +9,7 @@ import pandas as pd
 from bayes_linclass import _checks, _limits
 from bayes_linclass._checks import Seed
 from bayes_linclass.data.design import Design
+from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.generative import GenerativeClassifier
 from bayes_linclass.estimators.probabilistic import as_probabilities
 from bayes_linclass.fits import sampling
@@ -70,10 +71,7 @@ class GaussianClassifier(GenerativeClassifier):
             return raw["variance"][0][:, :, None] * np.eye(d)
         return np.broadcast_to(raw["covariance"][0], (n_classes, d, d))
 
-    @property
-    def prior_scale_(self) -> float:
-        """The scale that was used."""
-        return self._fit.prior_scale
+    prior_scale_: float = of_fit("prior_scale", "The scale that was used.")
 
     def predict_proba(self, X: Any, *, draws: Any = None) -> Array:
         """(n, K) probabilities, in the order of `classes_`.

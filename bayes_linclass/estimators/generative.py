@@ -10,6 +10,7 @@ from bayes_linclass import _checks
 from bayes_linclass._dialect import numbered, option
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.new_rows import index_of
+from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.bayesian import BayesianClassifier
 from bayes_linclass.generative.fit import CLOSED_FORMS, GenerativeFit, Shared, class_prior_of
 from bayes_linclass.numerics.rows import Array
@@ -19,19 +20,16 @@ class GenerativeClassifier(BayesianClassifier):
     method: str
     class_prior: Any
 
-    @property
-    def class_prior_(self) -> Array:
-        """The class probabilities in use: `class_prior`, or those learned."""
-        return self._fit.class_probabilities
+    class_prior_: Array = of_fit(
+        "class_probabilities", "Those in use: `class_prior`, or those learned."
+    )
 
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter: `mean`, `sd`, `lower` and `upper`, or under "ml" `estimate`."""
-        model = self._fit
-        if model.method.has_posterior:
+        fit = self._fit
+        if fit.method.has_posterior:
             return super().summary(level=level)
-        return self._labelled(
-            pd.DataFrame({"estimate": model.point_estimates()}, index=model.names)
-        )
+        return self._labelled(pd.DataFrame({"estimate": fit.point_estimates()}, index=fit.names))
 
     @property
     def _fit(self) -> Any:

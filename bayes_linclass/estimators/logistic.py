@@ -10,28 +10,25 @@ from bayes_linclass import _checks
 from bayes_linclass._checks import Seed
 from bayes_linclass._dialect import option
 from bayes_linclass.data.design import Design
+from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.probabilistic import ProbabilisticClassifier
-from bayes_linclass.fits.base import kept
+from bayes_linclass.fits.base import Fit, kept
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.likelihoods import LINKS
 from bayes_linclass.regression.likelihoods.logit import Logit
 from bayes_linclass.regression.likelihoods.softmax import Softmax
-from bayes_linclass.regression.maximum_likelihood import (
-    MAX_ITER,
-    MaximumLikelihoodFit,
-    fit_maximum_likelihood,
-)
+from bayes_linclass.regression.maximum_likelihood import MAX_ITER, fit_maximum_likelihood
 
 
 class LogisticRegression(ProbabilisticClassifier):
-    """Logistic, probit or softmax regression by maximum likelihood, with no penalty.
+    """Logistic, probit, cloglog or softmax regression by maximum likelihood, with no penalty.
 
     Separated classes give a `SeparationWarning` and dependent columns an `AliasingWarning`. The
     model then still predicts, and the standard errors that do not exist are NaN.
 
     Parameters
     ----------
-    link : "logit", or for two classes "probit".
+    link : "logit", or for two classes "probit" or "cloglog".
     solver : "newton" (IRLS), "gradient" (steepest descent) or "sequential" (a row at a time).
     fit_intercept : whether the model has one.
     event : which of two classes the coefficients speak of; by default the second.
@@ -72,30 +69,15 @@ class LogisticRegression(ProbabilisticClassifier):
         unknown = self._fit.unidentified
         return np.where(unknown[:, None] | unknown, np.nan, self._fit.estimate.cov)
 
-    @property
-    def log_likelihood_(self) -> float:
-        """Of the individual outcomes, with no binomial coefficient."""
-        return self._fit.log_likelihood
-
-    @property
-    def aic_(self) -> float:
-        """Akaike's criterion; lower is better."""
-        return self._fit.criteria[0]
-
-    @property
-    def bic_(self) -> float:
-        """Schwarz's criterion (4.139, times -2), counting rows by their weight."""
-        return self._fit.criteria[1]
-
-    @property
-    def converged_(self) -> bool:
-        """Whether a maximum was reached; with separated classes there is none."""
-        return self._fit.converged
-
-    @property
-    def n_iter_(self) -> int:
-        """Steps or epochs taken."""
-        return self._fit.n_iter
+    log_likelihood_: float = of_fit(
+        "log_likelihood", "Of single outcomes: no binomial coefficient."
+    )
+    aic_: float = of_fit("aic", "Akaike's criterion; lower is better.")
+    bic_: float = of_fit(
+        "bic", "Schwarz's criterion (4.139, times -2), counting rows by their weight."
+    )
+    converged_: bool = of_fit("converged", "Whether a maximum was reached; separation has none.")
+    n_iter_: int = of_fit("n_iter", "Steps or epochs taken.")
 
     @property
     def path_(self) -> Array:
@@ -125,25 +107,15 @@ class LogisticRegression(ProbabilisticClassifier):
         if self.max_iter is not None:
             _checks.count("max_iter", self.max_iter)
 
-    def _solve(self, design: Design) -> MaximumLikelihoodFit:
-        max_iter, seed = (
-            self.max_iter or MAX_ITER[self.solver],
-            _checks.seed_from(self.random_state),
-        )
-        return fit_maximum_likelihood(
-            design, self.link, self.solver, max_iter, self.keep_path, seed
-        )
+    def _solve(self, design: Design) -> Fit:
+        most, seed = self.max_iter or MAX_ITER[self.solver], _checks.seed_from(self.random_state)
+        return fit_maximum_likelihood(design, self.link, self.solver, most, self.keep_path, seed)
 
     def _scores(self, X: Any) -> Array:
         return self._fit.discriminants.scores(self._rows(X))
 
-    def __sklearn_tags__(self) -> Any:
-        return with_link_tags(super().__sklearn_tags__(), self.link)
-
-
-def with_link_tags(tags: Any, link: str) -> Any:
-    tags.classifier_tags.multi_class = link == Softmax.link
-    return tags
+    def _multi_class(self) -> bool:
+        return self.link == Softmax.link
 
 
 def as_odds_ratios(link: str, centre: Array, lower: Array, upper: Array) -> dict[str, Array]:

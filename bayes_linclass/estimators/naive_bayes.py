@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayes_linclass._checks import Seed
 from bayes_linclass.data.design import Design, Needs
+from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.generative import GenerativeClassifier
 from bayes_linclass.generative.fit import CLOSED_FORMS
 from bayes_linclass.generative.naive_bayes import NaiveBayesFit, fit_naive_bayes
@@ -57,10 +58,7 @@ class NaiveBayes(GenerativeClassifier):
         fit = self._fit
         return pd.DataFrame(fit.table.T, index=fit.coords["state"], columns=self.classes_)
 
-    @property
-    def alpha_(self) -> float:
-        """The count that was used."""
-        return self._fit.alpha
+    alpha_: float = of_fit("alpha", "The count that was used.")
 
     def _needs(self) -> Needs:
         return replace(super()._needs(), discrete=True, categories=self.categories)
@@ -73,8 +71,3 @@ class NaiveBayes(GenerativeClassifier):
     def _update(self, last: NaiveBayesFit | None, design: Design) -> NaiveBayesFit:
         fit = last.updated(design) if last else fit_naive_bayes(design, self._shared(design))
         return fit.scaled(self.alpha)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags

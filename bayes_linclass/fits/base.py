@@ -27,10 +27,6 @@ class Fit:
         """What to say under its summary, and a band where one can be shown."""
         return [], None
 
-    @property
-    def discriminants(self) -> "Discriminants":
-        raise AttributeError("This model's boundaries are not linear.")
-
 
 @dataclass(frozen=True, eq=False)
 class Discriminants(Fit):

@@ -17,6 +17,7 @@ from bayes_linclass.numerics.draws import AtDraws, Draws
 from bayes_linclass.numerics.evidence import scale_by_evidence
 from bayes_linclass.numerics.logs import log_normalise
 from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
+from bayes_linclass.twins.twin import Labels
 
 CHANCE = "class_probability"
 # The fields that every generative fit begins with.
@@ -160,8 +161,7 @@ class GenerativeFit(BayesianFit):
         return HeldOut(logs, np.zeros(logs.shape[1], dtype=bool), "an exact formula")
 
     @property
-    def label_prior(self) -> tuple[Array, Array | None]:
-        """For the twin: the Dirichlet's counts, and the fixed probabilities if there are any."""
+    def label_prior(self) -> Labels:
         return self._chances(True).counts, self.class_prior
 
     @property

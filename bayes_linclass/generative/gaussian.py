@@ -206,26 +206,12 @@ class GaussianFit(GenerativeFit):
         rows = twin_rows(design, self.moments.means.size + self.moments.scatter.size // 2)
         from bayes_linclass.twins.gaussian import gaussian_model
 
-        model = gaussian_model(
-            rows,
-            self.standardiser,
-            self.schema.class_names,
-            self.features,
-            self.prior,
-            self.label_prior,
-            self.student_t,
-        )
-        options: tuple = (
-            self.moments.form,
-            self.student_t,
-            self.class_prior is None,
-            self.concentration,
-        )
-        options += self.column_prior[1:]
-        family = ("gaussian", *options, rows.weights is None)
-        return Twin(
-            model, family, tuple(self.dims), start={"standard_mean": self.posterior.location}
-        )
+        priors = self.prior, self.label_prior
+        model = gaussian_model(rows, self.standardiser, self.coords, *priors, self.student_t)
+        constants = self.student_t, self.concentration, self.column_prior[1:]
+        family = ("gaussian", self.moments.form, self._learned, rows.weights is None, constants)
+        start = {"standard_mean": self.posterior.location}
+        return Twin(model, family, tuple(self.dims), start=start)
 
     @property
     def prior_data(self) -> dict[str, Array]:

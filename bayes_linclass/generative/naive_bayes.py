@@ -137,11 +137,10 @@ class NaiveBayesFit(GenerativeFit):
         rows = twin_rows(design, len(self.names))
         from bayes_linclass.twins.naive_bayes import naive_bayes_model
 
-        classes, sizes = self.schema.class_names, self.states.sizes
-        states = self.coords["state"]
-        model = naive_bayes_model(rows, classes, states, sizes, self.alpha, self.label_prior)
-        family = ("naive_bayes", tuple(sizes), self.class_prior is None, rows.weights is None)
-        return Twin(model, (*family, self.concentration), tuple(self.dims))
+        sizes, labels = self.states.sizes, (self._learned, self.concentration)
+        model = naive_bayes_model(rows, self.coords, sizes, self.alpha, self.label_prior)
+        family = ("naive_bayes", tuple(sizes), labels, rows.weights is None)
+        return Twin(model, family, tuple(self.dims))
 
     @property
     def prior_data(self) -> dict[str, Array]:
@@ -164,8 +163,6 @@ class NaiveBayesFit(GenerativeFit):
 
 def fit_naive_bayes(design: Design, shared: Shared) -> NaiveBayesFit:
     sizes = np.array([len(levels) for levels in design.schema.encoder.levels.values()])
-    n_classes, cure = len(design.schema.classes), "Merge rare levels, or use fewer columns."
-    _limits.require(
-        n_classes * sizes.sum(), _limits.DENSITY_PARAMETERS, "classes times states", cure
-    )
-    return NaiveBayesFit(*shared, *count_states(design.rows, n_classes, sizes), 1.0)
+    K, cure = len(design.schema.classes), "Merge rare levels, or use fewer columns."
+    _limits.require(K * sizes.sum(), _limits.DENSITY_PARAMETERS, "classes times states", cure)
+    return NaiveBayesFit(*shared, *count_states(design.rows, K, sizes), 1.0)

@@ -170,9 +170,8 @@ class ColumnPrior(NamedTuple):
 
 def weakest_prior(form: str, variances: Array) -> ColumnPrior:
     """The weakest whose expected variances are the given ones."""
-    return ColumnPrior(
-        variances, 3.0 if form == "diagonal" else len(variances) + 2.0, MEAN_STRENGTH
-    )
+    degrees = 3.0 if form == "diagonal" else len(variances) + 2.0
+    return ColumnPrior(variances, degrees, MEAN_STRENGTH)
 
 
 def log_evidence(prior: NormalInverseWishart, moments: ClassMoments) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 from bayes_linclass._dialect import option
 from bayes_linclass._warnings import ConvergenceWarning, warn
-from bayes_linclass.checks.tolerances import BANDS, GOOD, Tolerances
+from bayes_linclass.checks.tolerances import BANDS, FAIR, GOOD, Tolerances
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import Method
 from bayes_linclass.regression.fit import RegressionFit
@@ -15,6 +15,8 @@ from bayes_linclass.regression.posterior import Posterior
 
 # A band, where one can be shown, and a sentence.
 Trust = tuple[str | None, str]
+# Whether a check was passed, and what it found.
+Finding = tuple[bool, str]
 # Effective draws with which Monte Carlo error stays well inside the good band.
 SAFE_ESS = 2_000
 
@@ -36,10 +38,8 @@ class RegressionMethod(Method, ABC):
         """From a fit of the same model by Laplace's method, or by another cheaper one."""
 
     @abstractmethod
-    def check(
-        self, fit: RegressionFit, design: Design, bands: Tolerances | None
-    ) -> tuple[bool, str]:
-        """Whether its fit is good, and the finding. Without `bands`, by the standard of "auto"."""
+    def check(self, fit: RegressionFit, design: Design, bands: Tolerances | None) -> Finding:
+        """Whether its fit is good. Without `bands`, by the standard of "auto"."""
 
     @abstractmethod
     def failure(self, fit: RegressionFit) -> str:
@@ -97,9 +97,8 @@ class RegressionMethod(Method, ABC):
     def _trust(self, fit: RegressionFit) -> Trust:
         if not fit.diagnostics["converged"]:
             return "poor", self.failure(fit)
-        return (
-            self.vouch(fit) if fit.diagnostics.get("confirmed", True) else (None, unconfirmed(fit))
-        )
+        confirmed = fit.diagnostics.get("confirmed", True)
+        return self.vouch(fit) if confirmed else (None, unconfirmed(fit))
 
 
 class SamplingMethod(RegressionMethod):
@@ -127,9 +126,7 @@ def error_band(error: LaplaceError, margin: float = 1.0) -> int:
     limits = Tolerances()
     mean, sd = margin * error.mean_error.max(), margin * error.sd_error.max()
     # Written so that NaN is poor.
-    return sum(
-        not (mean <= m and 1 + sd <= s[1]) for m, s in zip(limits.mean, limits.sd, strict=True)
-    )
+    return sum(not (mean <= limits.mean[k] and 1 + sd <= limits.sd[k][1]) for k in (GOOD, FAIR))
 
 
 def unconfirmed(fit: RegressionFit) -> str:

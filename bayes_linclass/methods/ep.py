@@ -9,7 +9,7 @@ from bayes_linclass.checks.agreement import first_settled
 from bayes_linclass.checks.reference import importance_references
 from bayes_linclass.checks.tolerances import GOOD, Tolerances
 from bayes_linclass.data.design import Design
-from bayes_linclass.methods.base import RegressionMethod
+from bayes_linclass.methods.base import Finding, RegressionMethod
 from bayes_linclass.methods.laplace import NEAR_MEAN_ERROR, NEAR_SD_ERROR
 from bayes_linclass.numerics.rows import Rows
 from bayes_linclass.regression.ep import ep_problem
@@ -34,9 +34,7 @@ class ExpectationPropagation(RegressionMethod):
         fit = self.found(earlier, ep.posterior, ep.log_evidence, converged=ep.converged)
         return replace(fit, n_iter=ep.n_iter)
 
-    def check(
-        self, fit: RegressionFit, design: Design, bands: Tolerances | None
-    ) -> tuple[bool, str]:
+    def check(self, fit: RegressionFit, design: Design, bands: Tolerances | None) -> Finding:
         if not fit.diagnostics["converged"]:
             return False, "it did not converge"
         if bands is not None:
@@ -51,7 +49,7 @@ class ExpectationPropagation(RegressionMethod):
         )
 
 
-def _by_expansion(ep: RegressionFit, design: Design) -> tuple[bool, str] | None:
+def _by_expansion(ep: RegressionFit, design: Design) -> Finding | None:
     """Near a Gaussian, the mode plus its estimated shift is a second answer."""
     problem, laplace, posterior = ep.problem(design), ep.laplace, ep.posterior
     error = problem.error
@@ -66,16 +64,14 @@ def _by_expansion(ep: RegressionFit, design: Design) -> tuple[bool, str] | None:
 
 def _against_draws(
     ep: RegressionFit, design: Design, tolerances: Tolerances, end_error: float
-) -> tuple[bool, str]:
-    references = importance_references(ep, design, None, ep.seed)
+) -> Finding:
+    references = importance_references(ep, design, None)
     rows = _most_uncertain(ep, design)
     agreement = first_settled(ep, references, rows, tolerances, good_or_not=True)
     if agreement.reference.problems:
         return False, f"importance sampling could not check it: {agreement.reference.problems[0]}"
-    mean, sd, probability = (
-        np.abs(errors.value).max()
-        for errors in (agreement.means, agreement.sds, agreement.probabilities)
-    )
+    errors = agreement.means, agreement.sds, agreement.probabilities
+    mean, sd, probability = (np.abs(each.value).max() for each in errors)
     _, own_sd, *own_ends = ep.marginals(TAILS)
     true_ends = [agreement.reference.quantile(tail)[0] for tail in TAILS]
     ends = np.abs(np.subtract(own_ends, true_ends) / own_sd).max()

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_linclass._dialect import option
 from bayes_linclass.checks.tolerances import Tolerances
 from bayes_linclass.data.design import Design
-from bayes_linclass.methods.base import SAFE_ESS, SamplingMethod
+from bayes_linclass.methods.base import SAFE_ESS, Finding, SamplingMethod
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.importance import nearly_equal, resampled, weight_problems
 
@@ -25,13 +25,10 @@ class Importance(SamplingMethod):
         sample = sampler.widened(sampler.grow(sample, size), size)
         evidence, error = sample.log_evidence()
         figures = {"converged": sample.trustworthy, **sample.figures, "log_evidence_se": error}
-        return self.found(
-            earlier, resampled(sample, earlier.predictors, size, rng), evidence, **figures
-        )
+        posterior = resampled(sample, earlier.predictors, size, rng)
+        return self.found(earlier, posterior, evidence, **figures)
 
-    def check(
-        self, fit: RegressionFit, design: Design, bands: Tolerances | None
-    ) -> tuple[bool, str]:
+    def check(self, fit: RegressionFit, design: Design, bands: Tolerances | None) -> Finding:
         problems = weight_problems(fit.diagnostics, SAFE_K, SAFE_ESS)
         return not problems, "; ".join(problems) or self.figures(fit.diagnostics)[1]
 

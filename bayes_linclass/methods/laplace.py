@@ -4,7 +4,7 @@ from bayes_linclass._dialect import option
 from bayes_linclass._warnings import ApproximationWarning, ConvergenceWarning, warn
 from bayes_linclass.checks.tolerances import BANDS, GOOD, POOR, Tolerances
 from bayes_linclass.data.design import Design
-from bayes_linclass.methods.base import RegressionMethod, Trust, error_band
+from bayes_linclass.methods.base import Finding, RegressionMethod, Trust, error_band
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.laplace_error import laplace_error
 from bayes_linclass.regression.likelihoods import likelihood_for
@@ -43,9 +43,7 @@ class Laplace(RegressionMethod):
     def run(self, earlier: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
         return earlier
 
-    def check(
-        self, fit: RegressionFit, design: Design, bands: Tolerances | None
-    ) -> tuple[bool, str]:
+    def check(self, fit: RegressionFit, design: Design, bands: Tolerances | None) -> Finding:
         if not fit.diagnostics["converged"]:
             return False, "it did not converge"
         problem = fit.problem(design)

@@ -9,7 +9,7 @@ from bayes_linclass.checks.tolerances import Tolerances
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits import sampling
 from bayes_linclass.fits.bayesian import twin_rows
-from bayes_linclass.methods.base import SamplingMethod
+from bayes_linclass.methods.base import Finding, SamplingMethod
 from bayes_linclass.numerics.logs import log_sum
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.fit import RegressionFit
@@ -35,15 +35,11 @@ class Nuts(SamplingMethod):
                 break
         theta, rng = earlier.predictors.from_raw(run.values), np.random.default_rng(earlier.seed)
         evidence, error = bridge_evidence(earlier.objective(design).log_joint, theta, rng)
-        moments = theta.mean(axis=0), of_covariance(np.cov(theta.T))
+        found = Posterior(earlier.predictors, theta.mean(0), of_covariance(np.cov(theta.T)), theta)
         figures = {"converged": not run.problems, **run.summary, "log_evidence_se": error}
-        return self.found(
-            earlier, Posterior(earlier.predictors, *moments, theta), evidence, **figures
-        )
+        return self.found(earlier, found, evidence, **figures)
 
-    def check(
-        self, fit: RegressionFit, design: Design, bands: Tolerances | None
-    ) -> tuple[bool, str]:
+    def check(self, fit: RegressionFit, design: Design, bands: Tolerances | None) -> Finding:
         found = fit.diagnostics
         return found["converged"], (
             f"R-hat is {found['r_hat']:.3f}, the bulk ESS {found['ess_bulk']:,.0f}, and "
@@ -51,11 +47,8 @@ class Nuts(SamplingMethod):
         )
 
     def figures(self, found: dict[str, Any]) -> tuple[float, str]:
-        ess = min(found["ess_bulk"], found["ess_tail"])
-        return (
-            ess,
-            f"R-hat {found['r_hat']:.3f}, ESS {ess:,.0f}, {found['divergences']} divergences",
-        )
+        ess, divergences = min(found["ess_bulk"], found["ess_tail"]), found["divergences"]
+        return ess, f"R-hat {found['r_hat']:.3f}, ESS {ess:,.0f}, {divergences} divergences"
 
     def failure(self, fit: RegressionFit) -> str:
         return (

@@ -65,10 +65,8 @@ def sequential_ascent(
 
 
 def _epoch(objective: Objective, batches: Array, start: Array, drift: Array, rate: float) -> Array:
-    rows, standardiser = (
-        objective.rows.in_memory("solver='sequential'"),
-        objective.predictors.standardiser,
-    )
+    rows = objective.rows.in_memory("solver='sequential'")
+    standardiser = objective.predictors.standardiser
     anchor = start.reshape(-1, standardiser.size)
     weights, drift = anchor.copy(), drift.reshape(anchor.shape)
     size, slope = batches.shape[1], objective.likelihood.value_and_slope

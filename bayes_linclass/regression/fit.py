@@ -1,6 +1,5 @@
 """The posterior of a regression (Bishop 4.5)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -13,13 +12,7 @@ from bayes_linclass.fits.base import Discriminants
 from bayes_linclass.fits.bayesian import AVERAGING_DRAWS, BayesianFit, twin_rows
 from bayes_linclass.numerics.draws import AtDraws, Draws
 from bayes_linclass.numerics.rows import Array, HeldOut, RowSource
-from bayes_linclass.regression import predictive
-from bayes_linclass.regression.held_out import (
-    from_cavities,
-    from_draws,
-    from_laplace,
-    with_light_rows_checked,
-)
+from bayes_linclass.regression import held_out, predictive
 from bayes_linclass.regression.importance import ImportanceSample, ImportanceSampler, resampled
 from bayes_linclass.regression.laplace_error import LaplaceError
 from bayes_linclass.regression.likelihoods import likelihood_for
@@ -167,32 +160,27 @@ class RegressionFit(BayesianFit):
 
     def held_out(self, design: Design) -> HeldOut:
         """Of the model itself: a Gaussian approximation is first corrected, not taken as it is."""
-        problem, draws = self.problem(design), self.posterior.draws
-        objective, sound = problem.objective, self.diagnostics["converged"]
-
-        def completed(route: str, quick: Callable[[], HeldOut]) -> HeldOut:
-            if problem.known.get("held out", [None])[0] != route:
-                checked = with_light_rows_checked(objective, self.posterior.location, quick())
-                problem.known["held out"] = route, with_refits(problem, checked)
+        problem, sound = self.problem(design), self.diagnostics["converged"]
+        objective, draws = problem.objective, self.posterior.draws
+        gaussian = draws is None and (problem.allows_ep or (sound and problem.laplace_will_do))
+        # Only fresh draws make the answer depend on the seed.
+        seed = None if gaussian or draws is not None else self.seed
+        if problem.known.get("held out", [-1])[0] == seed:
             return problem.known["held out"][1]
-
+        if seed is not None:
+            sampler, sample = self.start_importance(design, rng := np.random.default_rng(seed))
+            sample = sampler.grow(sample, 4_000)
+            draws = resampled(sample, self.predictors, 4_000, rng).draws
+            sound = sound and sample.trustworthy
         if draws is not None:
-            return completed(
-                "draws", lambda: from_draws(objective, draws, smooth_log_weights, sound)
-            )
-        if problem.allows_ep:
-            return completed("cavities", lambda: from_cavities(objective, problem.ep()))
-        if sound and problem.laplace_will_do:
-            return completed("Laplace", lambda: from_laplace(objective, self.laplace))
-        return completed(f"seed {self.seed}", lambda: self._held_out_by_sampling(design))
-
-    def _held_out_by_sampling(self, design: Design) -> HeldOut:
-        rng = np.random.default_rng(self.seed)
-        sampler, sample = self.start_importance(design, rng)
-        sample = sampler.grow(sample, 4_000)
-        draws = resampled(sample, self.predictors, 4_000, rng).representatives(4_000, 0)
-        sound = sample.trustworthy and self.diagnostics["converged"]
-        return from_draws(self.objective(design), draws, smooth_log_weights, sound)
+            quick = held_out.from_draws(objective, draws, smooth_log_weights, sound)
+        elif problem.allows_ep:
+            quick = held_out.from_cavities(objective, problem.ep())
+        else:
+            quick = held_out.from_laplace(objective, self.laplace)
+        checked = held_out.with_light_rows_checked(objective, self.posterior.location, quick)
+        problem.known["held out"] = seed, with_refits(problem, checked)
+        return problem.known["held out"][1]
 
     def twin(self, design: Design) -> Twin:
         rows = twin_rows(design, len(self.names))

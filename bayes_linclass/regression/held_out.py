@@ -89,9 +89,8 @@ def from_draws(objective: Objective, draws: Array, smooth: Smoother, sound: bool
         return np.vstack([log_normalise(log_sum(logs + log_weights, axis=1)), flagged])
 
     values = objective.rows.collect(predict, len(draws))
-    return HeldOut(
-        values[:-1], (values[-1] > 0) | (not sound), "Pareto-smoothed importance sampling"
-    )
+    flagged = (values[-1] > 0) | (not sound)
+    return HeldOut(values[:-1], flagged, "Pareto-smoothed importance sampling")
 
 
 def _cuts_off_unseen_mass(

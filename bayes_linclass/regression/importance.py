@@ -69,18 +69,11 @@ class ImportanceSample:
         return float(1 / np.sum(self.weights**2))
 
     @property
-    def largest_weight(self) -> float:
-        """As a multiple of the average, before any smoothing."""
-        return float(np.exp(log_normalise(self.log_ratios).max()) * len(self.log_ratios))
-
-    @property
     def figures(self) -> dict[str, float]:
-        return {
-            "draws": len(self.draws),
-            "ess": self.ess,
-            "pareto_k": self.pareto_k,
-            "largest_weight": self.largest_weight,
-        }
+        """The largest weight is a multiple of the average, before any smoothing."""
+        size, share = len(self.draws), float(np.exp(log_normalise(self.log_ratios).max()))
+        tail = {"pareto_k": self.pareto_k, "largest_weight": share * size}
+        return {"draws": size, "ess": self.ess} | tail
 
     @property
     def trustworthy(self) -> bool:

@@ -64,17 +64,17 @@ class MaximumLikelihoodFit(Fit):
         return f"{self.likelihood.kind.capitalize()} regression, by maximum likelihood"
 
     @property
-    def criteria(self) -> tuple[float, float]:
-        """AIC and BIC."""
-        deviance = -2 * self.log_likelihood
-        return deviance + 2 * self.rank, float(
-            deviance + self.rank * np.log(self.schema.total_weight)
-        )
+    def aic(self) -> float:
+        return 2 * self.rank - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return float(self.rank * np.log(self.schema.total_weight) - 2 * self.log_likelihood)
 
     def review(self) -> tuple[list[str], str | None]:
-        figures = "Log likelihood {:,.2f}, AIC {:,.2f}, BIC {:,.2f}."
-        note = "Intervals are Wald's, 95%. " + figures.format(self.log_likelihood, *self.criteria)
-        return [note, *self.problems], "poor" if self.problems else None
+        scores = f"{self.log_likelihood:,.2f}, AIC {self.aic:,.2f}, BIC {self.bic:,.2f}"
+        notes = [f"Intervals are Wald's, 95%. Log likelihood {scores}.", *self.problems]
+        return notes, "poor" if self.problems else None
 
     def log_predictive(self, rows: RowSource) -> Array:
         return predictive.log_predictive(rows, self.estimate, self.likelihood, "plugin", 0)
@@ -161,10 +161,8 @@ def _at_the_limit(
     free = np.linalg.qr(np.hstack([null, whitener @ axes[:, ~kept]]))[0]
     factor = whitener @ axes * np.where(kept, 1 / np.sqrt(np.maximum(curvatures, FLAT)), 0.0)
     point = limit + free @ (free.T @ (finite - limit))
-    estimate = Posterior(
-        objective.predictors, point if kept.any() else finite, DensePrecision(factor)
-    )
-    return estimate, _moved_by(free, objective.predictors)
+    point, predictors = point if kept.any() else finite, objective.predictors
+    return Posterior(predictors, point, DensePrecision(factor)), _moved_by(free, predictors)
 
 
 def _clearly_finite(ascent: Ascent, whitener: Array) -> bool:

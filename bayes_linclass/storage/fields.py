@@ -20,12 +20,20 @@ Known = dict[str, Any]
 
 
 class Field:
+    """A value of this type; if `finite`, with no NaN or infinity anywhere inside it."""
+
     optional = False
+
+    def __init__(self, kind: Any, finite: bool = False) -> None:
+        self.kind, self.finite = kind, finite
 
     def write(self, value: Any) -> Any:
         return value
 
     def read(self, name: str, value: Any, known: Known) -> Any:
+        _typed(name, value, self.kind)
+        if self.finite and not _is_finite(value):
+            raise ValueError(f"{name!r} holds NaN or infinity")
         return value
 
     def or_none(self) -> Self:
@@ -55,18 +63,6 @@ class Numbers(Field):
         return value
 
 
-class Finite(Field):
-    """A value of this type, with no NaN or infinity anywhere inside it."""
-
-    def __init__(self, kind: Any) -> None:
-        self.kind = kind
-
-    def read(self, name: str, value: Any, known: Known) -> Any:
-        if not _is_finite(_typed(name, value, self.kind)):
-            raise ValueError(f"{name!r} holds NaN or infinity")
-        return value
-
-
 class Choice(Field):
     """One of some names. If they are a mapping's keys, a name stands for the object under it."""
 
@@ -89,38 +85,28 @@ class Part(Field):
     """
 
     def __init__(self, build: Callable, fields: dict[str, Any], needs: Sequence[str] = ()) -> None:
-        self.build, self.fields, self.needs = build, fields, needs
+        self.build, self.needs, self.fields = build, needs, dict[str, tuple[str | None, Field]]()
+        for name, entry in fields.items():
+            attribute, kind = entry if isinstance(entry, tuple) else (name, entry)
+            if isinstance(kind, dict):
+                attribute, kind = None, Part(dict, kind)
+            self.fields[name] = attribute, kind if isinstance(kind, Field) else Field(kind)
 
     def write(self, value: Any) -> Section:
         section = Section()
-        for name, entry in self.fields.items():
-            attribute, kind = entry if isinstance(entry, tuple) else (name, entry)
-            if isinstance(kind, dict):
-                section[name] = Part(dict, kind).write(value)
-            else:
-                own = getattr(value, attribute)
-                section[name] = (
-                    kind.write(own) if own is not None and isinstance(kind, Field) else own
-                )
+        for name, (attribute, field) in self.fields.items():
+            own = value if attribute is None else getattr(value, attribute)
+            section[name] = None if own is None else field.write(own)
         return section
 
     def read(self, name: str, value: Any, known: Known) -> Any:
         if unknown := _typed(name, value, dict).keys() - self.fields.keys():
             raise ValueError(f"{name!r} has the unknown field {listing(unknown)}")
         found: dict[str, Any] = {}
-        for key, entry in self.fields.items():
-            (attribute, kind), own = (
-                entry if isinstance(entry, tuple) else (key, entry),
-                value.get(key),
-            )
-            if isinstance(kind, dict):
-                found |= Part(dict, kind).read(key, own, known)
-            elif not isinstance(kind, Field):
-                found[attribute] = _typed(key, own, kind)
-            else:
-                found[attribute] = (
-                    None if own is None and kind.optional else kind.read(key, own, known)
-                )
+        for key, (attribute, field) in self.fields.items():
+            absent = field.optional and value.get(key) is None
+            own: Any = None if absent else field.read(key, value.get(key), known)
+            found |= own if attribute is None else {attribute: own}
         return self.build(**{need: known[need] for need in self.needs} | found)
 
 

@@ -64,9 +64,7 @@ def _bayesian(fit: Fields) -> Fields:
     prior = {"distribution": {"kind": "gaussian", "mean": fit["prior"]["mean"], "spread": spread}}
     method = {"name": fit["method"], "predictive": PREDICTIVES.get(fit["method"], "monte_carlo")}
     if error is not None:
-        error = _only(error, "shift mean_error sd_error") | {
-            "sees_tails": error.get("sees_tails", False)
-        }
+        error = _only({"sees_tails": False} | error, "shift mean_error sd_error sees_tails")
     found = {"log_evidence": fit["evidence"], "n_iter": fit["n_iter"], "laplace_error": error}
     said = {"figures": fit["diagnostics"], "tried": fit["trail"], "remarks": fit.get("remarks", [])}
     return _regression(fit, "laplace") | {
@@ -83,10 +81,7 @@ def _maximum_likelihood(fit: Fields) -> Fields:
 
 
 def _generative(fit: Fields, statistics: Fields, prior: Fields) -> Fields:
-    prior = prior | {
-        "class_prior": fit["class_prior"],
-        "concentration": float(fit["method"] == "bayes"),
-    }
+    prior = prior | _only(fit, "class_prior") | {"concentration": float(fit["method"] == "bayes")}
     method = {"name": fit["method"], "seed": fit["seed"]}
     return {"method": method, "statistics": statistics, "prior": prior}
 
@@ -94,10 +89,9 @@ def _generative(fit: Fields, statistics: Fields, prior: Fields) -> Fields:
 def _gaussian(fit: Fields) -> Fields:
     moments = {"kind": fit["moments"]["form"]} | _only(fit["moments"], "counts means scatter")
     diagonal, scatter = moments["kind"] == "diagonal", moments["scatter"]
+    squares = scatter if diagonal else scatter.diagonal(0, 1, 2)
     with np.errstate(all="ignore"):
-        pooled = (scatter if diagonal else scatter.diagonal(0, 1, 2)).sum(0) / moments[
-            "counts"
-        ].sum()
+        pooled = squares.sum(axis=0) / moments["counts"].sum()
         variances = float(fit["prior_scale"]) ** 2 * (pooled + VARIANCE_FLOOR)
     degrees = 3.0 if diagonal else len(pooled) + 2.0
     wishart = {"variances": variances, "degrees": degrees, "strength": MEAN_STRENGTH}

@@ -35,10 +35,11 @@ from bayes_linclass.regression.predictive import PREDICTIVES
 from bayes_linclass.regression.predictors.columns import Columns
 from bayes_linclass.regression.priors.gaussian import Gaussian
 from bayes_linclass.regression.priors.stated import GaussianPrior
-from bayes_linclass.storage.fields import Choice, Finite, Kinds, Numbers, Part
+from bayes_linclass.storage.fields import Choice, Field, Kinds, Numbers, Part
 
 LEVELS = dict[str, list]
 TINY = 5e-324
+POSITIVE = Numbers(least=TINY)
 VECTOR, SQUARE = Numbers("coefficient"), Numbers("coefficient", "coefficient")
 
 FORMULA = Part(
@@ -52,22 +53,27 @@ ENCODERS = {
     "formula": Part(
         FormulaEncoder,
         {"formula": FORMULA, "names": list[str], "levels": LEVELS, "categories": LEVELS}
-        | {"text_columns": list[str], "boolean_columns": tuple, "state": Finite(dict[str, Any])},
+        | {
+            "text_columns": list[str],
+            "boolean_columns": tuple,
+            "state": Field(dict[str, Any], finite=True),
+        },
     ),
 }
 SCHEMA = Part(
     Schema,
-    {"label": str, "classes": Finite(np.ndarray), "event": int | None, "intercept": bool}
+    {
+        "label": str,
+        "classes": Field(np.ndarray, finite=True),
+        "event": int | None,
+        "intercept": bool,
+    }
     | {"formula": FORMULA.or_none(), "encoder": Kinds(ENCODERS), "switches": list[str] | None}
-    | {"quartiles": Finite(dict[str, list[float]]), "n_rows": int, "dropped": int}
+    | {"quartiles": Field(dict[str, list[float]], finite=True), "n_rows": int, "dropped": int}
     | {"total_weight": Numbers(least=0), "missing": dict[str, int]},
 )
-STANDARDISATION = Part(
-    Standardiser,
-    {"centre": Numbers("column"), "scale": Numbers("column", least=TINY)},
-    needs=["intercept"],
-)
-STANDARDISED = {"standardisation": ("standardiser", STANDARDISATION)}
+COLUMNS = {"centre": Numbers("column"), "scale": Numbers("column", least=TINY)}
+STANDARDISED = {"standardisation": ("standardiser", Part(Standardiser, COLUMNS, ["intercept"]))}
 ROWS = Part(
     Rows,
     {"target": Numbers("row", least=0), "features": Numbers("row", "column")}
@@ -83,27 +89,19 @@ DATA = Part(
 # Regression.
 STATED_PRIORS = Kinds({"gaussian": Part(GaussianPrior, {"mean": Any, "cov": Any})}, by="_kind")
 PREDICTORS = Kinds({"columns": Part(Columns, STANDARDISED, needs=["n_predictors"])})
-PRECISION = Kinds(
-    {
-        "covariance": Part(lambda stored: DensePrecision(stored), {"factor": ("stored", SQUARE)}),
-        "precision": Part(lambda stored: DensePrecision(root=stored), {"root": ("stored", SQUARE)}),
-    }
-)
+FACTOR = Part(lambda stored: DensePrecision(factor=stored), {"factor": ("stored", SQUARE)})
+ROOT = Part(lambda stored: DensePrecision(root=stored), {"root": ("stored", SQUARE)})
+PRECISION = Kinds({"covariance": FACTOR, "precision": ROOT})
 PRIORS = Kinds({"gaussian": Part(Gaussian, {"mean": VECTOR, "spread": ("precision", PRECISION)})})
 MOMENTS = {"location": VECTOR, "spread": ("precision", PRECISION)}
-DRAWS = MOMENTS | {"draws": Numbers("draw", "coefficient")}
-POSTERIORS = Kinds(
-    {
-        "gaussian": Part(Posterior, MOMENTS, needs=["predictors"]),
-        "draws": Part(Posterior, DRAWS, needs=["predictors"]),
-    }
-)
+DRAWS = Part(Posterior, MOMENTS | {"draws": Numbers("draw", "coefficient")}, ["predictors"])
+POSTERIORS = Kinds({"gaussian": Part(Posterior, MOMENTS, ["predictors"]), "draws": DRAWS})
 ERRORS = dict.fromkeys(["shift", "mean_error", "sd_error"], Numbers("coefficient", finite=False))
 LAPLACE_ERROR = Part(LaplaceError, ERRORS | {"sees_tails": bool})
 REGRESSION = {"link": Choice(LINKS.keys()), "predictors": PREDICTORS}
 BAYESIAN_REGRESSION = REGRESSION | {
     "prior": {"distribution": ("prior", PRIORS), "description": ("prior_text", str)}
-    | {"prior_scale": Numbers(least=TINY)},
+    | {"prior_scale": POSITIVE},
     "method": {"name": ("method", Choice(METHODS)), "predictive": Choice(PREDICTIVES)}
     | {"seed": int, "batches": int},
     "laplace": POSTERIORS,
@@ -124,29 +122,16 @@ MAXIMUM_LIKELIHOOD = REGRESSION | {
 METHOD = {"method": {"name": ("method", Choice(CLOSED_FORMS)), "seed": int}}
 COUNTS = Numbers("class", least=0)
 CLASS_PRIOR = {"class_prior": COUNTS.or_none(), "concentration": Numbers(least=0)}
-MATRIX = ("column", "column")
-SCATTERS = {
-    "shared": ("one", *MATRIX),
-    "per_class": ("class", *MATRIX),
-    "diagonal": ("class", "column"),
-}
+SCATTERS = {"shared": ("one", "column"), "per_class": ("class", "column"), "diagonal": ("class",)}
 CLASS_MEANS = {"counts": COUNTS, "means": Numbers("class", "column")}
 CLASS_MOMENTS = {
-    form: Part(partial(ClassMoments, form), CLASS_MEANS | {"scatter": Numbers(*axes)})
+    form: Part(partial(ClassMoments, form), CLASS_MEANS | {"scatter": Numbers(*axes, "column")})
     for form, axes in SCATTERS.items()
 }
-WISHART = {"variances": Numbers("column", least=TINY)}
-WISHART |= dict.fromkeys(["degrees", "strength"], Numbers(least=TINY))
-GAUSSIAN = (
-    METHOD
-    | STANDARDISED
-    | {
-        "statistics": ("moments", Kinds(CLASS_MOMENTS, by="form")),
-        "prior": CLASS_PRIOR
-        | {"prior_scale": Numbers(least=TINY)}
-        | {"wishart": ("column_prior", Part(ColumnPrior, WISHART))},
-    }
-)
+WISHART = {"variances": Numbers("column", least=TINY), "degrees": POSITIVE, "strength": POSITIVE}
+GAUSSIAN_PRIOR = {"prior_scale": POSITIVE, "wishart": ("column_prior", Part(ColumnPrior, WISHART))}
+GAUSSIAN = METHOD | STANDARDISED | {"statistics": ("moments", Kinds(CLASS_MOMENTS, by="form"))}
+GAUSSIAN |= {"prior": CLASS_PRIOR | GAUSSIAN_PRIOR}
 
 
 def _states(schema: Schema, counts: Array, sizes: Array) -> Dirichlets:

@@ -72,9 +72,7 @@ def _is_brief(schema: Schema) -> bool:
     encoder, labels = schema.encoder, schema.class_names
     lengths = [len(name) for name in encoder.names]
     if isinstance(encoder, StateEncoder):
-        lengths = [
-            len(n) + len(str(level)) for n, levels in encoder.levels.items() for level in levels
-        ]
+        lengths = [len(n) + len(str(v)) for n, levels in encoder.levels.items() for v in levels]
     # Equal names are told apart by ever more primes.
     primes = sum(n * (n - 1) // 2 for n in Counter(encoder.names).values())
     text = len(labels) * (sum(lengths) + primes) + len(lengths) * sum(map(len, labels))

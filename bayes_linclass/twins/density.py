@@ -1,5 +1,7 @@
 """A PyMC model's log density and gradient as a function of one flat vector."""
 
+import itertools
+import math
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -41,14 +43,14 @@ class Layout:
 
     @property
     def size(self) -> int:
-        return sum(int(np.prod(shape)) for shape in self.shapes)
+        return sum(map(math.prod, self.shapes))
 
     def split(self, flat: Any) -> list[Any]:
-        ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes])
-        return [
-            flat[..., end - int(np.prod(shape)) : end].reshape((*flat.shape[:-1], *shape))
-            for end, shape in zip(ends, self.shapes, strict=True)
-        ]
+        """Of an array or a tensor, along its last axis."""
+        ends = np.cumsum([0, *map(math.prod, self.shapes)])
+        parts = (flat[..., first:last] for first, last in itertools.pairwise(ends))
+        lead = tuple(flat.shape[:-1]) if flat.ndim > 1 else ()
+        return [p.reshape((*lead, *shape)) for p, shape in zip(parts, self.shapes, strict=True)]
 
     def names(self) -> list[str]:
         names = []
@@ -137,14 +139,8 @@ def _value_of(variable: Any) -> Array:
 def _graph(layout: Layout) -> tuple[Any, list[Any]]:
     model, flat = layout.model, pt.dvector("flat")
     values = model.value_vars
-    if len(values) == 1 and values[0].type.shape == (None,):
-        # No length enters the graph, so it serves any number of coefficients.
-        parts = [flat]
-    else:
-        ends = np.cumsum([0, *(int(np.prod(shape)) for shape in layout.shapes)])
-        parts = [
-            flat[ends[i] : ends[i + 1]].reshape(shape) for i, shape in enumerate(layout.shapes)
-        ]
+    # With one vector no length enters the graph, so it serves any number of coefficients.
+    parts = [flat] if [value.type.shape for value in values] == [(None,)] else layout.split(flat)
     swaps = {
         v: v.type.filter_variable(p.astype(v.dtype)) for v, p in zip(values, parts, strict=True)
     }

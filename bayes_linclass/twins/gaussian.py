@@ -1,6 +1,5 @@
 """Gaussian (or Student-t) class-conditional densities as a PyMC model."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,20 +10,14 @@ from bayes_linclass._exclusive import exclusive
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.numerics.standardise import Standardiser
 from bayes_linclass.twins.pieces import add_repeats, assembled, observe_labels
+from bayes_linclass.twins.twin import Labels
 
 
 @exclusive()
 def gaussian_model(
-    rows: Rows,
-    units: Standardiser,
-    classes: Sequence[str],
-    features: Sequence[str],
-    prior: Any,
-    labels: tuple[Array, Array | None],
-    student_t: float | None,
+    rows: Rows, units: Standardiser, coords: dict, prior: Any, labels: Labels, student_t: Any
 ) -> Any:
     """The prior, a `NormalInverseWishart`, is on standardised columns; the rest is in raw units."""
-    coords = {"class": list(classes), "feature": list(features), "other_feature": list(features)}
     with pm.Model(coords=coords) as model:
         X = pm.Data("X", rows.dense(), dims=("row", "feature"))
         weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
@@ -38,12 +31,7 @@ def gaussian_model(
 
 
 def _independent_features(
-    X: Any,
-    label: Any,
-    centre: Any,
-    scale: Any,
-    prior: Any,
-    student_t: float | None,
+    X: Any, label: Any, centre: Any, scale: Any, prior: Any, student_t: float | None
 ) -> Any:
     dims = ("class", "feature")
     half_scale = pm.Data("prior_scale", prior.scale) / 2
@@ -59,12 +47,7 @@ def _independent_features(
 
 
 def _correlated_features(
-    X: Any,
-    label: Any,
-    centre: Any,
-    scale: Any,
-    prior: Any,
-    student_t: float | None,
+    X: Any, label: Any, centre: Any, scale: Any, prior: Any, student_t: float | None
 ) -> Any:
     """Bartlett's construction: the precision is root @ root.T, with a lower triangular root."""
     groups, d = prior.scale.shape[:2]
@@ -79,15 +62,10 @@ def _correlated_features(
     root = bartlett / pt.sqrt(pm.Data("prior_scale", prior.scale[0].diagonal()))[:, None]
     root = root[0] if groups == 1 else root
 
-    standard = _elliptical(
-        "standard_mean",
-        pt.zeros(prior.location.shape),
-        root * np.sqrt(prior.strength[0]),
-        None,
-        shape=prior.location.shape,
-        dims=("class", "feature"),
-    )
-    mean = pm.Deterministic("mean", centre + scale * standard, dims=("class", "feature"))
+    shape, cell, known = prior.location.shape, ("class", "feature"), np.sqrt(prior.strength[0])
+    options: Any = {"degrees": None, "shape": shape, "dims": cell}
+    standard = _elliptical("standard_mean", pt.zeros(shape), root * known, **options)
+    mean = pm.Deterministic("mean", centre + scale * standard, dims=cell)
     inverse = pt.linalg.inv(root) * scale
     dims = ("class",) * (groups > 1) + ("feature", "other_feature")
     pm.Deterministic("covariance", inverse.mT @ inverse, dims=dims)

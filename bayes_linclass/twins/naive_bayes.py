@@ -1,6 +1,5 @@
 """Naive Bayes as a PyMC model."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,20 +8,15 @@ import pymc as pm
 from bayes_linclass._exclusive import exclusive
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.twins.pieces import add_repeats, assembled, observe_labels
+from bayes_linclass.twins.twin import Labels
 
 
 @exclusive()
-def naive_bayes_model(
-    rows: Rows,
-    classes: Sequence[str],
-    states: Sequence[str],
-    sizes: Array,
-    alpha: float,
-    labels: tuple[Array, Array | None],
-) -> Any:
+def naive_bayes_model(rows: Rows, coords: dict, sizes: Array, alpha: float, labels: Labels) -> Any:
     """Features with M states share the variables `table_M` and `x_M`. Missing cells are absent."""
     codes, starts = rows.dense().astype(np.int64), np.cumsum(sizes) - sizes
-    with pm.Model(coords={"class": list(classes), "state": list(states)}) as model:
+    classes, states = coords["class"], coords["state"]
+    with pm.Model(coords=coords) as model:
         weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
         label = observe_labels(rows.target, weights, *labels)
         concentration = pm.Data("alpha", np.float64(alpha))

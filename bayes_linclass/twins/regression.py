@@ -1,6 +1,5 @@
 """Regression as a PyMC model, made of a prior's twin and a link's."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_linclass._exclusive import exclusive
-from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.numerics.rows import Rows
 from bayes_linclass.twins.pieces import add_repeats
 
 
@@ -34,22 +33,16 @@ LOG_ODDS = {"logit": lambda predictor: predictor, "probit": _probit, "cloglog": 
 
 @exclusive()
 def regression_model(
-    rows: Rows,
-    intercept: bool,
-    names: Sequence[str],
-    link: str,
-    n_classes: int,
-    prior: str,
-    prior_data: dict[str, Array],
+    rows: Rows, intercept: bool, names: list, link: str, n_classes: int, prior: str, data: dict
 ) -> Any:
-    """`w` holds the raw coefficients."""
+    """`w` holds the raw coefficients, under the kind of `prior` that `data` describes."""
     design = np.column_stack([np.ones((rows.n_rows, int(intercept))), rows.dense()])
     with pm.Model(coords={"coefficient": list(names)}) as model:
         X = pm.Data("X", design, dims=("row", "column"))
         label = pm.Data("label", rows.target.astype(np.int64), dims="row")
         offset = None if rows.offset is None else pm.Data("offset", rows.offset, dims="row")
         weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
-        w = PRIORS[prior](**{name: pm.Data(name, values) for name, values in prior_data.items()})
+        w = PRIORS[prior](**{name: pm.Data(name, values) for name, values in data.items()})
         # The shape follows X, so that pm.set_data can predict any number of rows.
         observe = {"observed": label, "shape": X.shape[0], "dims": "row"}
         if n_classes > 2:

@@ -6,6 +6,9 @@ from typing import Any
 
 from bayes_linclass.numerics.rows import Array
 
+# The counts of the Dirichlet prior of the class probabilities, and their values if fixed.
+Labels = tuple[Array, Array | None]
+
 
 @dataclass(frozen=True, eq=False)
 class Twin:

@@ -1,7 +1,7 @@
 """Draws in ArviZ's own container, with values per row only where they are asked for."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,47 +10,38 @@ from bayes_linclass._warnings import ConvergenceWarning, warn
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits import sampling
 from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.fits.sampling import Run
 from bayes_linclass.numerics.draws import Draws, number_of
 from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
-from bayes_linclass.twins.arviz_adapter import container
+from bayes_linclass.twins.arviz_adapter import Variables, container
 
 BY_ROW = ("chain", "draw", "row")
-
-
-class Pointwise(NamedTuple):
-    """The rows for which values are wanted, and which values."""
-
-    rows: Rows
-    log_likelihood: bool
-    posterior_predictive: bool
+# Whether to add each row's log likelihood, and a replicated label for it.
+PerRow = tuple[bool, bool]
 
 
 def posterior_container(
-    fit: BayesianFit,
-    design: Design | None,
-    draws: Draws,
-    n_chains: int,
-    statistics: dict[str, Array] | None = None,
-    wanted: Pointwise | None = None,
-    seed: int = 0,
+    fit: BayesianFit, design: Design | None, draws: Draws, n_chains: int, **more: Variables
 ) -> Any:
     groups: dict[str, Any] = {
         "posterior": _variables(fit, draws | fit.free_variables(draws), n_chains),
         "constant_data": {n: (_axes(n, v.ndim), v) for n, v in fit.prior_data.items()},
     }
-    if statistics:
-        groups["sample_stats"] = {name: (BY_ROW[:2], v) for name, v in statistics.items()}
-    if wanted is not None:
-        groups |= _pointwise_groups(fit, wanted, draws, n_chains, seed)
-    elif design is not None and isinstance(design.rows, Rows):
+    if "observed_data" not in more and design is not None and isinstance(design.rows, Rows):
         groups["observed_data"] = _labels(fit, design.rows)
         if design.rows.weights is not None:
             groups["constant_data"]["weight"] = (["row"], design.rows.weights)
-    return container(groups, fit.coords, fit.attributes)
+    return container(groups | more, fit.coords, fit.attributes)
 
 
-def pointwise(design: Design, n_draws: int, log_likelihood: bool, predictive: bool) -> Pointwise:
+def run_container(fit: BayesianFit, design: Design | None, run: Run, **more: Variables) -> Any:
+    if run.statistics:
+        more = {"sample_stats": {n: (BY_ROW[:2], v) for n, v in run.statistics.items()}} | more
+    return posterior_container(fit, design, run.draws, run.n_chains, **more)
+
+
+def _repeated(design: Design, n_draws: int) -> Rows:
     """ArviZ knows no weights, so a row of weight 2 is given to it twice."""
     rows = design.rows.in_memory("A value for every row and draw")
     cure = "Ask for fewer draws. The model's own loo() needs no such matrix."
@@ -63,19 +54,21 @@ def pointwise(design: Design, n_draws: int, log_likelihood: bool, predictive: bo
             )
         copies = np.repeat(np.arange(rows.n_rows), rows.weights.astype(np.intp))
         rows = replace(rows.take(copies), weights=None)
-    return Pointwise(rows, log_likelihood, predictive)
+    return rows
 
 
-def _pointwise_groups(
-    fit: BayesianFit, wanted: Pointwise, draws: Draws, n_chains: int, seed: int
-) -> dict[str, Any]:
-    rows, width = wanted.rows, number_of(draws) * fit.width
-    groups, shape = {"observed_data": _labels(fit, rows)}, (n_chains, -1, rows.n_rows)
-    if wanted.log_likelihood:
+def _per_row(
+    fit: BayesianFit, rows: Rows | None, draws: Draws, chains: int, wanted: PerRow, seed: int
+) -> dict[str, Variables]:
+    if rows is None:
+        return {}
+    groups: dict[str, Variables] = {"observed_data": _labels(fit, rows)}
+    width, shape = number_of(draws) * fit.width, (chains, -1, rows.n_rows)
+    if wanted[0]:
         log_joint = fit.log_joint_at(draws)
         values = rows.collect(lambda block: own_class(log_joint(block), block.target), width)
         groups["log_likelihood"] = {"y": (BY_ROW, values.reshape(shape))}
-    if wanted.posterior_predictive:
+    if wanted[1]:
         chances = fit.probabilities_at(draws)
         codes = rows.collect(lambda block: random_classes(chances(block), seed, block.start), width)
         groups["posterior_predictive"] = {"y": (BY_ROW, fit.observed(codes).reshape(shape))}
@@ -109,14 +102,10 @@ def random_classes(probabilities: Array, seed: int, first_row: int) -> Array:
     return (np.cumsum(probabilities[:-1], axis=0) < chance).sum(axis=0)
 
 
-def _variables(fit: BayesianFit, draws: Draws, n_chains: int) -> dict[str, Any]:
-    return {
-        name: (
-            (*BY_ROW[:2], *fit.dims.get(name, _axes(name, values.ndim - 1))),
-            values.reshape(n_chains, -1, *values.shape[1:]),
-        )
-        for name, values in draws.items()
-    }
+def _variables(fit: BayesianFit, draws: Draws, n_chains: int) -> Variables:
+    dims = {name: fit.dims.get(name, _axes(name, v.ndim - 1)) for name, v in draws.items()}
+    chains = {name: v.reshape(n_chains, -1, *v.shape[1:]) for name, v in draws.items()}
+    return {name: ((*BY_ROW[:2], *dims[name]), chains[name]) for name in draws}
 
 
 def _axes(name: str, number: int) -> list[str]:
@@ -133,18 +122,18 @@ def drawn(
     design: Design | None,
     draws: int,
     chains: int,
-    per_row: tuple[bool, bool],
+    per_row: PerRow,
     seed: int,
     nuts: tuple[int, float] | None = None,
 ) -> Any:
     """Draws of the fitted posterior, or with `nuts` (tuning steps and acceptance) of its twin."""
-    size, wanted = _checks.count("draws", draws) * _checks.count("chains", chains), None
+    size = _checks.count("draws", draws) * _checks.count("chains", chains)
     sampling.require_room(fit, size)
-    if design is not None and any(per_row):
-        wanted = pointwise(design, size, *per_row)
+    rows = _repeated(design, size) if design is not None and any(per_row) else None
     if design is None or nuts is None:
         values = fit.draw(size, np.random.default_rng(seed))
-        return posterior_container(fit, design, values, chains, {}, wanted, seed)
+        more = _per_row(fit, rows, values, chains, per_row, seed)
+        return posterior_container(fit, design, values, chains, **more)
     tune, accept = _checks.count("tune", nuts[0]), _checks.positive("target_accept", nuts[1])
     if accept >= 1:
         raise ValueError(f"target_accept must be below 1, not {nuts[1]}.")
@@ -155,4 +144,4 @@ def drawn(
             "or against divergences raise target_accept.",
             ConvergenceWarning,
         )
-    return posterior_container(fit, design, run.draws, chains, run.statistics, wanted, seed)
+    return run_container(fit, design, run, **_per_row(fit, rows, run.draws, chains, per_row, seed))

@@ -1,12 +1,11 @@
 """Everything that a report says, as plain values. The page and the JSON file both come from it."""
 
-import math
+import json
 import platform
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayes_linclass._version import __version__
@@ -22,7 +21,7 @@ LIBRARIES = ("pymc", "arviz", "nutpie", "numpy", "scipy")
 
 
 def record_of(
-    check: Any, agreement: Agreement, design: Design | None, level: float, seed: int
+    check: Any, agreement: Agreement, design: Design | None, level: float
 ) -> dict[str, Any]:
     fit, schema = agreement.fit, agreement.fit.schema
     errors = check.probabilities.filter(like="error").abs().max()
@@ -58,7 +57,7 @@ def record_of(
         "reference": {"name": agreement.reference.name, **check.diagnostics},
         **_workflow(fit, design, level),
         "notes": list(dict.fromkeys([*check._notes, *getattr(fit, "remarks", [])])),
-        "seed": seed,
+        "seed": fit.seed,
         "versions": {"bayes_linclass": __version__, "python": platform.python_version()}
         | {name: version(name) for name in LIBRARIES},
     }
@@ -89,13 +88,8 @@ def _workflow(fit: BayesianFit, design: Design | None, level: float) -> dict[str
     }
 
 
-def _as_json(value: Any) -> Any:
-    if isinstance(value, pd.DataFrame):
-        value = value.to_dict("records")
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _as_json(record: dict[str, Any]) -> dict[str, Any]:
+    def plainly(value: Any) -> Any:
+        return value.to_dict("records") if isinstance(value, pd.DataFrame) else value.tolist()
+
+    return json.loads(json.dumps(record, default=plainly), parse_constant=lambda name: None)

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayes_linclass import _checks
+from bayes_linclass._checks import plain
 from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import BayesianFit
@@ -44,25 +45,11 @@ def predictive_check(
     for name, seen, simulated in zip(names, observed, replicated, strict=True):
         for k in schema.reported_classes:
             tail = min(np.mean(sign * (simulated[:, k] - seen[k]) >= -1e-9) for sign in (1, -1))
-            figures = (
-                seen.sum(),
-                seen[k],
-                simulated[:, k].mean(),
-                *np.quantile(simulated[:, k], tails),
-            )
-            records.append((*name, _checks.plain(schema.classes[k]), *figures, min(2 * tail, 1.0)))
-    header = [
-        "column",
-        "group",
-        "class",
-        "rows",
-        "observed",
-        "expected",
-        "lower",
-        "upper",
-        "p_value",
-    ]
-    return pd.DataFrame(records, columns=header).set_index("column")
+            lower, upper = np.quantile(simulated[:, k], tails)
+            record = {"column": name[0], "group": name[1], "class": plain(schema.classes[k])}
+            record |= {"rows": seen.sum(), "observed": seen[k], "expected": simulated[:, k].mean()}
+            records.append(record | {"lower": lower, "upper": upper, "p_value": min(2 * tail, 1.0)})
+    return pd.DataFrame(records).set_index("column")
 
 
 def _groups(frame: pd.DataFrame) -> tuple[list[tuple[str, str]], Array]:

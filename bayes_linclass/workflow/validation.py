@@ -2,7 +2,6 @@
 
 import os
 from copy import deepcopy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,18 +10,16 @@ import pandas as pd
 
 from bayes_linclass import _checks
 from bayes_linclass._atomic import atomic_write, require_writable
-from bayes_linclass.checks import reference, sentences, tables
-from bayes_linclass.checks.agreement import Agreement, first_settled
-from bayes_linclass.checks.tolerances import GOOD, Tolerances
+from bayes_linclass.checks import sentences, tables
+from bayes_linclass.checks.agreement import Agreement
+from bayes_linclass.checks.tolerances import GOOD
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits.bayesian import BayesianFit
-from bayes_linclass.fits.sampling import given_run
 from bayes_linclass.methods import ladder
 from bayes_linclass.numerics.draws import taken
 from bayes_linclass.numerics.rows import Rows, RowSource, spread_positions
 from bayes_linclass.report.cards import Card, Displayed
 from bayes_linclass.report.templating import figure_text
-from bayes_linclass.workflow.containers import posterior_container
+from bayes_linclass.workflow.containers import posterior_container, run_container
 from bayes_linclass.workflow.record import record_of
 
 MOST_ROWS = 20_000
@@ -44,9 +41,9 @@ class Validation(Displayed):
     """
 
     def __init__(
-        self, agreement: Agreement, design: Design | None, index: pd.Index, level: float, seed: int
+        self, agreement: Agreement, design: Design | None, index: pd.Index, level: float
     ) -> None:
-        self._agreement, self._design, self._level, self._seed = agreement, design, level, seed
+        self._agreement, self._design, self._level = agreement, design, level
         # Remarks on the data file, which the command line adds to the report.
         self._notes: list[str] = []
         self.verdict = agreement.verdict_on(agreement.band)
@@ -78,10 +75,10 @@ class Validation(Displayed):
         source, fit = self._agreement.reference, self._agreement.fit
         if source.given is not None and not isinstance(source.given, np.ndarray):
             return source.given
-        draws, run = taken(source.draws, source.equally_weighted()), source.run
-        if run is None:
-            return posterior_container(fit, self._design, draws, 1)
-        return posterior_container(fit, self._design, draws, run.n_chains, run.statistics)
+        if source.run is not None:
+            return run_container(fit, self._design, source.run)
+        draws = taken(source.draws, source.equally_weighted())
+        return posterior_container(fit, self._design, draws, 1)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure of the report, as plain values that `json.dumps` accepts."""
@@ -91,7 +88,7 @@ class Validation(Displayed):
     def _record(self) -> dict[str, Any]:
         if self._design is not None:
             self._design.require_unchanged()
-        return record_of(self, self._agreement, self._design, self._level, self._seed)
+        return record_of(self, self._agreement, self._design, self._level)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write the report as one self-contained file, or return it if there is no path."""
@@ -122,46 +119,16 @@ class Validation(Displayed):
         notes = [fit.schema.describe_classes(), fit.schema.describe_rows()]
         figures = (f"{name} {figure_text(value)}" for name, value in self.diagnostics.items())
         notes.append(f"Reference: {', '.join(figures)}.")
-        return Card(
-            f"Verdict: {self.verdict}",
-            self.reasons,
-            self.table[SHOWN].round(dict.fromkeys(SHOWN[2:], 3)),
-            notes,
-            self.verdict,
-        )
+        table = self.table[SHOWN].round(dict.fromkeys(SHOWN[2:], 3))
+        return Card(f"Verdict: {self.verdict}", self.reasons, table, notes, self.verdict)
 
 
-def validate(
-    fit: BayesianFit,
-    design: Design | None,
-    against: Any,
-    rows: RowSource,
-    index: pd.Index | None,
-    draws: int | None,
-    chains: int,
-    tolerances: Tolerances,
-    level: float,
-    seed: int,
-) -> Validation:
+def sampled_rows(rows: RowSource, index: pd.Index | None) -> tuple[Rows, pd.Index]:
+    """The rows whose probabilities are compared, and their labels."""
     if rows.n_rows == 0:
         raise ValueError("X has no rows, so there are no probabilities to check.")
-    # So that the one seed which a report states fixes all of its figures.
-    fit = replace(fit, seed=seed)
-    references: Any
-    if not isinstance(against, str):
-        run = given_run(fit, against)
-        references = [reference.from_run("the given draws", run, True, against)]
-    elif _checks.choice("against", against, ("nuts", "importance")) == "nuts":
-        assert design is not None
-        references = reference.nuts_references(fit, design, draws, chains, seed)
-    else:
-        assert design is not None
-        references = reference.importance_references(fit, design, draws, seed)
     chosen = rows.subsample(MOST_ROWS)
-    if isinstance(rows, Rows) or chosen.n_rows == rows.n_rows:
-        positions = spread_positions(rows.n_rows, chosen.n_rows)
-        index = pd.Index(positions) if index is None else index[positions]
-    else:
-        index = pd.Index([f"{place} of a sample" for place in range(chosen.n_rows)])
-    agreement = first_settled(fit, references, chosen, tolerances)
-    return Validation(agreement, design, index, level, seed)
+    if not isinstance(rows, Rows) and chosen.n_rows < rows.n_rows:
+        return chosen, pd.Index([f"{place} of a sample" for place in range(chosen.n_rows)])
+    positions = spread_positions(rows.n_rows, chosen.n_rows)
+    return chosen, pd.Index(positions) if index is None else index[positions]

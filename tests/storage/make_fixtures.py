@@ -25,6 +25,7 @@ def main():
         "softmax": blc.fit("y ~ x + g", three, prior=prior, random_state=0),
         "ep": blc.fit("y ~ x + offset(size)", two, method="ep", link="probit", random_state=0),
         "nuts": blc.fit("y ~ 0 + x", tables.mixed(2000), method="nuts", random_state=0),
+        "cloglog": blc.fit("y ~ x + offset(np.log(size))", two, link="cloglog", random_state=0),
         "batches": blc.fit("y ~ x", two[:40], random_state=0).partial_fit(two[40:]),
         "importance": blc.fit("y ~ 0 + x", tables.mixed(2000), method="importance", random_state=0),
         "matrix": blc.LogisticRegression(keep_path=True).fit(two[["x", "size"]], two["y"]),

@@ -8,13 +8,8 @@ from scipy.linalg import block_diag
 
 from bayes_linclass.data.design import Design
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.regression.priors.gaussian import (
-    DEFAULT_SD,
-    Gaussian,
-    Prior,
-    between_classes,
-    for_each_class,
-)
+from bayes_linclass.regression.priors import gaussian
+from bayes_linclass.regression.priors.gaussian import DEFAULT_SD, Gaussian, Prior, for_each_class
 
 # A column with two values is scaled by at least this share of the gap between them.
 LEAST_SCALE = 0.25
@@ -72,7 +67,7 @@ class DefaultPrior:
         if independent:
             root = block_diag(*roots)
         else:
-            root = np.einsum("kj,jab->kajb", between_classes(len(roots)), roots)
+            root = np.einsum("kj,jab->kajb", gaussian.between_classes(len(roots)), roots)
         prior = for_each_class(location.ravel(), root.reshape(means.size, -1))
         raw_sds = np.where(given, sds, np.linalg.norm(to_raw * usual[:, None], axis=2))
         changed = given | (stated & (location != self.centre))
