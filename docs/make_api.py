@@ -36,6 +36,8 @@ def members(kind: type) -> dict[str, Any]:
         for base in ours[::-1]
         for name, value in vars(base).items()
     }
+    if "signed_distance" in found and not hasattr(kind(), "signed_distance"):
+        del found["signed_distance"]
     return {
         name: value
         for name, value in sorted(found.items())

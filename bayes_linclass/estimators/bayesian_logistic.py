@@ -71,7 +71,8 @@ class BayesianLogisticRegression(BayesianClassifier):
         self.random_state = random_state
 
     posterior_: Posterior = of_fit(
-        "posterior", "Has `mean`, `cov` and `sd`, ordered as `summary()`."
+        "posterior",
+        "Has `mean`, `cov` and `sd` of the raw coefficients, in the order of `summary()`.",
     )
     method_: str = of_fit(
         "method.name", 'The method that gave the posterior: what "auto" settled on.'

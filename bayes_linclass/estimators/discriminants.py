@@ -73,7 +73,7 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clas
         return self.directions_[0]
 
     criterion_: float = of_fit(
-        "criterion", "J: 4.26 for two classes, and the trace of 4.50 for more."
+        "criterion", "J: equation 4.26 for two classes, and the trace of 4.50 for more."
     )
 
     @property

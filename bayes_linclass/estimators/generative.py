@@ -21,7 +21,7 @@ class GenerativeClassifier(BayesianClassifier):
     class_prior: Any
 
     class_prior_: Array = of_fit(
-        "class_probabilities", "Those in use: `class_prior`, or those learned."
+        "class_probabilities", "The class probabilities in use: `class_prior`, or those learned."
     )
 
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:

@@ -70,13 +70,15 @@ class LogisticRegression(ProbabilisticClassifier):
         return np.where(unknown[:, None] | unknown, np.nan, self._fit.estimate.cov)
 
     log_likelihood_: float = of_fit(
-        "log_likelihood", "Of single outcomes: no binomial coefficient."
+        "log_likelihood", "Of the individual outcomes, with no binomial coefficient."
     )
     aic_: float = of_fit("aic", "Akaike's criterion; lower is better.")
     bic_: float = of_fit(
         "bic", "Schwarz's criterion (4.139, times -2), counting rows by their weight."
     )
-    converged_: bool = of_fit("converged", "Whether a maximum was reached; separation has none.")
+    converged_: bool = of_fit(
+        "converged", "Whether a maximum was reached; with separated classes there is none."
+    )
     n_iter_: int = of_fit("n_iter", "Steps or epochs taken.")
 
     @property
