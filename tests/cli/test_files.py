@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose
 import bayes_linclass as blc
 from bayes_linclass import _atomic
 from tests import tables
-from tests.test_cli import folder as folder
-from tests.test_cli import run
+from tests.cli.test_commands import folder as folder
+from tests.cli.test_commands import run
 
 CODES = {"a": "00310", "b": "01120", "c": "04450"}
 COMPOSED, DECOMPOSED = (unicodedata.normalize(form, "café") for form in ("NFC", "NFD"))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests import tables
-from tests.data.test_files import binary, read
+from tests.cli.test_reading import binary, read
 
 DOSES = "A,1,2,18 B,2,6,14 C,3,11,9 D,4,17,3"
 GROUPS = "A,1,2,18 A,2,6,14 A,4,11,9 {},,19,41 B,1,4,16 B,2,9,11 B,4,15,5 {},,28,32"
