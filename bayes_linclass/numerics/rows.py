@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -82,7 +82,10 @@ class Rows:
         def task(cuts: list[slice]) -> Terms:
             return add_terms(work(self.take(cut)) for cut in cuts)
 
-        return in_order(task, self._tasks(width), add_terms, self.threaded)
+        tasks = self._tasks(width)
+        if len(tasks[0]) == len(tasks) == 1:
+            return work(self if self.start == 0 else self.take(tasks[0][0]))
+        return in_order(task, tasks, add_terms, self.threaded)
 
     def collect(self, work: Callable[["Rows"], Array], width: int = 0) -> Array:
         """Join, along the last axis, what `work` returns for each block."""
@@ -129,9 +132,10 @@ def add_terms(parts: Iterable[Terms]) -> Terms:
     return reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)), parts)
 
 
+@lru_cache(maxsize=4)
 def spread_positions(n_rows: int, size: int) -> Array:
     """One row at random from each of `size` equal stretches: no period in the data can alias it."""
-    if size >= n_rows:
-        return np.arange(n_rows)
-    edges = np.linspace(0, n_rows, size + 1).astype(np.intp)
-    return edges[:-1] + (np.random.default_rng(0).random(size) * np.diff(edges)).astype(np.intp)
+    edges = np.linspace(0, n_rows, min(size, n_rows) + 1).astype(np.intp)
+    within = np.random.default_rng(0).random(len(edges) - 1) * np.diff(edges)
+    # A view that cannot be written to, since every caller gets the same one.
+    return np.broadcast_to(edges[:-1] + within.astype(np.intp), len(within))

@@ -18,8 +18,9 @@ class Columns:
     n_predictors: int
 
     def function(self, theta: Array) -> tuple[Affine, tuple[int, ...]]:
-        by_class = theta.reshape(*theta.shape[:-1], self.n_predictors, -1).swapaxes(0, -2)
-        return self.standardiser.affine(by_class), by_class.shape[:-1]
+        if theta.ndim == 2:
+            theta = theta.reshape(len(theta), self.n_predictors, -1).swapaxes(0, 1)
+        return self.standardiser.affine(theta), (self.n_predictors, *theta.shape[1:2])
 
     def at(self, rows: Rows) -> "ColumnsAt":
         return ColumnsAt(self.standardiser.at(rows), rows)
@@ -45,7 +46,8 @@ class ColumnsAt(NamedTuple):
     rows: Rows
 
     def predictors(self, function: tuple[Affine, tuple[int, ...]], offset: bool = True) -> Array:
-        values = self.basis.apply(function[0]).reshape(*function[1], self.rows.n_rows)
+        values = self.basis.apply(function[0])
+        values = values.reshape(*function[1], values.shape[1])
         return values + self.rows.offset if offset and self.rows.offset is not None else values
 
     def pull(self, slope: Array) -> Array:
