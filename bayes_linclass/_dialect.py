@@ -9,15 +9,19 @@ from bayes_linclass._checks import listing
 ON_THE_COMMAND_LINE = ContextVar("on_the_command_line", default=False)
 
 
+def spelled(in_python: str, on_the_command_line: str) -> str:
+    return on_the_command_line if ON_THE_COMMAND_LINE.get() else in_python
+
+
 def option(name: str, value: str) -> str:
-    return f"--{name} {value}" if ON_THE_COMMAND_LINE.get() else f"{name}={value!r}"
+    return spelled(f"{name}={value!r}", f"--{name} {value}")
 
 
 def numbered(rows: Iterable[Any]) -> str:
     """Rows by their index, which on the command line is their number in the file."""
-    return listing(rows) + (" of the file" if ON_THE_COMMAND_LINE.get() else "")
+    return listing(rows) + spelled("", " of the file")
 
 
 def drop_them() -> str:
-    where = "" if ON_THE_COMMAND_LINE.get() else " to blc.fit"
-    return f"Pass {option('missing', 'drop')}{where} to leave those rows out, or fill them in."
+    how = spelled("missing='drop' to blc.fit", "--missing drop")
+    return f"Pass {how} to leave those rows out, or fill them in."

@@ -1,14 +1,23 @@
 """A progress bar that appears only once work has proved to be slow."""
 
+from functools import cache
+from typing import Any
+
 from tqdm.std import TqdmDefaultWriteLock, tqdm
 
 QUIET_SECONDS = 3.0
 
 
 class _Bar(tqdm):
-    # By default the first bar starts a thread, and fixes how the program may start processes.
+    """Even unseen, tqdm's own starts a thread, fixes how processes start, and flushes output."""
+
     monitor_interval, _lock = 0, TqdmDefaultWriteLock.th_lock
+
+    @staticmethod
+    def status_printer(file: Any) -> Any:
+        printer = cache(lambda: tqdm.status_printer(file))
+        return lambda text: printer()(text)
 
 
 def progress_bar(label: str, unit: str, total: int | None = None) -> tqdm:
-    return _Bar(desc=label, unit=f" {unit}", total=total, delay=QUIET_SECONDS, leave=False)
+    return _Bar(None, label, total, False, unit=f" {unit}", delay=QUIET_SECONDS, mininterval=1.0)

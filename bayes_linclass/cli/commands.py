@@ -59,7 +59,7 @@ def predict(options: Namespace, notes: list[str]) -> None:
     model = load(options.model)
     schema = model._schema
     table, kept = inputs.rows_to_predict(options, schema.encoder)
-    complete = table if isinstance(model, estimators.NaiveBayes) else table.dropna()
+    complete = table if model._needs().discrete else table.dropna()
     if len(complete) < len(table) and options.missing == "raise":
         raise frames.missing_values_error(table, "Fill them in, or pass --missing blank.")
     if hasattr(model, "predict_table"):

@@ -61,6 +61,9 @@ class Design:
         """A place for what the model of these rows would otherwise compute again."""
         return {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"worked_out": {}}
+
     @property
     def mean_offset(self) -> float:
         if not _has_offset(self.schema.formula):
@@ -207,7 +210,7 @@ def new_schema(
     if formula is not None and needs.regression:
         intercept = INTERCEPT in formula.terms
     if _has_offset(formula) and not (needs.regression and len(classes) == 2):
-        raise ValueError("offset() needs a logistic or probit model of two classes. Remove it.")
+        raise ValueError("offset() needs a regression with two classes. Remove it.")
     if not encoder.names and not (needs.regression and intercept):
         raise ValueError("The model has no features. Name at least one column that varies.")
     if not needs.discrete:

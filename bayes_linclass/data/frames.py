@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 from scipy import sparse
 
@@ -36,7 +37,8 @@ def in_pandas(data: Any) -> Any:
     """Another library's table or column, as pandas'. Anything else stays as it is."""
     if library_of(data) in ("numpy", "pandas") or is_dask(data):
         return data
-    known = nw.from_native(data, pass_through=True, allow_series=True)
+    whole = pa.table(data) if isinstance(data, pa.RecordBatch) else data
+    known = nw.from_native(whole, pass_through=True, allow_series=True)
     known = known.collect() if isinstance(known, nw.LazyFrame) else known
     return known.to_pandas() if isinstance(known, nw.DataFrame | nw.Series) else data
 

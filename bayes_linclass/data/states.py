@@ -10,6 +10,7 @@ from scipy import sparse
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted, plain
+from bayes_linclass._dialect import spelled
 from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data import frames
 from bayes_linclass.data.dates import point_out_dates
@@ -64,6 +65,11 @@ class StateEncoder:
         return Rows(coded.astype(np.int16).tocsr())
 
 
+def _gaussians() -> str:
+    flags = "--model gaussian --covariance diagonal"
+    return spelled("GaussianClassifier(covariance='diagonal')", flags)
+
+
 def _fractional(levels: list[Any]) -> bool:
     return any(isinstance(level, float) and level % 1 for level in levels)
 
@@ -76,8 +82,7 @@ def _states_in(column: pd.Series, levels: list[Any]) -> np.ndarray:
         if new.any():
             warn(
                 f"Column {column.name!r} has {counted(new.sum(), 'value')} not seen in training, "
-                "each taken as the nearest that was. Bin the column, or use "
-                "GaussianClassifier(covariance='diagonal').",
+                f"each taken as the nearest that was. Bin the column, or use {_gaussians()}.",
                 DataWarning,
             )
             nearest = ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values.fillna(0))]
@@ -157,7 +162,7 @@ def _states_of(column: pd.Series, declared: bool) -> list[Any]:
     if len(levels) > MANY_STATES and _fractional(levels):
         warn(
             f"Column {column.name!r} looks continuous, and each of its {len(levels):,} values is "
-            "taken as a state. Bin it, or use GaussianClassifier(covariance='diagonal').",
+            f"taken as a state. Bin it, or use {_gaussians()}.",
             DataWarning,
         )
     elif len(levels) > MANY_STATES:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
-from bayes_linclass._dialect import option
+from bayes_linclass._dialect import option, spelled
 from bayes_linclass._warnings import ConvergenceWarning, warn
 from bayes_linclass.checks.tolerances import BANDS, FAIR, GOOD, Tolerances
 from bayes_linclass.data.design import Design
@@ -62,9 +62,8 @@ class RegressionMethod(Method, ABC):
 
     def unchecked(self, fit: RegressionFit) -> Trust:
         """For a fit that converged, and that "auto" has not checked."""
-        return None, (
-            "It converged, which is no proof of accuracy: validate(against='importance') checks it."
-        )
+        check = spelled("validate(against='importance')", "report --against importance")
+        return None, f"It converged, which is no proof of accuracy: {check} checks it."
 
     def warn_if_unsound(self, fit: RegressionFit) -> None:
         if not fit.diagnostics["converged"]:

@@ -13,7 +13,7 @@ UPDATES_PER_EPOCH = 1_000
 
 def gradient_ascent(objective: Objective, total_weight: float, max_iter: int) -> Ascent:
     """Steepest ascent. The step grows while the slope ahead is uphill, and halves on overshoot."""
-    path = [np.zeros_like(objective.prior.mean)]
+    path = [objective.origin()]
     here, length = objective(path[0], False), 1 / total_weight
     with progress_bar("Gradient descent", "steps") as progress:
         while np.abs(here.gradient).max() > GRADIENT_TOLERANCE * total_weight:
@@ -44,7 +44,7 @@ def sequential_ascent(
     """
     rows = objective.rows.in_memory("solver='sequential'")
     batch_size = -(-rows.n_rows // UPDATES_PER_EPOCH)
-    path = [np.zeros_like(objective.prior.mean)]
+    path = [objective.origin()]
     here = objective(path[0], False)
     rate = 0.5 / objective.predictors.standardiser.size
     chance = rows.frequencies / total_weight

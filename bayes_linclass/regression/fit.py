@@ -116,7 +116,7 @@ class RegressionFit(BayesianFit):
         return predictive.log_predictive(rows, self.posterior, self.likelihood, method, self.seed)
 
     def without_shortcut(self, rows: RowSource) -> Array | None:
-        shortcut = self.predictive == "probit"
+        shortcut = self.predictive == "probit" and self.likelihood.has_shortcut
         return np.exp(self.log_predictive(rows, "quadrature")) if shortcut else None
 
     def log_joint_at(self, draws: Draws) -> AtDraws:

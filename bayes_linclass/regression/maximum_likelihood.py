@@ -115,7 +115,7 @@ def fit_maximum_likelihood(
     elif solver == "sequential":
         ascent = sequential_ascent(objective, total, max_iter, np.random.default_rng(seed))
     elif keep_path or separation or ascent.stop != "converged" or ascent.n_iter > max_iter:
-        ascent = newton(objective, np.zeros(len(null)), max_iter)
+        ascent = newton(objective, objective.origin(), max_iter)
 
     log_likelihood = ascent.value - float(objective.prior.log_kernel(ascent.point))
     if separation is None:
@@ -160,6 +160,7 @@ def _at_the_limit(
     kept = curvatures > FLAT if curvatures[0] <= FLAT else np.zeros(len(axes), dtype=bool)
     free = np.linalg.qr(np.hstack([null, whitener @ axes[:, ~kept]]))[0]
     factor = whitener @ axes * np.where(kept, 1 / np.sqrt(np.maximum(curvatures, FLAT)), 0.0)
+    factor = np.pad(factor, ((0, 0), (0, null.shape[1])))
     point = limit + free @ (free.T @ (finite - limit))
     point, predictors = point if kept.any() else finite, objective.predictors
     return Posterior(predictors, point, DensePrecision(factor)), _moved_by(free, predictors)

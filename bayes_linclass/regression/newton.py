@@ -95,7 +95,7 @@ def _line_search(
 
 def _warm_start(objective: Objective, progress: Any) -> Array:
     n_rows, size = objective.rows.n_rows, objective.predictors.standardiser.size
-    origin = np.zeros_like(objective.prior.mean)
+    origin = objective.origin()
     sample_size = min(max(n_rows // 24, 50 * size, 5_000), n_rows // 6, 4_000_000 // size)
     if n_rows < WARM_START_ROWS or sample_size < 10 * size:
         return origin

@@ -48,6 +48,15 @@ class Objective:
             curvature + prior.precision.curvature if with_precision else None,
         )
 
+    def origin(self) -> Array:
+        """Zero, but with an intercept low enough for the likelihood at the largest offset."""
+        raw, highest = np.zeros_like(self.prior.mean), self.likelihood.highest_start
+        if highest == np.inf or not self.predictors.standardiser.intercept:
+            return raw
+        offsets = self.rows.collect(lambda b: np.zeros(0) if b.offset is None else b.offset)
+        raw[0] = highest - offsets.max(initial=highest)
+        return self.predictors.from_raw(raw)
+
     def gradient(self, theta: Array) -> Array:
         slope = self.likelihood.slope
         (pull,) = self._sum(theta, lambda block, a, rows: (block.pull(slope(a, rows.target)),))

@@ -38,6 +38,10 @@ class PredictorMap(Protocol):
     n_predictors: int
     standardiser: Standardiser
 
+    @property
+    def axes(self) -> dict[str, int]:
+        """The lengths against which a saved file is checked. "coefficient" is that of theta."""
+
     def function(self, theta: Array) -> Any:
         """A (P,) vector or (S, P) draws, prepared once for every block."""
 

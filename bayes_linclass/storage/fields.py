@@ -111,7 +111,8 @@ class Part(Field):
 
 
 class Kinds(Field):
-    """One of several parts, told apart by the field `kind`. Once read, it is known by its name."""
+    """One of several parts, told apart by the field `kind`. Once read, it is known by its name,
+    and so are the lengths of any `axes` that it defines."""
 
     def __init__(self, parts: dict[str, Part], by: str = "kind") -> None:
         self.parts, self.by = parts, by
@@ -124,6 +125,7 @@ class Kinds(Field):
         rest = dict(_typed(name, value, dict))
         kind = _checks.choice(f"the kind of {name!r}", rest.pop("kind", None), list(self.parts))
         known[name] = self.parts[kind].read(name, rest, known)
+        known |= getattr(known[name], "axes", {})
         return known[name]
 
 

@@ -16,7 +16,7 @@ Fields = dict[str, Any]
 
 def upgraded(content: Fields) -> Fields:
     fit, params, data = content["fit"], content["params"], content["data"]
-    if prior := params.get("prior"):
+    if isinstance(prior := params.get("prior"), dict):
         params = params | {"prior": {"kind": "gaussian"} | _only(prior, "mean cov")}
     if data is not None:
         rows = {"rows": _only(data["rows"], "target features weights offset")}

@@ -141,10 +141,16 @@ def _states(schema: Schema, counts: Array, sizes: Array) -> Dirichlets:
     return Dirichlets(counts, sizes)
 
 
+def _naive_bayes(alpha: float, **fields: Any) -> NaiveBayesFit:
+    if fields["method"].has_posterior and alpha <= 0:
+        raise ValueError(f"'alpha' holds {alpha:g}")
+    return NaiveBayesFit(alpha=alpha, **fields)
+
+
 STATES = {"sizes": Numbers("column"), "counts": Numbers("class", "state", least=0)}
 NAIVE_BAYES = METHOD | {
     "statistics": {"class_totals": COUNTS, "states": Part(_states, STATES, needs=["schema"])},
-    "prior": CLASS_PRIOR | {"alpha": Numbers(least=0)},
+    "prior": CLASS_PRIOR | {"alpha": Numbers()},
 }
 
 # Discriminants.
@@ -159,7 +165,7 @@ MODELS: dict[str, tuple[Callable, dict[str, Any]]] = {
     "BayesianLogisticRegression": (RegressionFit, BAYESIAN_REGRESSION),
     "LogisticRegression": (MaximumLikelihoodFit, MAXIMUM_LIKELIHOOD),
     "GaussianClassifier": (GaussianFit, GAUSSIAN),
-    "NaiveBayes": (NaiveBayesFit, NAIVE_BAYES),
+    "NaiveBayes": (_naive_bayes, NAIVE_BAYES),
     "LeastSquaresClassifier": (LeastSquaresFit, LINEAR | {"diagnostics": {"rank": int}}),
     "FisherDiscriminant": (FisherFit, LINEAR | {"projection": FISHER | FISHER_FIGURES}),
     "Perceptron": (PerceptronFit, LINEAR | {"diagnostics": PERCEPTRON | PATH}),

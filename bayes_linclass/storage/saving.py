@@ -12,6 +12,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.states import StateEncoder
 from bayes_linclass.fits.base import Fit
+from bayes_linclass.regression.priors.default import StatedPrior
 from bayes_linclass.storage import archive, format_1, layout
 from bayes_linclass.storage.fields import Part
 from bayes_linclass.storage.values import Section
@@ -30,7 +31,7 @@ def save(
         design.rows.in_memory("include_data")
     if isinstance(params.get("random_state"), np.random.Generator | np.random.RandomState):
         params["random_state"] = getattr(fit, "seed", None)
-    if params.get("prior") is not None:
+    if isinstance(params.get("prior"), StatedPrior):
         params["prior"] = layout.STATED_PRIORS.write(params["prior"])
     content = Section(estimator=name, params=params, schema=layout.SCHEMA.write(fit.schema))
     content["model"] = Part(*layout.MODELS[name]).write(fit)
@@ -59,10 +60,10 @@ def _read(estimator: str, params: dict[str, Any], schema: Any, model: Any, data:
     terms, discrete = columns + schema.intercept, isinstance(schema.encoder, StateEncoder)
     # Every size must be the schema's, or a few bytes could ask for gigabytes.
     known = {"class": classes, "column": columns, "term": terms, "one": 1, "three": 3}
-    known |= {"coefficient": (classes - 1) * terms, "moment": 0 if discrete else columns}
+    known |= {"moment": 0 if discrete else columns}
     known |= {"schema": schema, "intercept": schema.intercept, "n_predictors": classes - 1}
     fit = Part(*layout.MODELS[estimator], needs=["schema"]).read("model", model, known)
-    if params.get("prior") is not None:
+    if isinstance(params.get("prior"), dict):
         params = params | {"prior": layout.STATED_PRIORS.read("prior", params["prior"], known)}
     return estimator, params, fit, None if data is None else layout.DATA.read("data", data, known)
 

@@ -74,7 +74,7 @@ def training_rows(fit: BayesianFit, design: Design) -> Population:
 
 def given_rows(fit: BayesianFit, data: Any, weights: Any) -> Population:
     encoder = fit.schema.encoder
-    new_rows(encoder, data, "the model").in_memory("An effect")
+    new_rows(encoder, data, "model").in_memory("An effect")
     frame = frames.as_frame(data)
     if isinstance(weights, str):
         if frame is None:
@@ -121,7 +121,7 @@ class Averager:
         changed = rows.copy(deep=False)
         for name, value in settings.items():
             changed[name] = value(rows[name]) if callable(value) else value
-        return new_rows(self.fit.schema.encoder, changed, "the model").in_memory("An effect")
+        return new_rows(self.fit.schema.encoder, changed, "model").in_memory("An effect")
 
     def __call__(self, settings: Mapping[str, Any]) -> Array:
         whole = self.population

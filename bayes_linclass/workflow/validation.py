@@ -1,4 +1,4 @@
-"""`validate()` and the `Validation` that it returns."""
+"""The `Validation` that `validate()` returns, and the rows that it speaks of."""
 
 import os
 from copy import deepcopy

@@ -266,3 +266,9 @@ def test_fuzzed_files_end_in_a_table_or_a_clear_error(tmp_path, rng):
 def test_the_only_accent_may_come_at_the_end_of_a_long_file(encoding, tmp_path):
     content = ("x,y\n" + "1,plain\n" * 40_000 + "2,café\n").encode(encoding)
     assert read(content, tmp_path)[0]["y"].iloc[-1] == "café"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_tiny_file_may_end_with_dos_end_of_file_mark(encoding, tmp_path):
+    content = "y,x\r\n1,café\r\n0,b\r\n\x1a".encode(encoding)
+    assert read(content, tmp_path)[0]["x"].tolist() == ["café", "b"]

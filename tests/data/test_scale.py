@@ -162,3 +162,14 @@ def test_a_check_of_shuffled_dask_rows_labels_each_by_its_own_index():
     model, lazy = blc.fit("sex ~ body_mass_g + bill_depth_mm", data), dd.from_pandas(data, 7)
     found = model.validate("importance", X=lazy.sort_values("year"), draws=2_000).probabilities
     assert_allclose(found["probability"], model.predict_proba(data.loc[found.index])[:, 1])
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_short_fit_leaves_the_streams_alone(stream, monkeypatch, tmp_path):
+    with open(tmp_path / "log", "w") as closed:
+        pass
+    with monkeypatch.context() as patch:
+        patch.setattr(_progress, "QUIET_SECONDS", np.inf)
+        patch.setattr(f"sys.{stream}", closed)
+        model = tables.fitted("pima")
+    assert model.diagnostics_["converged"]

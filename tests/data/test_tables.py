@@ -293,7 +293,9 @@ def test_work_past_a_limit_is_refused_at_once(attempt, cause):
         attempt()
 
 
-@pytest.mark.parametrize("convert", [pa.table, pl.from_pandas, lambda d: pl.from_pandas(d).lazy()])
+@pytest.mark.parametrize(
+    "convert", [pa.table, pa.record_batch, pl.from_pandas, lambda d: pl.from_pandas(d).lazy()]
+)
 @pytest.mark.parametrize("model", [blc.BayesianLogisticRegression(), blc.NaiveBayes()], ids=repr)
 def test_another_librarys_table_gives_the_same_fit(model, convert):
     data = tables.mixed().assign(n=np.arange(150) % 3)

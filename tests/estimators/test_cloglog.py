@@ -123,10 +123,24 @@ def test_a_change_of_the_exposures_unit_moves_only_the_intercept(kind):
     data = tables.mixed()
     first, second = (
         blc.fit(f"y ~ x + offset(np.log(size * {unit}))", data, model=kind(link="cloglog"))
-        for unit in (1, 3e7)
+        for unit in (1, 1e100)
     )
     assert_allclose(second.coef_, first.coef_, rtol=1e-7)
-    assert_allclose(second.intercept_, first.intercept_ - np.log(3e7), rtol=1e-7)
+    assert_allclose(second.intercept_, first.intercept_ - np.log(1e100), rtol=1e-7)
+
+
+def test_one_far_offset_does_not_stop_the_fit():
+    data = tables.mixed().assign(t=0.0)
+    data.loc[(data["y"] == "no").idxmax(), "t"] = 60
+    model = blc.fit("y ~ 1 + offset(t)", data, link="cloglog")
+    # Every event is then far in the lower tail, where its log likelihood is its predictor.
+    events, w = (data["y"] == "yes").sum(), model.intercept_[0]
+    assert events - np.exp(w + 60) - (w + 0.4) / 2.5**2 == pytest.approx(0, abs=1e-6)
+
+
+def test_a_verdict_says_nothing_of_the_probit_formula():
+    check = blc.fit("y ~ x", tables.mixed(), link="cloglog", random_state=0).validate("importance")
+    assert "probit" not in check.to_html() and "formula_error" not in check.probabilities
 
 
 def test_what_does_not_apply_says_so():

@@ -185,3 +185,31 @@ def test_fuzzed_content_gives_a_model_or_a_clear_error(path, rng):
         except archive.UnreadableModel as error:
             outcomes.add(str(error).split(" is ")[1][:9])
     assert outcomes == {True, "truncated"}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("shape", [(20, 50), (12, 11), (40, 3)])
+def test_a_fit_that_is_separated_and_aliased_comes_back(shape, classes, path, rng):
+    X = rng.normal(size=shape)
+    X[:, 1] = 2 * X[:, 0]
+    model = blc.LogisticRegression().fit(X, X[:, 0].argsort().argsort() * classes // len(X))
+    model.save(path)
+    assert blc.load(path).describe() == model.describe() and "aliased" in model.describe()
+
+
+def test_a_setting_that_the_fit_did_not_use_cannot_stop_it_opening(path):
+    data = tables.mixed()
+    for model in (
+        blc.fit("y ~ g", data, model=blc.NaiveBayes(method="ml", alpha=-1)),
+        blc.fit("y ~ g", data).set_params(prior=3),
+    ):
+        model.save(path)
+        assert blc.load(path).get_params() == model.get_params()
+
+
+def test_a_pickle_holds_nothing_that_can_be_worked_out_again():
+    model = blc.BayesianLogisticRegression().fit(*tables.simulated(5_000))
+    size, elpd = len(pickle.dumps(model)), model.loo().elpd
+    assert len(pickle.dumps(model)) < 1.02 * size
+    assert pickle.loads(pickle.dumps(model)).loo().elpd == pytest.approx(elpd, abs=1e-8)

@@ -14,15 +14,15 @@ import chardet
 NumberedRow = tuple[int, list[str]]
 
 SEPARATORS = ("\t", ";", ",", "|")
+# charset_normalizer ranks readings as prose, and so misreads small tables. chardet does not.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
 def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
-    options: Any = {"include_encodings": ENCODINGS, "max_bytes": len(content) + 1}
-    chosen = (
-        encoding or chardet.detect(content, compat_names=False, **options)["encoding"] or "utf-8"
-    )
+    options: Any = {"include_encodings": ENCODINGS, "max_bytes": 2**62, "compat_names": False}
+    found = encoding or chardet.detect(content.rstrip(b"\x1a"), **options)["encoding"]
+    chosen = found or "utf-8"
     try:
         text = content.decode(chosen)
     except LookupError:

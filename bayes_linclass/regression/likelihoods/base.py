@@ -19,6 +19,10 @@ class Likelihood(ABC):
     n_predictors = 1
     # The predictor at which two classes are equally likely.
     even_odds = 0.0
+    # Whether `moderated` is a formula, and not `integrated` itself.
+    has_shortcut = True
+    # The largest predictor from which Newton's method makes good steps.
+    highest_start = np.inf
 
     @abstractmethod
     def log_likelihood(self, predictor: Array, target: Array) -> Array:

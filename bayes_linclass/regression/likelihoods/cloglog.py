@@ -18,6 +18,7 @@ REACH, CELLS = 8.0, 2**15
 class ComplementaryLogLog(BinaryLikelihood):
     link, kind = "cloglog", "complementary log-log"
     even_odds = float(np.log(np.log(2)))
+    has_shortcut, highest_start = False, 0.0
 
     def log_likelihood(self, predictor: Array, target: Array) -> Array:
         return np.where(target == self.event, _log_cdf(predictor[0]), -_hazard(predictor[0]))
@@ -54,7 +55,6 @@ class ComplementaryLogLog(BinaryLikelihood):
         return np.where(target == self.event, np.clip(_hazard(predictor[0]), 1.0, 40.0), 1.0)
 
     def moderated(self, mean: Array, covariance: Array) -> Array:
-        """It has no closed form."""
         return self.integrated(mean, covariance)
 
     def log_mean(self, mean: Array, variance: Array, target: Array) -> tuple[Array, Array, Array]:

@@ -26,6 +26,9 @@ class DensePrecision:
         else:
             self._root = root if cholesky is None else cholesky.T
 
+    def __reduce__(self) -> tuple:
+        return DensePrecision, (self.stored,) if self.kind == "covariance" else (None, self.stored)
+
     @property
     def stored(self) -> Array:
         """What a file holds: the square root of the matrix that `kind` names."""

@@ -17,6 +17,10 @@ class Columns:
     standardiser: Standardiser
     n_predictors: int
 
+    @property
+    def axes(self) -> dict[str, int]:
+        return {"coefficient": self.n_predictors * self.standardiser.size}
+
     def function(self, theta: Array) -> tuple[Affine, tuple[int, ...]]:
         if theta.ndim == 2:
             theta = theta.reshape(len(theta), self.n_predictors, -1).swapaxes(0, 1)
