@@ -48,7 +48,7 @@ class Design:
     sd: np.ndarray
     fingerprint: np.ndarray | None = None
 
-    @property
+    @cached_property
     def standardiser(self) -> Standardiser:
         return standardiser_for(self.mean, self.sd, self.schema.intercept)
 
