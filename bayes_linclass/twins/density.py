@@ -17,7 +17,10 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
 from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.rewriting.math import log1p_neg_sigmoid
 
 from bayes_linclass._exclusive import exclusive
 from bayes_linclass.numerics.rows import Array
@@ -144,5 +147,8 @@ def _graph(layout: Layout) -> tuple[Any, list[Any]]:
     swaps = {
         v: v.type.filter_variable(p.astype(v.dtype)) for v, p in zip(values, parts, strict=True)
     }
-    log_density = rewrite_pregrad(graph_replace(model.logp(), swaps, strict=False))
+    log_density = graph_replace(model.logp(), swaps, strict=False)
+    # PyMC 5 makes this rewrite too late, and a row with log odds past 37 gets a NaN gradient.
+    stable = rewrite_graph(log_density, include=(), custom_rewrite=in2out(log1p_neg_sigmoid))
+    log_density = rewrite_pregrad(stable)
     return flat, [log_density, pt.grad(log_density, flat)]

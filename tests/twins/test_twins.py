@@ -64,6 +64,14 @@ def test_the_cloglog_twin_and_its_gradient_are_right_far_out(slope):
     assert np.isfinite(gradient).all()
 
 
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_a_twin_has_the_solvers_gradient_at_a_badly_missed_row(link):
+    model, w = blc.fit("y ~ x", small_binary(), link=link, prior=UNIT), np.array([0.0, 6.0])
+    predictors, found = model._fit.predictors, flat_density(model.to_pymc())[1](w)[1]
+    expected = model._fit.objective(model._design).gradient(predictors.from_raw(w))
+    assert_allclose(predictors.to_raw(np.eye(2)) @ found, expected, rtol=1e-6)
+
+
 def log_posterior(inference, draw):
     """The exact posterior's log density in raw units, from SciPy's distributions."""
     total = stats.dirichlet(inference.class_counts + 1).logpdf(draw["class_probability"])
