@@ -150,7 +150,7 @@ def levels_of(column: pd.Series, keep_unused: bool = False, declared: bool = Fal
     return levels
 
 
-def places_among(values: Iterable[Any], levels: Iterable[Any]) -> tuple[np.ndarray, list[Any]]:
+def places_among(values: Sequence[Any], levels: Iterable[Any]) -> tuple[np.ndarray, list[Any]]:
     """Each value's position among the levels, or -1; and the values that have none."""
     position = {level: index for index, level in enumerate(levels)}
     places = np.array([position.get(value, -1) for value in values], dtype=np.intp)

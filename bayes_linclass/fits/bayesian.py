@@ -161,7 +161,8 @@ class BayesianFit(Fit, ABC):
         return draw_intervals(rows, self.probabilities_at(draws), tails, width)
 
     def describe(self) -> list[str]:
-        return super().describe() + [self.describe_prior()] * self.method.has_posterior
+        lines = super().describe()
+        return [*lines, self.describe_prior()] if self.method.has_posterior else lines
 
     def require_posterior(self) -> None:
         if not self.method.has_posterior:

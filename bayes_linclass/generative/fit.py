@@ -109,14 +109,16 @@ class GenerativeFit(BayesianFit):
 
     @property
     def names(self) -> list[str]:
-        return [f"{CHANCE}[{label}]" for label in self.schema.class_names] * self._learned
+        return [f"{CHANCE}[{label}]" for label in self.schema.class_names] if self._learned else []
 
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
         return {CHANCE: ("class",)} if self._learned else {}
 
     def with_class_marginals(self, values: Array, probabilities: tuple[float, ...]) -> Array:
-        return np.hstack([values] + [self._chances(False).marginals(probabilities)] * self._learned)
+        if not self._learned:
+            return values
+        return np.hstack([values, self._chances(False).marginals(probabilities)])
 
     def side_by_side(self, draws: Draws, *parameters: Array) -> Array:
         parts = [*parameters, draws[CHANCE]] if self._learned else parameters

@@ -53,7 +53,8 @@ def automatic(laplace: RegressionFit, design: Design, max_iter: int) -> Regressi
     best, trail = laplace.with_error(design), []
     for method, fit, good, finding in attempts(best, design, METHODS.values(), max_iter):
         if fit is None:
-            trail += [f"{method.name}: not possible. {finding}."] * method.last_resort
+            if method.last_resort:
+                trail.append(f"{method.name}: not possible. {finding}.")
         elif good or method.last_resort:
             return replace(fit, trail=[*trail, f"{method.name}: kept; {finding}."])
         else:

@@ -97,7 +97,8 @@ class RegressionFit(BayesianFit):
         return np.vstack([posterior.mean, posterior.sd, posterior.quantiles(probabilities)])
 
     def correlation(self) -> Array:
-        return self.posterior.cov / np.outer(self.posterior.sd, self.posterior.sd)
+        sd = self.posterior.sd
+        return self.posterior.cov / np.outer(sd, sd)
 
     def flatten(self, draws: Draws) -> Array:
         return draws["w"]
