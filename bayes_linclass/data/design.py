@@ -227,12 +227,12 @@ def learn_encoder(table: Table, needs: Needs, formula: Formula | None) -> Encode
         return learn(formula, features, table.weights)
     if not isinstance(features, pd.DataFrame):
         return MatrixEncoder(positional_names(features.shape[1]), named=False)
-    columns = list(features.columns)
-    if not all(map(frames.holds_numbers, set(features.dtypes))):
+    columns, dtypes = features.columns.tolist(), features.dtypes.tolist()
+    if not all(map(frames.holds_numbers, set(dtypes))):
         if features.isna().to_numpy().any():
             raise frames.missing_values_error(features, drop_them())
         return learn_formula(formula_of_columns(columns, needs.intercept), features, table.weights)
-    for name, dtype in zip(columns, features.dtypes, strict=True):
+    for name, dtype in zip(columns, dtypes, strict=True):
         if table.named and dtype.kind in "iu":
             frames.point_out_identifier(features[name])
     return MatrixEncoder(columns, table.named)

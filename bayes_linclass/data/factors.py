@@ -61,10 +61,13 @@ def cannot_compute(formula: Formula, expression: str, cause: Any) -> ValueError:
     return ValueError(message + our_spelling(expression))
 
 
-def require_room(width: int, n_rows: int, cure: str) -> None:
+def require_room(width: int, n_rows: int, cure: str, filled: int | None = None) -> None:
+    """`filled` is how many numbers are held for a row, if not all of them."""
     _limits.require(width, _limits.COEFFICIENTS, "columns from the formula", cure)
     cure = "Pass a Dask frame, or a sparse matrix in place of the formula."
-    _limits.require(width * n_rows, _limits.CELLS, "cells in the formula's matrix", cure)
+    _limits.require(
+        (filled or width) * n_rows, _limits.CELLS, "cells in the formula's matrix", cure
+    )
 
 
 def is_categorical(values: Any) -> bool:

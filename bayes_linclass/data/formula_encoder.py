@@ -20,12 +20,7 @@ from bayes_linclass.data.factor_checks import (
 )
 from bayes_linclass.data.factors import Columns, evaluate
 from bayes_linclass.data.formula import Formula
-from bayes_linclass.data.formula_matrix import (
-    factor_values,
-    learn_factors,
-    model_matrix,
-    split_columns,
-)
+from bayes_linclass.data.formula_matrix import MatrixPlan, factor_values, learn_factors
 from bayes_linclass.data.term_algebra import count_columns
 from bayes_linclass.data.transforms import unlisted_part, widest_step
 from bayes_linclass.numerics.rows import Rows
@@ -83,14 +78,18 @@ class FormulaEncoder:
             factor: factor_values(self.formula, factor, columns, state, len(frame))
             for factor in self.formula.variable_factors
         }
-        matrix, spec = model_matrix(self.formula, values, self.categories, len(frame))
-        features, offsets = split_columns(spec)
-        offset = matrix[:, offsets].sum(axis=1) if offsets else None
+        features, offset = self._plan(values).matrix(values, len(frame))
         if offset is not None and not np.isfinite(offset).all():
             row = numbered(frame.index[~np.isfinite(offset)][:1])
             raise ValueError(f"The offset is NaN or infinite in row {row}. Correct that row.")
         point_out_extrapolation(spline_inputs(self.formula, columns, state))
-        return Rows(np.take(matrix, features, axis=1), offset=offset)
+        return Rows(features, offset=offset)
+
+    def _plan(self, values: Mapping[str, Any]) -> MatrixPlan:
+        """A file does not hold it, so it is made from the first rows that come."""
+        if "plan" not in vars(self):
+            vars(self)["plan"] = MatrixPlan.of(self.formula, values, self.categories)
+        return vars(self)["plan"]
 
     def read(self, frame: pd.DataFrame) -> Columns:
         """The raw columns in the storage that they had at the fit, whatever they have now."""
@@ -142,13 +141,14 @@ def learn_formula(
         for factor in stateful:
             evaluate(formula, factor, many, state, learning=True)
         values, categories = learn_factors(formula, columns, state, len(rows), len(frame))
-    spec = model_matrix(formula, values, categories, len(rows))[1]
+    plan = MatrixPlan.of(formula, values, categories)
     for factor in computed:
         point_out_unsteady(formula, factor, columns, state, values[factor])
     point_out_constants(formula, state)
     point_out_repeats(formula, values)
-    names = [formula.spelled_out(spec.column_names[j]) for j in split_columns(spec)[0]]
-    return replace(reader, formula=formula, categories=categories, state=state, names=names)
+    encoder = replace(reader, formula=formula, categories=categories, state=state, names=plan.names)
+    vars(encoder)["plan"] = plan
+    return encoder
 
 
 def _reader(formula: Formula, frame: pd.DataFrame) -> FormulaEncoder:

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_linclass import _limits
 from bayes_linclass._checks import listing
 from bayes_linclass._dialect import spelled
 from bayes_linclass.data import frames, group_labels
@@ -98,7 +100,9 @@ class GroupedEncoder:
         for j, factor in enumerate(self.factors):
             codes = factor.codes_as_new(labels, partition) if new_groups else factor.codes(labels)
             levels[:, j] = codes
-        return replace(rows, levels=levels, slopes=self._slopes(frame, owner))
+        return replace(
+            rows, features=_dense(rows), levels=levels, slopes=self._slopes(frame, owner)
+        )
 
     def _labels(self, frame: pd.DataFrame, new_groups: bool) -> pd.DataFrame:
         wanted = self.formula.grouping_columns
@@ -121,10 +125,17 @@ class GroupedEncoder:
                 start = end + (INTERCEPT in encoder.formula.terms)
                 end = start + len(encoder.names)
                 if encoder.names:
-                    slopes[:, start:end] = encoder.encode(frame, owner).features
+                    slopes[:, start:end] = _dense(encoder.encode(frame, owner))
         if not np.isfinite(slopes).all():
             require_finite(Rows(slopes), names, frame.index, UNDEFINED)
         return slopes
+
+
+def _dense(rows: Rows) -> Array:
+    """A fit with groups holds its columns in full, however few of their entries are filled."""
+    cure = "Give a factor of many levels a group term, such as (1 | g), in place of its columns."
+    _limits.require(prod(rows.features.shape), _limits.CELLS, "cells in the formula's matrix", cure)
+    return rows.dense()
 
 
 def absent_grouping(name: str, present: Iterable[str]) -> ValueError:

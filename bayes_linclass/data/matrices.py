@@ -33,7 +33,7 @@ class MatrixEncoder:
 
     def encode(self, data: Any, owner: str) -> Rows:
         frame = as_frame(data)
-        if frame is not None and self.named:
+        if frame is not None and self.named and frame.columns.tolist() != self.columns:
             frame = select(frame, self.columns)
         features = as_matrix(data) if frame is None else frame_to_matrix(frame)
         require_width(features.shape[1], len(self.columns), owner)

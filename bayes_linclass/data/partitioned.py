@@ -51,6 +51,8 @@ class PartitionedRows:
     partitions: list[tuple[Any, ...]]
     encode: Callable[..., Rows]
     sizes: list[int] | None = None
+    # Finding out would take a pass, and what suits dense rows is right for any.
+    is_sparse = False
 
     @property
     def n_rows(self) -> int:
@@ -70,7 +72,7 @@ class PartitionedRows:
         share = size / self.n_rows
         parts = _compute(self._each(lambda rows: rows.subsample(int(np.ceil(share * rows.n_rows)))))
         parts = [part for part in parts if part.n_rows]
-        stack = sparse.vstack if sparse.issparse(parts[0].features) else np.vstack
+        stack = partial(sparse.vstack, format="csr") if parts[0].is_sparse else np.vstack
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("target", "offset", "levels", "slopes")

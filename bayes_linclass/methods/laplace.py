@@ -105,7 +105,9 @@ class ComparedLaplace(Laplace):
 def screened(laplace: RegressionFit, design: Design) -> RegressionFit:
     """With its error, unless the rows are many and a rough look shows that it is not poor."""
     # A few random directions can miss the one along a narrow gap between cutpoints.
-    if design.schema.n_rows >= WARM_START_ROWS and len(design.schema.order) < 3:
+    many = design.schema.n_rows >= WARM_START_ROWS and len(design.schema.order) < 3
+    # Of sparse rows, the exact estimate costs no more.
+    if many and not design.rows.is_sparse:
         objective, total = laplace.objective(design), design.schema.total_weight
         rough = laplace_error(objective, laplace.laplace, total, rough=True)
         if error_band(rough, ROUGH_MARGIN) != POOR:

@@ -1,6 +1,6 @@
 """Data as a solver sees it: something to sum over, one cache-sized block of rows at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple, Protocol
@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bayes_linclass.numerics.threads import in_order
+from bayes_linclass._progress import progress_bar
+from bayes_linclass.numerics.threads import in_charge, in_order
 
 Array = NDArray[Any]
 Terms = tuple[Any, ...]
@@ -24,6 +25,9 @@ class RowSource(Protocol):
 
     @property
     def n_rows(self) -> int: ...
+
+    @property
+    def is_sparse(self) -> bool: ...
 
     def sum(self, work: Callable[["Rows"], Terms], width: int = 0) -> Terms: ...
 
@@ -56,6 +60,10 @@ class Rows:
         return int(self.features.shape[0])
 
     @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.features, np.ndarray) and bool(sparse.issparse(self.features))
+
+    @property
     def span(self) -> slice:
         """Where this block lies in the rows it was cut from."""
         return slice(self.start, self.start + self.n_rows)
@@ -73,7 +81,7 @@ class Rows:
         return values if self.weights is None else values * self.weights
 
     def dense(self) -> Array:
-        values = self.features.toarray() if sparse.issparse(self.features) else self.features
+        values = self.features.toarray() if self.is_sparse else self.features
         return np.asarray(values, dtype=np.float64)
 
     def take(self, which: slice | Array) -> "Rows":
@@ -84,6 +92,10 @@ class Rows:
         slopes = None if self.slopes is None else self.slopes[which]
         return Rows(features, target, weights, offset, start, self.threaded, levels, slopes)
 
+    def alone(self) -> "Rows":
+        """A block that is to be cut again, within the thread that it already has."""
+        return replace(self, threaded=False)
+
     def sum(self, work: Callable[["Rows"], Terms], width: int = 0) -> Terms:
         """Add up, term by term, what `work` returns for each block."""
 
@@ -93,7 +105,7 @@ class Rows:
         tasks = self._tasks(width)
         if len(tasks[0]) == len(tasks) == 1:
             return work(self if self.start == 0 else self.take(tasks[0][0]))
-        return in_order(task, tasks, add_terms, self.threaded)
+        return self._worked(task, tasks, add_terms)
 
     def collect(self, work: Callable[["Rows"], Array], width: int = 0) -> Array:
         """Join, along the last axis, what `work` returns for each block."""
@@ -101,7 +113,10 @@ class Rows:
         def task(cuts: list[slice]) -> Array:
             return np.concatenate([work(self.take(cut)) for cut in cuts], axis=-1)
 
-        return np.concatenate(in_order(task, self._tasks(width), list, self.threaded), axis=-1)
+        tasks = self._tasks(width)
+        if len(tasks[0]) == len(tasks) == 1:
+            return task(tasks[0])
+        return np.concatenate(self._worked(task, tasks, list), axis=-1)
 
     def subsample(self, size: int) -> "Rows":
         """A fixed random choice of rows, weighted up to stand for all of them."""
@@ -113,9 +128,21 @@ class Rows:
     def in_memory(self, purpose: str) -> "Rows":
         return self
 
+    def _worked(self, task: Callable[..., Any], tasks: list[list[slice]], gather: Any) -> Any:
+        if not (self.threaded and in_charge()):
+            return gather(map(task, tasks))
+        with progress_bar("Working through the rows", "rows", self.n_rows) as progress:
+
+            def counted(results: Iterable[Any]) -> Iterator[Any]:
+                for result, cuts in zip(results, tasks, strict=True):
+                    progress.update(min(cuts[-1].stop, self.n_rows) - cuts[0].start)
+                    yield result
+
+            return in_order(task, tasks, lambda results: gather(counted(results)))
+
     def _tasks(self, width: int) -> list[list[slice]]:
         n, columns = self.features.shape
-        if sparse.issparse(self.features):
+        if self.is_sparse and width < columns:
             # Blocks are long enough for their entries to outweigh a dense Gram matrix.
             size = max(BLOCK_ROWS, columns**2 // 16) if not width else BLOCK_CELLS // width
         elif width > columns:
@@ -123,7 +150,9 @@ class Rows:
         else:
             size = min(max(BLOCK_CELLS // max(columns, 1), 2048), BLOCK_ROWS)
         size = max(size, 4)
-        cuts = [slice(first, first + size) for first in range(0, max(n, 1), size)]
+        if n <= size:
+            return [[slice(0, size)]]
+        cuts = [slice(first, first + size) for first in range(0, n, size)]
         step = min(BLOCKS_PER_TASK, -(-len(cuts) // 8)) if len(cuts) > 3 else len(cuts)
         return [cuts[first : first + step] for first in range(0, len(cuts), step)]
 

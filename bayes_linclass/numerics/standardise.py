@@ -8,11 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from bayes_linclass.numerics.rows import Array, Rows, RowSource, Terms
+from bayes_linclass.numerics.sparse_products import Split
 
 # Centring by algebra loses (mean / sd)^2 in precision. Past this, it is done by subtraction.
 FAR_FROM_ZERO = 8.0
 # Its multiples have fractions that are all different, and far apart in neighbouring rows.
 GOLDEN_RATIO = (1 + 5**0.5) / 2
+STRIP_CELLS = 2**15
 
 
 class Affine(NamedTuple):
@@ -80,9 +82,21 @@ class Basis:
     standardiser: Standardiser
     shifted: Any
 
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.shifted, np.ndarray)
+
+    def transposed(self) -> Array:
+        """The (M, n) matrix Phi.T itself, of dense rows."""
+        by = self.standardiser
+        phi = np.ones((by.size, len(self.shifted)))
+        columns = np.subtract(self.shifted.T, by.remainder[:, None], out=phi[by.intercept :])
+        columns *= 1 / by.scale[:, None]
+        return phi
+
     def apply(self, function: Affine) -> Array:
         """The (R, n) values of R linear functions."""
-        if sparse.issparse(self.shifted):
+        if self.is_sparse:
             values = (self.shifted @ function.slopes).T
         else:
             values = function.slopes.T @ self.shifted.T
@@ -94,32 +108,64 @@ class Basis:
         by = self.standardiser
         totals = values.sum(axis=1, keepdims=True)
         # Unlike `@`, `dot` lets other threads run during a product with so small a result.
-        products = (
-            values @ self.shifted if sparse.issparse(self.shifted) else values.dot(self.shifted)
-        )
+        products = values @ self.shifted if self.is_sparse else values.dot(self.shifted)
         slopes = (products - totals * by.remainder) / by.scale
         return np.concatenate([totals, slopes], axis=1) if by.intercept else slopes
 
     def gram(self, weights: Array) -> Array:
         """`Phi.T @ diag(weights) @ Phi` for weights >= 0, as one symmetric rank-k update."""
-        by, root = self.standardiser, np.sqrt(weights)
-        if sparse.issparse(self.shifted):
-            scaled = sparse.diags_array(root) @ self.shifted
-            inner = (scaled.T @ scaled).toarray()
+        if not self.is_sparse and self.shifted.size <= STRIP_CELLS:
+            # So small a copy takes less time than the algebra that would avoid it.
+            phi = self.transposed()
+            phi *= np.sqrt(weights)
+            return phi.dot(phi.T)
+        by, first = self.standardiser, int(self.standardiser.intercept)
+        gram = np.zeros((by.size, by.size))
+        if self.is_sparse:
+            self._split.gram(weights, gram[first:, first:])
+            sums = weights @ self.shifted
         else:
+            root = np.sqrt(weights)
             scaled = self.shifted * root[:, None]
-            inner = scaled.T.dot(scaled)
-        gram = np.empty((by.size, by.size))
+            gram[first:, first:], sums = scaled.T.dot(scaled), scaled.T.dot(root)
         if by.intercept:
-            total, sums = weights.sum(), scaled.T.dot(root)
-            correction = np.outer(by.remainder, sums - 0.5 * total * by.remainder)
-            inner -= correction
-            inner -= correction.T
-            gram[0, 0] = total
-            gram[0, 1:] = gram[1:, 0] = (sums - total * by.remainder) / by.scale
-        inner /= by.scale
-        np.divide(inner, by.scale[:, None], out=gram[by.intercept :, by.intercept :])
+            gram[0, 0] = total = weights.sum()
+            gram[0, 1:] = gram[1:, 0] = sums - total * by.remainder
+            sums = sums - 0.5 * total * by.remainder
+        # A strip at a time: with thousands of columns, whole matrices are most of the memory.
+        inner, step = gram[first:, first:], max(STRIP_CELLS // by.size, 1) if by.size else 1
+        for start in range(0, len(inner), step):
+            cut = slice(start, start + step)
+            if by.intercept:
+                inner[cut] -= by.remainder[cut, None] * sums + sums[cut, None] * by.remainder
+            inner[cut] /= by.scale[cut, None] * by.scale
+        if by.intercept:
+            gram[0, 1:] = gram[1:, 0] = gram[0, 1:] / by.scale
         return gram
+
+    def quadratic(self, matrix: Array) -> Array:
+        """`phi @ matrix @ phi` for each row."""
+        if not self.is_sparse:
+            phi = self.transposed()
+            return np.einsum("mn,mn->n", matrix @ phi, phi)
+        by, first = self.standardiser, int(self.standardiser.intercept)
+        at_zero = np.append(np.ones(first), -by.remainder / by.scale)
+        both_ways = matrix @ at_zero + at_zero @ matrix
+        linear = self.shifted @ (both_ways[first:] / by.scale) + both_ways @ at_zero / 2
+        return self._split.quadratic(matrix[first:, first:], by.scale) + linear
+
+    def squares(self) -> Array:
+        """`phi @ phi` for each row."""
+        if not self.is_sparse:
+            return np.einsum("mn,mn->n", phi := self.transposed(), phi)
+        by = self.standardiser
+        weights, pull = by.scale**-2.0, by.remainder / by.scale**2
+        own = self.shifted.multiply(self.shifted) @ weights - 2 * (self.shifted @ pull)
+        return own + by.remainder @ pull + by.intercept
+
+    @cached_property
+    def _split(self) -> Split:
+        return Split.of(self.shifted)
 
 
 def column_statistics(rows: RowSource) -> tuple[Array, Array, Array]:

@@ -57,6 +57,11 @@ def single_threaded() -> Iterator[None]:
         _IN_A_TASK.reset(token)
 
 
+def in_charge() -> bool:
+    """False within a task of another scheduler."""
+    return not _IN_A_TASK.get()
+
+
 def in_order(
     work: Callable[[T], R],
     items: Sequence[T],

@@ -126,13 +126,13 @@ def _by_coefficients(objective: Objective, rows: Rows, sites: Array) -> Product 
 
 
 def _marginals(rows: Rows, posterior: Posterior) -> Array:
-    moments = posterior.predictor_moments()
+    moments = posterior.predictor_moments(rows)
 
     def stacked(block: Rows) -> Array:
         mean, covariance = moments(block)
         return np.concatenate([mean, covariance[0]])
 
-    return rows.collect(stacked, posterior.width)
+    return rows.collect(stacked, posterior.width(rows))
 
 
 def match_moments(rows: Rows, likelihood: BinaryLikelihood, marginal: Array, sites: Array) -> Array:

@@ -49,7 +49,7 @@ def from_cavities(objective: Objective, ep: EPFit) -> HeldOut:
 
 def from_laplace(objective: Objective, laplace: Posterior) -> HeldOut:
     """Divide each row's quadratic out of the Gaussian: right where Laplace's method is."""
-    moments, likelihood = laplace.predictor_moments(), objective.likelihood
+    moments, likelihood = laplace.predictor_moments(objective.rows), objective.likelihood
     identity = np.eye(likelihood.n_predictors)
 
     def predict(block: Rows) -> Array:
@@ -67,7 +67,7 @@ def from_laplace(objective: Objective, laplace: Posterior) -> HeldOut:
         narrowing = (kept - identity).trace(axis1=1, axis2=2) - np.linalg.slogdet(kept)[1]
         return np.vstack([logs, (narrowing + (slope * move).sum(axis=0)) / 2])
 
-    values = objective.rows.collect(predict, laplace.width)
+    values = objective.rows.collect(predict, laplace.width(objective.rows))
     return HeldOut(values[:-1], ~(values[-1] <= INFLUENCE_LIMIT), "the cavities of the Laplace fit")
 
 

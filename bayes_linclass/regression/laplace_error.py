@@ -4,21 +4,17 @@ The approximation replaces each row's log likelihood by a quadratic. For most ro
 derivatives tell what that misses. The few whose predictors are uncertain go to `wide_rows`.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_linclass.numerics.rows import Array, Rows, Terms
+from bayes_linclass.numerics.rows import Array, Rows, RowSource, Terms
 from bayes_linclass.regression.likelihoods.base import Likelihood
 from bayes_linclass.regression.likelihoods.quadrature import normal_rule
 from bayes_linclass.regression.objective import Objective
-from bayes_linclass.regression.posterior import Posterior
-from bayes_linclass.regression.precision.dense import DensePrecision
+from bayes_linclass.regression.posterior import Moments, Posterior
 from bayes_linclass.regression.protocols import Linear
-from bayes_linclass.regression.wide_rows import WideRows, corrections
-
-Moments = Callable[[Rows], tuple[Array, Array]]
+from bayes_linclass.regression.wide_rows import WideRows, condensed, corrections
 
 # The variance of a predictor past which the third derivative no longer speaks for its row.
 WIDE = 0.25
@@ -29,7 +25,7 @@ CELLS = 2**22
 # An error, in sd, that is poor beyond doubt, and the operations spent on refining such a one.
 HOPELESS, EFFORT = 0.7, 2e7
 # Random directions from which a screening pass takes the variances that are below `SKETCHED`.
-PROBES, SKETCHED = 6, 0.05
+PROBES, SKETCHED = 7, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,40 +52,56 @@ def laplace_error(
     objective: Objective, laplace: Posterior, total_weight: float, rough: bool = False
 ) -> LaplaceError:
     """`rough` is for screening many rows: it costs about two gradients, and no Gram product."""
-    moments = _sketched(laplace) if rough else laplace.predictor_moments()
-    likelihood, predictors, precision = objective.likelihood, laplace.predictors, laplace.precision
-    loadings = precision.row_loadings(predictors)
+    source, likelihood = objective.rows, objective.likelihood
+    moments = _sketched(laplace, source) if rough else laplace.predictor_moments(source)
+    predictors, precision = laplace.predictors, laplace.precision
     size, length = likelihood.n_predictors, len(laplace.location)
-    each = size * max(normal_rule(size)[0].shape[1], length)
-    quota = CELLS / each / objective.rows.n_rows
+    each = size * max(normal_rule(min(size, 2))[0].shape[1], length)
+    quota, width = (
+        CELLS / each / source.n_rows,
+        2 * PROBES * size if rough else laplace.width(source),
+    )
 
-    def terms(block: Rows) -> Terms:
-        at, (mean, covariance) = predictors.at(block), moments(block)
-        pull = likelihood.skew(mean, block.target, covariance) / 2
-        steepness = likelihood.steepness(mean, block.target) ** 2
+    def of_each_row(part: Rows) -> Array:
+        mean, covariance = moments(part)
+        pull = likelihood.skew(mean, part.target, covariance) / 2
+        steepness = likelihood.steepness(mean, part.target) ** 2
         variance = np.einsum("kkn->kn", covariance).max(axis=0) * steepness
         risk = _risk(likelihood, mean, covariance, steepness, np.flatnonzero(variance > WIDE / 4))
+        return np.vstack([mean, pull, variance, risk])
+
+    def terms(block: Rows) -> Terms:
+        # A Gram product wants long blocks, and the covariances of many classes want short ones.
+        at, figures = predictors.at(block), block.alone().collect(of_each_row, width)
+        mean, pull, (variance, risk) = figures[:size], figures[size:-2], figures[-2:]
         wide = np.flatnonzero(risk * total_weight > NEGLIGIBLE)
         wide = wide[np.argsort(-block.weighted(risk)[wide])[: int(quota * block.n_rows) + 1]]
-        found, pull[:, wide] = [], 0.0
-        if len(wide):
-            rows = block.take(wide)
-            own = np.ascontiguousarray(loadings(predictors.at(rows)).transpose(2, 0, 1))
-            found.append((rows.target, rows.frequencies, mean[:, wide].T, own))
+        found, pull[:, wide] = [(block.take(wide), mean[:, wide].T)] if len(wide) else [], 0.0
         if rough:
             return at.pull(pull), found, 0.0
         # The fourth derivative is of the order of the second, so averaging a row's curvature over
         # the posterior changes it by about half its predictor's variance, at most. Quadrature
         # sees to that in wide rows, but not to how they act in pairs with more than two classes.
         variance[wide] = np.minimum(variance[wide], 2.0) * (1 - 1 / size) / 2
-        bound = likelihood.curvature(mean, block.target) * (variance / 2)
+        bound = likelihood.compact_curvature(mean, block.target) * (variance / 2)
         return at.pull(pull), found, at.curvature(bound)
 
-    pull, found, bound = objective.rows.sum(terms, 2 * PROBES * size if rough else laplace.width)
+    pull, found, bound = source.sum(terms, objective.width)
     mean, sd_error, sd = precision.loadings(pull), np.zeros(length), laplace.sd
     if found:
-        wide = WideRows(*map(np.concatenate, zip(*found, strict=True)))
-        mean, sd_error = _refined(likelihood, wide, mean, lambda z: laplace.raw.spread(z) / sd)
+        loadings = precision.row_loadings(predictors)
+        parts = (
+            (
+                rows.target,
+                rows.frequencies,
+                at_mode,
+                loadings(predictors.at(rows)).transpose(2, 0, 1),
+            )
+            for rows, at_mode in found
+        )
+        wide = WideRows(*map(np.concatenate, zip(*parts, strict=True)))
+        few, wide, unseen = condensed(likelihood, wide)
+        mean, sd_error = _refined(few, wide, mean + unseen, lambda z: laplace.raw.spread(z) / sd)
     if not rough:
         response = predictors.to_raw(precision.covariance) / sd
         sd_error += np.sum(bound @ response * response, axis=0) / 2
@@ -120,25 +132,34 @@ def _risk(
     likelihood: Likelihood, mean: Array, covariance: Array, steepness: Array, rows: Array
 ) -> Array:
     """For those rows, the chance of a pair of classes whose contrast is wide. Elsewhere 0."""
-    spread = likelihood.contrast_variances(covariance[..., rows]) * steepness[rows]
-    chance = np.exp(likelihood.moderated(mean[:, rows], covariance[..., rows]))
-    risk, width = np.zeros(len(steepness)), np.minimum(spread, 4.0) * (spread > WIDE)
-    risk[rows] = np.einsum("kn,kjn,jn->n", chance, width, chance)
+    risk = np.zeros(len(steepness))
+    if not len(rows):
+        return risk
+    if len(rows) < len(risk):
+        mean, covariance = mean[:, rows], covariance.take(rows, axis=2)
+    chance, spread = likelihood.chances_and_contrasts(mean, covariance)
+    spread *= steepness[rows].astype(spread.dtype)
+    spread *= spread > WIDE
+    pairs = np.einsum("kjn,jn->kn", np.minimum(spread, 4.0, out=spread), chance)
+    risk[rows] = (chance * pairs).sum(axis=0)
     return risk
 
 
-def _sketched(laplace: Posterior) -> Moments:
+def _sketched(laplace: Posterior, source: RowSource) -> Moments:
     """Unbiased moments from a few random directions, made exact in rows where they are large."""
     probes = np.random.default_rng(0).standard_normal((len(laplace.location), PROBES))
-    few = DensePrecision(laplace.precision.spread(probes.T).T / np.sqrt(PROBES))
-    sketch, exact = replace(laplace, precision=few).predictor_moments(), laplace.predictor_moments()
+    few, predictors = laplace.precision.spread(probes.T) / np.sqrt(PROBES), laplace.predictors
+    # With the mean they make one product, of a width at which BLAS is fast.
+    function = predictors.function(np.vstack([laplace.location, few]))
+    exact, width = laplace.predictor_moments(source), laplace.width(source)
 
     def moments(block: Rows) -> tuple[Array, Array]:
-        mean, covariance = sketch(block)
+        values = predictors.at(block).predictors(function, offset=False)
+        mean = values[:, 0] if block.offset is None else values[:, 0] + block.offset
+        covariance = np.einsum("kpn,jpn->kjn", values[:, 1:], values[:, 1:])
         large = np.flatnonzero(np.einsum("kkn->kn", covariance).max(axis=0) > SKETCHED)
         if len(large):
-            rows = replace(block.take(large), threaded=False)
-            covariance[..., large] = rows.collect(lambda part: exact(part)[1], laplace.width)
+            covariance[..., large] = block.take(large).collect(lambda part: exact(part)[1], width)
         return mean, covariance
 
     return moments

@@ -16,6 +16,10 @@ Stop = Literal["converged", "max_iter", "singular", "stalled"]
 
 STEP_TOLERANCE = 1e-8
 WARM_START_ROWS = 20_000
+# Over a step of this length, the precision changes by a few percent.
+SHORT_STEP = 0.1
+# From this many coefficients, a precision costs several gradients.
+COSTLY = 32
 
 
 class Concave(Protocol):
@@ -45,7 +49,11 @@ def find_mode(objective: Objective, max_iter: int) -> Ascent:
     """The mode, with the exact precision there. Many rows are first approached by a subsample."""
     with progress_bar("Finding the mode", "passes") as progress:
         start = _warm_start(objective, progress)
-        return newton(objective, start, max_iter, progress=progress)
+        if start is not None:
+            return newton(objective, start, max_iter, progress=progress)
+        # Gradients alone cannot see cutpoints cross.
+        polish = len(objective.prior.mean) >= COSTLY and not objective.likelihood.ordered
+        return newton(objective, objective.origin(), max_iter, None, progress, polish)
 
 
 def newton(
@@ -54,7 +62,9 @@ def newton(
     max_iter: int,
     tolerance: float | None = None,
     progress: Any | None = None,
+    polish: bool = False,
 ) -> Ascent:
+    """With `polish`, the first short step is carried on to the top by the objective's gradients."""
     point, path, previous = start, [start], np.inf
     here = objective(point, True)
     while True:
@@ -72,7 +82,10 @@ def newton(
             return Ascent(path[-1], here.value + decrement / 2, precision, "converged", path)
         if len(path) > max_iter:
             return Ascent(point, here.value, precision, "max_iter", path)
-        found = _line_search(objective, point, here, step)
+        found = None
+        if polish and np.abs(step).max() < SHORT_STEP:
+            polish, found = False, _polished(objective, point, here, precision, progress)
+        found = found or _line_search(objective, point, here, step)
         if found is None:
             return Ascent(point, here.value, precision, "stalled", path)
         (point, here), previous = found, decrement
@@ -101,22 +114,34 @@ def _line_search(
     return None
 
 
-def _warm_start(objective: Objective, progress: Any) -> Array:
+def _polished(
+    objective: Any, point: Array, here: Evaluation, precision: Precision, progress: Any
+) -> tuple[Array, Evaluation] | None:
+    limit = STEP_TOLERANCE / 1_000
+    top = _quasi_newton(objective, point, here.gradient, precision, limit, progress)
+    if top is point:
+        return None
+    there = objective(top, True)
+    return (top, there) if improves(there.value, here.value, 0.0) else None
+
+
+def _warm_start(objective: Objective, progress: Any) -> Array | None:
     n_rows, size = objective.rows.n_rows, objective.predictors.standardiser.size
-    origin = objective.origin()
     sample_size = min(max(n_rows // 24, 50 * size, 5_000), n_rows // 6, 4_000_000 // size)
     if n_rows < WARM_START_ROWS or sample_size < 10 * size:
-        return origin
+        return None
     sample = replace(objective, rows=objective.rows.subsample(sample_size))
     if not np.any(objective.prior.precision.curvature):
         # A subsample can be separated when the whole is not.
         sample = replace(sample, prior=weak_prior(objective))
-    rough = newton(sample, origin, max_iter=12, tolerance=0.1)
+    rough = newton(sample, objective.origin(), max_iter=12, tolerance=0.1)
     if rough.stop != "converged" or rough.precision is None:
-        return origin
+        return None
     # A subsample can lack a class, and then nothing has kept its cutpoints in order.
-    admissible = objective.predictors.admissible
-    return admissible(_quasi_newton(objective, admissible(rough.point), rough.precision, progress))
+    point = objective.predictors.admissible(rough.point)
+    slope = objective.gradient(point)
+    top = _quasi_newton(objective, point, slope, rough.precision, STEP_TOLERANCE, progress)
+    return objective.predictors.admissible(top)
 
 
 def weak_prior(objective: Objective) -> Gaussian:
@@ -124,20 +149,26 @@ def weak_prior(objective: Objective) -> Gaussian:
     return default_prior(len(objective.prior.mean) // n_sets, n_sets)
 
 
-def _quasi_newton(objective: Objective, point: Array, precision: Precision, progress: Any) -> Array:
-    """L-BFGS from a subsample's precision: passes over all rows that need no Gram product.
+def _quasi_newton(
+    objective: Objective,
+    point: Array,
+    gradient: Array,
+    precision: Precision,
+    tolerance: float,
+    progress: Any,
+) -> Array:
+    """L-BFGS from a nearly right precision: passes over all rows that need no Gram product.
 
-    It gives up at the first bad step, as when the subsample missed a rare category or event.
+    It gives up at the first bad step, as when a subsample missed a rare category or event.
     Newton's method follows in any case, so this changes the time and never the answer.
     """
-    gradient = objective.gradient(point)
     history: list[tuple[Array, Array]] = []
     previous = np.inf
     for _ in range(40):
         step = _two_loop(gradient, history, precision)
         size = np.abs(step).max()
         rate = size / previous if history else 1.0
-        if size * min(2 * rate, 1.0) <= STEP_TOLERANCE:
+        if size * min(2 * rate, 1.0) <= tolerance:
             return point + step
         ahead = objective.gradient(point + step)
         progress.update()

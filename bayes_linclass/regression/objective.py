@@ -35,18 +35,24 @@ class Objective:
 
         def terms(block: Block, predictor: Array, rows: Rows) -> Terms:
             if with_precision:
-                value, slope, bend = likelihood.derivatives(predictor, rows.target)
+                value, slope, bend = likelihood.compact_derivatives(predictor, rows.target)
             else:
                 value, slope = likelihood.value_and_slope(predictor, rows.target)
             curvature = block.curvature(bend) if with_precision else 0.0
             return rows.weighted(value).sum(), block.pull(slope), curvature
 
-        value, gradient, curvature = self._sum(theta, terms, with_precision)
+        value, gradient, curvature = self._sum(theta, terms, self.width)
         return Evaluation(
             float(value + prior.log_kernel(theta)),
             gradient + prior.gradient(theta),
             curvature + prior.precision.curvature if with_precision else None,
         )
+
+    @property
+    def width(self) -> int:
+        """That of a sum of `compact_derivatives`, which ordered classes have in full."""
+        size = self.likelihood.n_predictors
+        return curvature_width(size) if self.likelihood.ordered else min(4 * size, 256) * (size > 8)
 
     def factorise(self, curvature: Curvature) -> Precision | None:
         return self.predictors.factorise(curvature)
@@ -56,13 +62,18 @@ class Objective:
 
     def gradient(self, theta: Array) -> Array:
         slope = self.likelihood.slope
-        (pull,) = self._sum(theta, lambda block, a, rows: (block.pull(slope(a, rows.target)),))
+        (pull,) = self._sum(
+            theta, lambda at, a, rows: (at.pull(slope(a, rows.target)),), self.width
+        )
         return pull + self.prior.gradient(theta)
 
     def information(self, theta: Array) -> Curvature:
         """The expected precision of the likelihood alone."""
-        bend = self.likelihood.expected_curvature
-        return self._sum(theta, lambda at, a, rows: (at.curvature(bend(a, rows.target)),), True)[0]
+        bend, width = (
+            self.likelihood.expected_curvature,
+            curvature_width(self.likelihood.n_predictors),
+        )
+        return self._sum(theta, lambda at, a, rows: (at.curvature(bend(a, rows.target)),), width)[0]
 
     def log_joint(self, draws: Array) -> Array:
         """ln p(targets, theta) at each of (S, P) draws."""
@@ -86,16 +97,21 @@ class Objective:
                 progress.update(len(batch))
         return np.concatenate(values)
 
-    def _sum(self, theta: Array, work: Callable[..., Terms], curved: bool = False) -> Terms:
+    def _sum(self, theta: Array, work: Callable[..., Terms], width: int) -> Terms:
         # Local names, so that a cluster's workers are not sent the rows with each task.
-        predictors, size = self.predictors, self.likelihood.n_predictors
+        predictors = self.predictors
         function = predictors.function(theta)
 
         def terms(rows: Rows) -> Terms:
             block = predictors.at(rows)
             return work(block, block.predictors(function), rows)
 
-        return self.rows.sum(terms, min(size**2, 256) if curved and size > 8 else 0)
+        return self.rows.sum(terms, width)
+
+
+def curvature_width(n_predictors: int) -> int:
+    """The `width` of a sum that holds a (C, C, n) curvature. Few classes take the usual blocks."""
+    return min(n_predictors**2, max(256, n_predictors**2 // 16)) if n_predictors > 8 else 0
 
 
 def origin_of(rows: RowSource, predictors: PredictorMap, likelihood: Likelihood) -> Array:

@@ -3,14 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import methodcaller
 
 import numpy as np
 from scipy.special import ndtri
 
 from bayes_linclass.numerics.laws import Combinations, Drawn, Law, Mixed
-from bayes_linclass.numerics.rows import Array, Rows, spread_positions
+from bayes_linclass.numerics.rows import Array, Rows, RowSource, spread_positions
 from bayes_linclass.regression.priors.gaussian import Gaussian
 from bayes_linclass.regression.protocols import Precision, PredictorMap
+
+# From rows to their predictors' (C, n) mean and (C, C, n) covariance.
+Moments = Callable[[Rows], tuple[Array, Array]]
+
+MANY_COEFFICIENTS = 64
+# Larger variances cancel in a row's predictor, with a loss of digits that the factor avoids.
+SAFE_VARIANCE = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,21 +81,37 @@ class Posterior:
         half = self.draw(size // 2, np.random.default_rng(seed))
         return np.concatenate([half, 2 * self.location - half])
 
-    def predictor_moments(self) -> Callable[[Rows], tuple[Array, Array]]:
-        """A function from rows to their predictors' mean (C, n) and covariance (C, C, n)."""
-        predictors, covariance = self.predictors, self.precision.row_covariance(self.predictors)
-        centre = predictors.function(self.location)
+    def predictor_moments(self, of: RowSource | None = None) -> Moments:
+        """A function from blocks `of` these rows to their predictors' mean and covariance."""
+        predictors, centre = self.predictors, self.predictors.function(self.location)
+        covariance: Callable[..., Array]
+        if self._by_entries(of):
+            covariance = methodcaller("covariance", self._covariance)
+        else:
+            covariance = self.precision.row_covariance(predictors)
         return lambda rows: ((block := predictors.at(rows)).predictors(centre), covariance(block))
+
+    def width(self, of: RowSource) -> int:
+        """Numbers per row that `predictor_moments` allocates, capped to keep blocks long."""
+        pairs = self.predictors.n_predictors**2
+        if self._by_entries(of):
+            return min(16 * pairs, 1024)
+        return min(len(self.location) * self.predictors.n_predictors, max(1024, pairs // 8))
+
+    def _by_entries(self, rows: RowSource | None) -> bool:
+        """A sparse row needs only the covariances of its own few columns."""
+        if rows is None or not rows.is_sparse or len(self.location) < MANY_COEFFICIENTS:
+            return False
+        return bool(self._covariance.diagonal().max() < SAFE_VARIANCE)
+
+    @cached_property
+    def _covariance(self) -> Array:
+        return self.precision.covariance
 
     @property
     def log_volume(self) -> float:
         """Of the Gaussian: its integral over its height at the mean."""
         return float(len(self.location) * np.log(2 * np.pi) - self.precision.log_determinant) / 2
-
-    @property
-    def width(self) -> int:
-        """Numbers per row that `predictor_moments` allocates, capped to keep blocks long."""
-        return min(len(self.location) * self.predictors.n_predictors, 1024)
 
     def __repr__(self) -> str:
         return f"Posterior(mean={self.mean!r}, sd={self.sd!r})"

@@ -31,10 +31,10 @@ def log_predictive(
         size = GAUSSIAN_DRAWS if posterior.draws is None else len(posterior.draws)
         at_draws = predictors_under(posterior.predictors, posterior.representatives(size, seed))
         return rows.collect(lambda b: log_average(likelihood, at_draws(b)), size * n_predictors)
-    moments = posterior.predictor_moments()
+    moments, width = posterior.predictor_moments(rows), posterior.width(rows)
     if method == "probit":
-        return rows.collect(lambda block: likelihood.moderated(*moments(block)), posterior.width)
-    width = max(posterior.width, n_predictors * (64 if likelihood.n_sets == 1 else LATTICE_POINTS))
+        return rows.collect(lambda block: likelihood.moderated(*moments(block)), width)
+    width = max(width, n_predictors * (64 if likelihood.n_sets == 1 else LATTICE_POINTS))
     return rows.collect(lambda block: likelihood.integrated(*moments(block)), width)
 
 
@@ -70,7 +70,7 @@ def _gaussian_intervals(
     rows: RowSource, posterior: Posterior, likelihood: Likelihood, tails: tuple[float, float]
 ) -> Array:
     """(2, 2, n) exact interval ends for two classes: the link is monotone in the predictor."""
-    moments, z = posterior.predictor_moments(), ndtri(tails[1])
+    moments, z = posterior.predictor_moments(rows), ndtri(tails[1])
 
     def ends(block: Rows) -> Array:
         mean, covariance = moments(block)
@@ -80,4 +80,4 @@ def _gaussian_intervals(
         )
         return np.stack([np.minimum(low, high), np.maximum(low, high)])
 
-    return rows.collect(ends, posterior.width)
+    return rows.collect(ends, posterior.width(rows))

@@ -3,7 +3,7 @@ Gaussian given hyperparameters h. The solvers know its parts only by what is wri
 """
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.numerics.standardise import Standardiser
@@ -15,6 +15,22 @@ Curvature = Any
 Linear = Callable[[Array], Array]
 
 
+class Rivalry(NamedTuple):
+    """A (C, C, n) curvature as two (C, n) arrays. Off its `diagonal`, it is minus the products of
+    the `shares`.
+    """
+
+    diagonal: Array
+    shares: Array
+
+    def __mul__(self, factors: Any) -> "Rivalry":
+        return Rivalry(self.diagonal * factors, self.shares * factors**0.5)
+
+
+# Minus the second derivatives of some rows in their predictors.
+Bend = Array | Rivalry
+
+
 class Block(Protocol):
     """A predictor map at some rows. Its sums count each row by its weight."""
 
@@ -24,8 +40,8 @@ class Block(Protocol):
     def pull(self, slope: Array) -> Array:
         """The gradient in theta, from (C, n) slopes in the predictors."""
 
-    def curvature(self, bend: Array) -> Curvature:
-        """The same for (C, C, n) negated second derivatives."""
+    def curvature(self, bend: Any) -> Curvature:
+        """The same for a `Bend` that its likelihood gave."""
 
     def covariance(self, of_theta: Array) -> Array:
         """The (C, C, n) covariance of the predictors, from a (P, P) one."""

@@ -5,9 +5,9 @@ It is Newton's method with each row's derivatives averaged over q (Opper and Arc
 
 import numpy as np
 
-from bayes_linclass.numerics.rows import Rows, Terms
+from bayes_linclass.numerics.rows import Array, Rows, Terms
 from bayes_linclass.regression.likelihoods.quadrature import lattice_predictors
-from bayes_linclass.regression.objective import Objective
+from bayes_linclass.regression.objective import Objective, curvature_width
 from bayes_linclass.regression.posterior import Posterior
 
 POINTS = 128
@@ -35,15 +35,18 @@ def variational_gaussian(objective: Objective, laplace: Posterior) -> Posterior:
 
 
 def _averaged_derivatives(objective: Objective, q: Posterior) -> Terms:
-    moments, likelihood = q.predictor_moments(), objective.likelihood
+    moments, likelihood = q.predictor_moments(objective.rows), objective.likelihood
     predictors, size = objective.predictors, likelihood.n_predictors
 
-    def terms(block: Rows) -> Terms:
-        predictor = lattice_predictors(*moments(block), POINTS).reshape(size, -1)
-        target, shape = np.tile(block.target, POINTS), (POINTS, block.n_rows)
-        slope = likelihood.value_and_slope(predictor, target)[1].reshape(size, *shape).mean(axis=1)
-        bend = likelihood.curvature(predictor, target).reshape(size, size, *shape).mean(axis=2)
-        at = predictors.at(block)
-        return at.pull(slope), at.curvature(bend)
+    def averaged(part: Rows) -> Array:
+        predictor = lattice_predictors(*moments(part), POINTS)
+        slope = likelihood.slope(predictor.reshape(size, -1), np.tile(part.target, POINTS))
+        slope = slope.reshape(predictor.shape).mean(axis=1)
+        return np.concatenate([slope[None], likelihood.mean_curvature(predictor, part.target)])
 
-    return objective.rows.sum(terms, POINTS * size**2)
+    def terms(block: Rows) -> Terms:
+        each = POINTS * size * (size if likelihood.ordered else 1)
+        found, at = block.alone().collect(averaged, each), predictors.at(block)
+        return at.pull(found[0]), at.curvature(found[1:])
+
+    return objective.rows.sum(terms, curvature_width(size))

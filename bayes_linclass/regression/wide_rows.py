@@ -31,6 +31,21 @@ class WideRows(NamedTuple):
     loadings: Array
 
 
+def condensed(likelihood: Likelihood, rows: WideRows) -> tuple[Likelihood, WideRows, Array]:
+    """With few enough predictors for quadrature, and the pull of the skew that this leaves out."""
+    mean, covariance = rows.predictors.T, (rows.loadings @ rows.loadings.swapaxes(1, 2)).T
+    few = likelihood.condensed(mean, covariance, rows.target)
+    if few is None:
+        return likelihood, rows, np.zeros(rows.loadings.shape[2])
+    kept = (few.mixing @ covariance.T @ few.mixing.swapaxes(1, 2)).T
+    seen = np.einsum(
+        "nkc,kn->cn", few.mixing, few.likelihood.skew(few.predictors, few.target, kept)
+    )
+    unseen = (likelihood.skew(mean, rows.target, covariance) - seen) * rows.weights / 2
+    smaller = WideRows(few.target, rows.weights, few.predictors.T, few.mixing @ rows.loadings)
+    return few.likelihood, smaller, np.tensordot(unseen.T, rows.loadings, 2)
+
+
 def corrections(
     likelihood: Likelihood, rows: WideRows, pull: Array
 ) -> Iterator[tuple[Array, Precision]]:
@@ -83,12 +98,15 @@ def _refined(
     steps, share = moved + root @ nodes, np.minimum(rows.weights, 1.0)[:, None, None]
     _, gradient, curvature = likelihood.derivatives(rows.predictors.T, rows.target)
     linear, square = slope + share * gradient.T[..., None], bend + share * curvature.T
-    assumed = np.sum((linear - square @ steps / 2) * steps, axis=1)
-    points = (rows.predictors[..., None] + steps).transpose(1, 2, 0)
-    true = share[:, 0, 0] * likelihood.log_likelihood(points, rows.target)
+    assumed = (linear.swapaxes(1, 2) @ steps)[:, 0] - np.einsum(
+        "ncq,ncq->nq", square / 2 @ steps, steps
+    )
+    steps += rows.predictors[..., None]
+    true = share[:, 0, 0] * likelihood.log_likelihood(steps.transpose(1, 2, 0), rows.target)
     masses = np.exp(log_normalise(log_masses[:, None] + true - assumed.T)).T
     centre = (masses @ nodes.T)[..., None]
-    spread = (nodes * masses[:, None]) @ nodes.T - centre * centre.swapaxes(1, 2)
+    products = (nodes[:, None] * nodes).reshape(-1, len(log_masses))
+    spread = (masses @ products.T).reshape(covariance.shape) - centre * centre.swapaxes(1, 2)
     # A wall can leave the mass on a single node.
     narrowing = np.linalg.inv(spread + 0.01 * (identity - spread)) - identity
     to_bend = np.nan_to_num(inverse @ narrowing @ inverse)

@@ -129,13 +129,13 @@ class ShrunkFit(CoefficientFit):
         if not isinstance(posterior, Mixture):
             return predictive.intervals(rows, posterior, likelihood, tails, self.seed)
         if likelihood.n_predictors == 1:
-            moments = [each.predictor_moments() for each in posterior.components]
+            moments = [each.predictor_moments(rows) for each in posterior.components]
 
             def ends(block: Any) -> Array:
                 at_nodes = [each(block) for each in moments]
                 return predictive.mixed_ends(likelihood, posterior.weights, at_nodes, tails)
 
-            return rows.collect(ends, posterior.components[0].width)
+            return rows.collect(ends, posterior.components[0].width(rows))
         draws, size = self.representatives(predictive.INTERVAL_DRAWS), predictive.INTERVAL_DRAWS
         return draw_intervals(rows, self.probabilities_at(draws), tails, size * self.width)
 

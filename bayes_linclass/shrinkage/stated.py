@@ -58,7 +58,9 @@ class RidgePrior(ShrinkagePrior):
     def _resolved(self, design: Design) -> tuple[Any, str]:
         scaled = self.standardise
         if scaled is None:
-            scaled = not sparse.issparse(design.rows.subsample(1).features)
+            # A formula's matrix can be sparse too, but by no choice of the user's.
+            given = design.schema.encoder.kind == "numbers"
+            scaled = not (given and sparse.issparse(design.rows.subsample(1).features))
         units = _units(design) if scaled else design.standardiser.scale
         text = (
             f"ridge, Normal(0, s²) for each slope per {'sd' if scaled else 'unit'} of its column, "

@@ -1,10 +1,23 @@
 """What a likelihood must give: its value and derivatives in the linear predictors (Bishop 4.3)."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
+from bayes_linclass.regression.protocols import Bend
+
+
+class Condensed(NamedTuple):
+    """Rows as those of a smaller likelihood, whose (c, n) `predictors` move by the (n, c, C)
+    `mixing` times any move of the original ones.
+    """
+
+    likelihood: "Likelihood"
+    target: Array
+    predictors: Array
+    mixing: Array
 
 
 class Likelihood(ABC):
@@ -62,6 +75,19 @@ class Likelihood(ABC):
         """Value, slope and curvature together, for a link whose three share their work."""
         return *self.value_and_slope(predictor, target), self.curvature(predictor, target)
 
+    def compact_derivatives(self, predictor: Array, target: Array) -> tuple[Array, Array, Bend]:
+        """The same, with the curvature in the smallest form that a predictor map takes."""
+        return self.derivatives(predictor, target)
+
+    def compact_curvature(self, predictor: Array, target: Array) -> Bend:
+        return self.curvature(predictor, target)
+
+    def mean_curvature(self, predictors: Array, target: Array) -> Array:
+        """Its (C, C, n) average over (C, S, n) predictors."""
+        size, *shape = predictors.shape
+        each = self.curvature(predictors.reshape(size, -1), np.tile(target, shape[0]))
+        return each.reshape(size, size, *shape).mean(axis=2)
+
     def summed(self, predictor: Array, block: Rows) -> Array:
         """The log likelihood of a block under each draw. May overwrite the (C, S, n) predictor."""
         return self.log_likelihood(predictor, block.target).dot(block.frequencies)
@@ -80,10 +106,20 @@ class Likelihood(ABC):
 
     def contrast_variances(self, covariance: Array) -> Array:
         """The (K, K, n) variances of what decides between each pair of classes."""
-        full = np.zeros((len(covariance) + 1, len(covariance) + 1, covariance.shape[2]))
-        full[1:, 1:] = covariance
-        own = np.einsum("kkn->kn", full)
-        return np.maximum(own[:, None] + own - 2 * full, 0.0)
+        own = np.einsum("kkn->kn", covariance)
+        full = np.empty((len(own) + 1, len(own) + 1, own.shape[1]), own.dtype)
+        full[0, 0], full[0, 1:], full[1:, 0] = 0.0, own, own
+        less = own[:, None] - covariance
+        np.add(less, less.swapaxes(0, 1), out=full[1:, 1:])
+        return np.maximum(full, 0.0, out=full)
+
+    def chances_and_contrasts(self, mean: Array, covariance: Array) -> tuple[Array, Array]:
+        """Rough class probabilities, and `contrast_variances`, for judging which rows are wide."""
+        return np.exp(self.moderated(mean, covariance)), self.contrast_variances(covariance)
+
+    def condensed(self, mean: Array, covariance: Array, target: Array) -> Condensed | None:
+        """The few predictors that matter to each row, where all are too many for quadrature."""
+        return None
 
     @abstractmethod
     def moderated(self, mean: Array, covariance: Array) -> Array:

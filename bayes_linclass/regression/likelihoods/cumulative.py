@@ -8,7 +8,12 @@ from scipy.special import ndtri
 
 from bayes_linclass.numerics.logs import IMPOSSIBLE
 from bayes_linclass.numerics.rows import Array, RowSource
-from bayes_linclass.regression.likelihoods.base import BinaryLikelihood, Likelihood, offsets_of
+from bayes_linclass.regression.likelihoods.base import (
+    BinaryLikelihood,
+    Condensed,
+    Likelihood,
+    offsets_of,
+)
 
 # Two tails that differ by less than this in their logarithm leave no room for a class.
 LEAST_GAP = 1e-90
@@ -116,6 +121,15 @@ class Cumulative(Likelihood):
     def contrast_variances(self, covariance: Array) -> Array:
         widest = np.einsum("kkn->kn", covariance).max(axis=0)
         return (1 - np.eye(self.n_predictors + 1))[..., None] * widest
+
+    def condensed(self, mean: Array, covariance: Array, target: Array) -> Condensed | None:
+        """Exactly: a row sees only the two cutpoints round its class."""
+        if self.n_predictors <= 2:
+            return None
+        first = np.clip(target.astype(np.intp) - 1, 0, self.n_predictors - 2)
+        pair, rows = np.stack([first, first + 1]), np.arange(len(target))
+        mixing = np.eye(self.n_predictors)[pair.T]
+        return Condensed(Cumulative(self.tails, 3), target - first, mean[pair, rows], mixing)
 
     def _cutpoints_of(self, target: Array) -> tuple[Array, Array, Array]:
         """The one below and the one above. An outer class has its one cutpoint twice."""

@@ -63,7 +63,9 @@ class Logit(SymmetricLikelihood):
         return (odds / (1 + odds) ** 2)[None]
 
     def skew(self, predictor: Array, target: Array, covariance: Array) -> Array:
-        return self.curvature(predictor, target)[0] * np.tanh(predictor / 2) * covariance[0]
+        odds = np.exp(-np.abs(predictor))
+        likelier = 1 / (1 + odds)
+        return np.copysign(odds * (1 - odds) * likelier**2 * likelier, predictor) * covariance[0]
 
     def moderated(self, mean: Array, covariance: Array) -> Array:
         return self.log_probabilities(mean / np.sqrt(1 + np.pi / 8 * covariance[0]))

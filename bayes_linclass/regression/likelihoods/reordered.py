@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayes_linclass.numerics.rows import Array, RowSource
-from bayes_linclass.regression.likelihoods.base import Likelihood
+from bayes_linclass.regression.likelihoods.base import Condensed, Likelihood
+from bayes_linclass.regression.protocols import Bend
 
 
 class Reordered(Likelihood):
@@ -41,6 +42,15 @@ class Reordered(Likelihood):
     def derivatives(self, predictor: Array, target: Array) -> tuple[Array, Array, Array]:
         return self.inner.derivatives(predictor, self.ranks[target])
 
+    def compact_derivatives(self, predictor: Array, target: Array) -> tuple[Array, Array, Bend]:
+        return self.inner.compact_derivatives(predictor, self.ranks[target])
+
+    def compact_curvature(self, predictor: Array, target: Array) -> Bend:
+        return self.inner.compact_curvature(predictor, self.ranks[target])
+
+    def mean_curvature(self, predictors: Array, target: Array) -> Array:
+        return self.inner.mean_curvature(predictors, self.ranks[target])
+
     def skew(self, predictor: Array, target: Array, covariance: Array) -> Array:
         return self.inner.skew(predictor, self.ranks[target], covariance)
 
@@ -49,6 +59,13 @@ class Reordered(Likelihood):
 
     def contrast_variances(self, covariance: Array) -> Array:
         return self.inner.contrast_variances(covariance)[np.ix_(self.ranks, self.ranks)]
+
+    def chances_and_contrasts(self, mean: Array, covariance: Array) -> tuple[Array, Array]:
+        chances, contrasts = self.inner.chances_and_contrasts(mean, covariance)
+        return chances[self.ranks], contrasts[np.ix_(self.ranks, self.ranks)]
+
+    def condensed(self, mean: Array, covariance: Array, target: Array) -> Condensed | None:
+        return self.inner.condensed(mean, covariance, self.ranks[target])
 
     def moderated(self, mean: Array, covariance: Array) -> Array:
         return self.inner.moderated(mean, covariance)[self.ranks]

@@ -17,6 +17,12 @@ def class_root(n_sets: int) -> Array:
     return np.linalg.cholesky((np.eye(n_sets) + 1) / 2)
 
 
+@cache
+def class_unmixing(n_sets: int) -> Array:
+    """Its inverse, which whitens the sets."""
+    return np.linalg.inv(class_root(n_sets))
+
+
 @dataclass(frozen=True, eq=False)
 class DiagonalPrecision:
     """`sds` serve each of `n_sets` classes, whose coefficients correlate at one half.
@@ -34,29 +40,33 @@ class DiagonalPrecision:
         return class_root(self.n_sets)
 
     @property
+    def _unmixing(self) -> Array:
+        return class_unmixing(self.n_sets)
+
+    @property
     def curvature(self) -> Array:
         diagonal = np.diag(self.sds**-2.0)
         if self.n_sets == 1:
             return diagonal
-        return np.kron(np.linalg.inv(self.between @ self.between.T), diagonal)
+        return np.kron(self._unmixing.T @ self._unmixing, diagonal)
 
     @property
     def log_determinant(self) -> float:
         of_classes = len(self.sds) * np.log(self.between.diagonal()).sum()
         return -2 * float(self.n_sets * np.log(self.sds).sum() + of_classes)
 
-    @property
+    @cached_property
     def sd(self) -> Array:
         return np.tile(self.sds, self.n_sets)
 
     def times(self, vector: Array) -> Array:
-        return self._mixed(np.linalg.inv(self.between).T, self.whiten(vector)) / self.sd
+        return self._mixed(self._unmixing.T, self.whiten(vector)) / self.sd
 
     def spread(self, normals: Array) -> Array:
         return self._mixed(self.between, normals) * self.sd
 
     def whiten(self, offsets: Array) -> Array:
-        return self._mixed(np.linalg.inv(self.between), offsets / self.sd)
+        return self._mixed(self._unmixing, offsets / self.sd)
 
     def widened(self, scale: float | Array) -> Self:
         return replace(self, sds=self.sds * scale)

@@ -8,7 +8,8 @@ import numpy as np
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.numerics.standardise import Affine, Basis, Standardiser
 from bayes_linclass.regression.precision.dense import factorised
-from bayes_linclass.regression.protocols import Block, Linear, Precision
+from bayes_linclass.regression.predictors import class_pairs
+from bayes_linclass.regression.protocols import Bend, Block, Linear, Precision, Rivalry
 
 
 @dataclass(eq=False)
@@ -78,20 +79,12 @@ class ColumnsAt(NamedTuple):
     def pull(self, slope: Array) -> Array:
         return self.basis.project(self.rows.weighted(slope)).ravel()
 
-    def curvature(self, bend: Array) -> Array:
+    def curvature(self, bend: Bend) -> Array:
         """Its block (k, j) is Phi.T diag(bend[k, j]) Phi (Bishop 4.110)."""
-        basis, bend = self.basis, self.rows.weighted(bend)
-        if len(bend) == 1:
-            return basis.gram(bend[0, 0])
-        gram = np.empty((len(bend), basis.standardiser.size) * 2)
-        for k in range(len(bend)):
-            gram[k, :, k] = basis.gram(bend[k, k])
-            for j in range(k):
-                gram[k, :, j] = gram[j, :, k] = -basis.gram(-bend[k, j])
-        return gram.reshape(len(bend) * basis.standardiser.size, -1)
+        bend = bend if self.rows.weights is None else bend * self.rows.weights
+        if isinstance(bend, Rivalry):
+            return class_pairs.gram_of_rivals(self.basis, bend)
+        return self.basis.gram(bend[0, 0]) if len(bend) == 1 else class_pairs.gram(self.basis, bend)
 
     def covariance(self, of_theta: Array) -> Array:
-        phi = self.basis.standardiser.dense(self.rows)
-        strips = of_theta.reshape(-1, phi.shape[1], len(of_theta))
-        shape = (len(phi), *strips.shape[:2])
-        return np.array([np.einsum("njm,nm->jn", (phi @ s).reshape(shape), phi) for s in strips])
+        return class_pairs.covariance(self.basis, of_theta)

@@ -100,11 +100,10 @@ class CutpointsAt(NamedTuple):
         return np.block([[bend.sum(axis=2), cross], [cross.T, slopes]])
 
     def covariance(self, of_theta: Array) -> Array:
-        phi = self.basis.standardiser.dense(self.rows)[:, 1:]
-        count = len(of_theta) - phi.shape[1]
-        loadings = of_theta[:, count:] @ phi.T
-        shared = np.einsum("mn,nm->n", loadings[count:], phi)
-        return less_cutpoints(shared, loadings[:count], of_theta[:count, :count])
+        basis, count = self.basis, len(of_theta) - len(self.basis.standardiser.scale)
+        shared = basis.quadratic(np.pad(of_theta[count:, count:], (1, 0)))
+        cross = basis.apply(basis.standardiser.affine(_without_intercept(of_theta[:count, count:])))
+        return less_cutpoints(shared, cross, of_theta[:count, :count])
 
 
 def less_cutpoints(variance: Array, with_cutpoints: Array, of_cutpoints: Array) -> Array:

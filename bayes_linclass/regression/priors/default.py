@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from bayes_linclass.data.design import Design
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.precision.dense import DensePrecision
-from bayes_linclass.regression.priors import gaussian
+from bayes_linclass.regression.precision.diagonal import DiagonalPrecision, class_unmixing
 from bayes_linclass.regression.priors.gaussian import (
     DEFAULT_SD,
     LEAST_SCALE,
@@ -27,8 +27,10 @@ class StatedPrior:
     def _resolved(self, design: Design) -> tuple[Prior, str]:
         """The prior on theta, and its description."""
         default = DefaultPrior.of(design)
-        n_predictors = design.schema.n_sets
-        return for_each_class(default.centre, np.diag(1 / default.sds), n_predictors), default.text
+        n_sets, sds = design.schema.n_sets, default.sds
+        return Gaussian(
+            np.tile(default.centre, n_sets), DiagonalPrecision(sds, n_sets)
+        ), default.text
 
     def _independent(self, design: Design) -> tuple[Any, str, bool] | None:
         """The same as a diagonal prior around zero, if it is one; and whether its intercept is the
@@ -85,7 +87,7 @@ class DefaultPrior:
         if independent:
             root = block_diag(*roots)
         else:
-            root = np.einsum("kj,jab->kajb", gaussian.between_classes(len(roots)), roots)
+            root = np.einsum("kj,jab->kajb", class_unmixing(len(roots)), roots)
         prior = for_each_class(location.ravel(), root.reshape(means.size, -1))
         raw_sds = np.where(given, sds, np.linalg.norm(to_raw * usual[:, None], axis=2))
         changed = given | (stated & (location != self.centre))

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.precision.dense import DensePrecision
-from bayes_linclass.regression.precision.diagonal import class_root
+from bayes_linclass.regression.precision.diagonal import class_unmixing
 from bayes_linclass.regression.protocols import Linear
 
 DEFAULT_SD = 2.5
@@ -78,13 +78,8 @@ def lower_root(loadings: Array) -> Array:
 def for_each_class(mean: Array, root: Array, n_predictors: int = 1) -> Gaussian:
     """Any two classes differ by coefficients w whose `root @ (w - mean)` is standard normal."""
     if n_predictors > 1:
-        mean, root = np.tile(mean, n_predictors), np.kron(between_classes(n_predictors), root)
+        mean, root = np.tile(mean, n_predictors), np.kron(class_unmixing(n_predictors), root)
     return Gaussian(mean, DensePrecision(root=root))
-
-
-def between_classes(n_predictors: int) -> Array:
-    """Whitens classes' differences from class 0, which correlate at one half if all are alike."""
-    return np.linalg.inv(class_root(n_predictors))
 
 
 def default_prior(size: int, n_predictors: int) -> Gaussian:
