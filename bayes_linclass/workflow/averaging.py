@@ -1,6 +1,6 @@
 """The mean probability over a set of rows, draw by draw, with some columns set to other values."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,8 +15,9 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.data.labels import as_weights
 from bayes_linclass.data.new_rows import new_rows
 from bayes_linclass.fits.bayesian import AVERAGING_DRAWS, BayesianFit
-from bayes_linclass.numerics.draws import AtDraws, number_of, taken
+from bayes_linclass.numerics.draws import number_of, taken
 from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.workflow.plain_columns import Nudge, Shifter, plain_columns
 
 MOST_ROWS = 5_000
 # Rows times draws times columns that are worked through when the user names no rows.
@@ -54,16 +55,6 @@ class Population:
         if self.resampled is not None:
             return self.resampled(positions)
         return Population(self.rows.iloc[positions], self.weights[positions], len(positions))
-
-
-@dataclass(frozen=True)
-class Nudge:
-    """A small step in a column. Each row stays in its group, even if that column names it."""
-
-    step: float
-
-    def __call__(self, column: pd.Series) -> Array:
-        return frames.as_numbers(column).to_numpy() + self.step
 
 
 def training_rows(fit: BayesianFit, design: Design, among: Array | None = None) -> Population:
@@ -124,7 +115,7 @@ def _oddity(design: Design, rows: Rows) -> Array:
     if design.schema.formula is None or not len(design.mean):
         return np.ones(rows.n_rows)
     standardiser = replace(design.standardiser, centre=design.mean, intercept=True)
-    return 1 + rows.collect(lambda block: (standardiser.dense(block) ** 2).mean(axis=1))
+    return 1 + rows.collect(lambda block: standardiser.at(block).squares()) / standardiser.size
 
 
 def _by_weight(weights: Array, size: int) -> Array:
@@ -143,10 +134,12 @@ class Averager:
     def __init__(self, fit: BayesianFit, population: Population) -> None:
         if population.rows.empty or not population.weights.any():
             raise ValueError("There are no rows and columns to average over.")
-        draws = fit.representatives()
-        self.fit, self.population, self.n_draws = fit, population, number_of(draws)
-        self.at_every_draw = fit.probabilities_at(draws)
-        self.at_few_draws = fit.probabilities_at(taken(draws, slice(CORRECTING_DRAWS)))
+        every = fit.representatives()
+        self.fit, self.population, self.plain = fit, population, plain_columns(fit)
+        # Under all of the draws, and under the few.
+        draws = every, taken(every, slice(CORRECTING_DRAWS))
+        self.probabilities = [(fit.probabilities_at(each), number_of(each)) for each in draws]
+        self.shifters = [Shifter(fit, each) for each in draws if self.plain]
 
     def among(self, positions: Array) -> Self:
         """Over some of the rows, under the same draws."""
@@ -168,29 +161,44 @@ class Averager:
         return encoded
 
     def __call__(self, settings: Mapping[str, Any], scale: Scale = as_they_are) -> Array:
+        def sums(rows: Rows, few: bool) -> Array:
+            chances, n_draws = self.probabilities[few]
+            width = n_draws * self.fit.width
+            return rows.sum(lambda block: (chances(block) @ block.weights,), width)[0]
+
+        return self._corrected(sums, settings, scale)
+
+    def each(self, changes: Sequence[tuple[str, Any]]) -> Iterator[Array]:
+        """With one column at a time set to a value, or nudged."""
+        plain = [(self.plain[name], value) for name, value in changes if name in self.plain]
+        shifted: Iterator[Array] = iter(())
+        if plain:
+            found = self._corrected(lambda rows, few: self.shifters[few].sums(rows, plain), {})
+            shifted = iter(found.swapaxes(0, 1))
+        for name, value in changes:
+            yield next(shifted) if name in self.plain else self({name: value})
+
+    def _corrected(
+        self,
+        sums: Callable[[Rows, bool], Array],
+        settings: Mapping[str, Any],
+        scale: Scale = as_they_are,
+    ) -> Array:
+        """`sums` gives (K, ..., S) sums over weighted rows, under the few draws or under all."""
+
+        def over(frame: pd.DataFrame, weights: Array, few: bool) -> Array:
+            return sums(replace(self.encoded(frame, settings), weights=weights), few)
+
         whole = self.population
-        shares = whole.weights / whole.weights.sum()
-        sample = self._sum(whole.rows, shares, settings, self.at_every_draw, self.n_draws)
+        sample = over(whole.rows, whole.weights / whole.weights.sum(), False)
         if whole.chunks is None:
             return scale(sample)
-        parts = np.zeros((len(sample), whole.n_parts))
+        parts = np.zeros((*sample.shape[:-1], whole.n_parts))
         for rows, weights, part in whole.chunks():
-            sums = self._sum(rows, weights, settings, self.at_few_draws, CORRECTING_DRAWS)
-            parts[:, part] += sums.mean(axis=1)
-        centre, few = parts.mean(axis=1, keepdims=True), sample[:, :CORRECTING_DRAWS]
+            parts[..., part] += over(rows, weights, True).mean(axis=-1)
+        centre, few = parts.mean(axis=-1, keepdims=True), sample[..., :CORRECTING_DRAWS]
         # If even the whole is a sample, its error widens the interval.
-        error = scale(parts) - scale(parts).mean(axis=1, keepdims=True)
+        error = scale(parts) - scale(parts).mean(axis=-1, keepdims=True)
         error /= np.sqrt(max(whole.n_parts - 1, 1))
-        correction = scale(centre) - scale(few.mean(axis=1, keepdims=True))
-        return scale(sample) + correction + error[:, np.arange(self.n_draws) % whole.n_parts]
-
-    def _sum(
-        self,
-        frame: pd.DataFrame,
-        weights: Array,
-        settings: Mapping[str, Any],
-        probabilities: AtDraws,
-        n_draws: int,
-    ) -> Array:
-        rows, width = replace(self.encoded(frame, settings), weights=weights), self.fit.width
-        return rows.sum(lambda block: (probabilities(block) @ block.weights,), n_draws * width)[0]
+        correction = scale(centre) - scale(few.mean(axis=-1, keepdims=True))
+        return scale(sample) + correction + error[..., np.arange(sample.shape[-1]) % whole.n_parts]

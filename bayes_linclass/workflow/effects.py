@@ -1,6 +1,6 @@
 """Average changes in probability when raw columns are changed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,8 +14,9 @@ from bayes_linclass.data.column_kinds import quartiles
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.wide.fit import WideFit
-from bayes_linclass.workflow.averaging import Averager, Nudge, Population, Scale, as_they_are
+from bayes_linclass.workflow.averaging import Averager, Population, Scale, as_they_are
 from bayes_linclass.workflow.effect_tables import Effects
+from bayes_linclass.workflow.plain_columns import Nudge
 from bayes_linclass.workflow.subgroups import Subgroups
 from bayes_linclass.workflow.wide_averaging import ShiftingAverager
 
@@ -48,12 +49,13 @@ def marginal_effects(
     training: Population,
     by: Subgroups | None = None,
     references: Mapping[str, Any] | None = None,
+    but_for: Collection[str] = (),
 ) -> Effects:
     """How a column is changed is judged from `training`, so that all sets of rows compare.
 
     Levels are set against the first, or against their column's in `references`.
     """
-    columns = fit.schema.columns_in_terms
+    columns = [name for name in fit.schema.columns_in_terms if name not in but_for]
     if not columns:
         return Effects(fit.schema, averaged.n_rows, [], [] if by is None else by.columns)
     return _of_each(Averager(fit, averaged), training, columns, by, references or {})
@@ -79,17 +81,24 @@ def _of_each(
     by: Subgroups | None,
     references: Mapping[str, Any],
 ) -> Effects:
-    changes = [
-        (name, each) for name in columns for each in _changes(average, training, name, references)
+    changes = {name: list(_changes(average, training, name, references)) for name in columns}
+    changes = {name: own for name, own in changes.items() if own}
+    # The levels of a column are all set against the same one.
+    settings = [
+        (name, value)
+        for name, own in changes.items()
+        for value in (own[0].before, *(each.after for each in own))
+        if value is not None
     ]
 
     def within(part: Averager) -> Iterator[Array]:
-        observed = cache(lambda: part({}))
-        for column, change in changes:
-            before = observed() if change.before is None else part({column: change.before})
-            yield (part({column: change.after}) - before) / change.unit
+        observed, found = cache(lambda: part({})), part.each(settings)
+        for own in changes.values():
+            before = observed() if own[0].before is None else next(found)
+            yield from ((next(found) - before) / each.unit for each in own)
 
-    return _in_each_set(average, by, [(name, each.name) for name, each in changes], within)
+    names = [(name, each.name) for name, own in changes.items() for each in own]
+    return _in_each_set(average, by, names, within)
 
 
 def contrast(
@@ -186,7 +195,7 @@ def _changes(
 
 def _has_a_slope(average: Averager, training: Population, column: str, step: float) -> bool:
     """False for terms such as I(age > 40), which are flat or jump."""
-    if average.fit.schema.formula is None:
+    if average.fit.schema.formula is None or column in average.plain:
         return True
     moves = False
     for population in {training, average.population}:
@@ -197,12 +206,14 @@ def _has_a_slope(average: Averager, training: Population, column: str, step: flo
         except ValueError:
             # The step has left a transform's domain, or made a new level.
             return False
-        here, near, far = (
-            np.column_stack([p for p in (rows.features, rows.offset, rows.slopes) if p is not None])
-            for rows in encoded
-        )
-        short, long = np.abs(near - here).sum(axis=0), np.abs(far - here).sum(axis=0)
+        short, long = (_moves(encoded[0], each) for each in encoded[1:])
         if (short > long / 8).any():
             return False
         moves |= bool(long.any())
     return moves
+
+
+def _moves(before: Rows, after: Rows) -> Array:
+    """The total change in each encoded column."""
+    pairs = [(getattr(before, p), getattr(after, p)) for p in ("features", "offset", "slopes")]
+    return np.hstack([abs(new - old).sum(axis=0) for old, new in pairs if old is not None])

@@ -28,7 +28,7 @@ from bayes_linclass.workflow.sensitivity import Refits, under_other_priors
 
 # Rows times slopes squared times classes: some seconds of work.
 ODDS_EFFORT = 2e10
-MOST_EFFECTS, WIDE_EFFECTS = 300, 20
+MOST_EFFECTS, WIDE_EFFECTS, MOST_LEVELS = 300, 20, 80
 MOST_ESTIMATES, STRONGEST = 80, 20
 # Fewer than this in a bin would make a calibration curve mostly noise.
 BINS, ROWS_PER_BIN = 10, 20
@@ -177,9 +177,10 @@ class Findings:
         rows = training_rows(fit, design)
         # So that the two tables of effects point the same way.
         bases = {} if fit.generative else reference_levels(fit.schema)
+        long = [name for name, own in fit.schema.encoder.levels.items() if len(own) > MOST_LEVELS]
 
         def tabulate(each: Any) -> pd.DataFrame:
-            return marginal_effects(each, rows, rows, None, bases).table(level)
+            return marginal_effects(each, rows, rows, None, bases, long).table(level)
 
         try:
             table = tabulate(fit)
@@ -190,7 +191,11 @@ class Findings:
         # An average effect cannot rest on the prior unless some parameter does.
         may = self._parameters["rests_on_prior"].any()
         table["rests_on_prior"] = self._refits.marked(table, tabulate) if may else False
-        return {"rows": rows.n_rows, "table": table.reset_index(), "problem": None}
+        found = {"rows": rows.n_rows, "table": table.reset_index(), "problem": None}
+        if long:
+            note = f"For {_checks.listing(long)}, with over {MOST_LEVELS} levels, see"
+            found["note" if len(table) else "problem"] = f"{note} marginal_effects()."
+        return found
 
     def _predictions(self) -> dict[str, Any]:
         if (loo := self.loo) is None:
