@@ -1,9 +1,12 @@
 """A progress bar that appears only once work has proved to be slow."""
 
+from collections.abc import Collection, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from tqdm.std import TqdmDefaultWriteLock, tqdm
+
+T = TypeVar("T")
 
 QUIET_SECONDS = 3.0
 
@@ -21,3 +24,10 @@ class _Bar(tqdm):
 
 def progress_bar(label: str, unit: str, total: int | None = None) -> tqdm:
     return _Bar(None, label, total, False, unit=f" {unit}", delay=QUIET_SECONDS, mininterval=1.0)
+
+
+def progress_over(items: Collection[T], label: str, unit: str) -> Iterator[T]:
+    with progress_bar(label, unit, len(items)) as progress:
+        for item in items:
+            yield item
+            progress.update()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_linclass._progress import progress_over
 from bayes_linclass.checks.tolerances import BATCHES
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits import sampling
@@ -18,6 +19,8 @@ from bayes_linclass.regression.importance import ImportanceSample, weight_proble
 
 DRAWS_PER_CHAIN = (1_000, 3_000, 9_000)
 IMPORTANCE_DRAWS = (8_000, 32_000, 128_000)
+# Sorting takes several copies of the draws, so it goes by strips of parameters.
+QUANTILE_CELLS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +71,15 @@ class Reference:
 
     def quantiles(self, levels: Iterable[float]) -> list[tuple[Array, Array]]:
         """Each, with its error."""
-        by_parameter = np.ascontiguousarray(self.values.T)
+        levels, step = list(levels), max(QUANTILE_CELLS // len(self.weights), 1)
+        strips = [
+            self._quantiles_of(self.values[:, first : first + step], levels)
+            for first in range(0, max(self.values.shape[1], 1), step)
+        ]
+        return [(value, error) for value, error in np.concatenate(strips, axis=-1)]
+
+    def _quantiles_of(self, values: Array, levels: list[float]) -> Array:
+        by_parameter = np.ascontiguousarray(values.T)
         order, each = np.argsort(by_parameter), np.arange(len(by_parameter))
         mass, found = np.cumsum(self.weights[order], axis=1), []
 
@@ -77,9 +88,9 @@ class Reference:
             return by_parameter[each, order[each, ranks]]
 
         for level in levels:
-            error = self.average((self.values <= (value := at(level))).astype(np.float64))[1]
+            error = self.average((values <= (value := at(level))).astype(np.float64))[1]
             found.append((value, (at(level + error) - at(level - error)) / 2))
-        return found
+        return np.array(found)
 
     def correlation(self, count: int) -> tuple[Array, Array]:
         """Among the first `count` parameters, and its error."""
@@ -95,8 +106,9 @@ class Reference:
 
     def predictive(self, fit: BayesianFit, rows: Rows) -> tuple[Array, Array, Array]:
         """(K, n) probabilities, their errors, and which rows the draws can speak for."""
+        batches = progress_over(self.batches, "Comparing probabilities", "batches of draws")
         logs = np.array(
-            [fit.log_average(rows, taken(self.draws, b), self.weights[b]) for b in self.batches]
+            [fit.log_average(rows, taken(self.draws, b), self.weights[b]) for b in batches]
         )
         shares = np.exp(logs - log_sum(log_sum(logs)))
         probabilities, totals = shares.sum(axis=0), shares.sum(axis=1, keepdims=True)

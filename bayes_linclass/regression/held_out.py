@@ -88,7 +88,7 @@ def from_draws(objective: Objective, draws: Array, smooth: Smoother, sound: bool
         flagged |= _cuts_off_unseen_mass(likelihood, predictor, own, block)
         return np.vstack([log_normalise(log_sum(logs + log_weights, axis=1)), flagged])
 
-    values = objective.rows.collect(predict, len(draws))
+    values = objective.rows.collect(predict, len(draws) * likelihood.n_predictors)
     flagged = (values[-1] > 0) | (not sound)
     return HeldOut(values[:-1], flagged, "Pareto-smoothed importance sampling")
 

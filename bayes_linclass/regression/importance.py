@@ -182,7 +182,9 @@ class ImportanceSampler(Sampler):
     def start(self, gaussian: Posterior) -> ImportanceSample:
         """A pilot sample, from a proposal refitted to its own weighted draws while that helps."""
         dimension = len(gaussian.location)
-        first = StudentT(gaussian.location, gaussian.precision, 30.0)
+        # With fewer degrees, the draws' radii would vary far more than the posterior's.
+        degrees = max(30.0, dimension / 2)
+        first = StudentT(gaussian.location, gaussian.precision, degrees)
         best = latest = self.fresh(first, PILOT_DRAWS)
         for _ in range(4):
             # With far fewer effective draws than coefficients, a refit would change nothing.
@@ -197,10 +199,13 @@ class ImportanceSampler(Sampler):
             proposal = StudentT(
                 old.location + to_mean * (mean - old.location),
                 of_covariance(blend),
-                float(np.clip(dimension + 2, 5, 30)),
+                float(np.clip(dimension + 2, 5, degrees)),
             )
             latest = self.fresh(proposal, 2 * PILOT_DRAWS)
             best = max(best, latest, key=_merit)
+            if best is not latest and dimension**2 > len(latest.draws):
+                # These draws can say little of the covariance, so the next refit would be alike.
+                break
         return best
 
     def extend(self, sample: ImportanceSample, total: int) -> ImportanceSample:

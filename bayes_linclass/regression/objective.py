@@ -1,8 +1,9 @@
 """The log posterior of a linear model: the chain rule through the rows, once for every link."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,19 +82,18 @@ class Objective:
 
     def log_likelihood(self, draws: Array) -> Array:
         """In memory that is bounded in the rows."""
-        values, likelihood = [], self.likelihood
+        values, held = [], 2 if self.likelihood.ordered else self.likelihood.n_predictors
+        # Fewer with many classes, so that NumPy's inner loops, over the rows, stay long.
+        at_once = min(max(2 * DRAWS_AT_ONCE // held, 8), DRAWS_AT_ONCE)
         with progress_bar("Weighing draws", "draws", len(draws)) as progress:
             for first in range(0, len(draws), 8 * DRAWS_AT_ONCE):
                 batch = draws[first : first + 8 * DRAWS_AT_ONCE]
                 functions = [
-                    predictors_under(self.predictors, batch[start : start + DRAWS_AT_ONCE])
-                    for start in range(0, len(batch), DRAWS_AT_ONCE)
+                    self.predictors.function(batch[start : start + at_once])
+                    for start in range(0, len(batch), at_once)
                 ]
-
-                def terms(rows: Rows, functions: list = functions) -> Terms:
-                    return (np.concatenate([likelihood.summed(f(rows), rows) for f in functions]),)
-
-                values.append(self.rows.sum(terms, 4 * DRAWS_AT_ONCE * likelihood.n_predictors)[0])
+                terms = partial(_summed, self.predictors, self.likelihood, functions)
+                values.append(self.rows.sum(terms, 4 * at_once * held)[0])
                 progress.update(len(batch))
         return np.concatenate(values)
 
@@ -107,6 +107,17 @@ class Objective:
             return work(block, block.predictors(function), rows)
 
         return self.rows.sum(terms, width)
+
+
+def _summed(
+    predictors: PredictorMap, likelihood: Likelihood, functions: list[Any], rows: Rows
+) -> Terms:
+    block: Any = predictors.at(rows)
+    if (near := likelihood.neighbouring(rows.target)) is None:
+        return (np.concatenate([likelihood.summed(block.predictors(f), rows) for f in functions]),)
+    smaller, target, pair = near
+    rows = replace(rows, target=target)
+    return (np.concatenate([smaller.summed(block.chosen(f, pair), rows) for f in functions]),)
 
 
 def curvature_width(n_predictors: int) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayes_linclass.numerics.draws import draw_intervals
+from bayes_linclass.numerics.logs import log_normalise, log_sum
 from bayes_linclass.numerics.mixtures import of_mixture
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
 from bayes_linclass.regression.likelihoods.base import BinaryLikelihood, Likelihood
@@ -17,6 +18,7 @@ from bayes_linclass.regression.posterior import Posterior
 PREDICTIVES = ("probit", "quadrature", "monte_carlo", "plugin")
 GAUSSIAN_DRAWS = 8_000
 INTERVAL_DRAWS = 4_000
+PREDICTORS_AT_ONCE = 2_048
 
 
 def log_predictive(
@@ -29,13 +31,28 @@ def log_predictive(
         return rows.collect(lambda block: likelihood.log_probabilities(at_the_mean(block)))
     if method == "monte_carlo":
         size = GAUSSIAN_DRAWS if posterior.draws is None else len(posterior.draws)
-        at_draws = predictors_under(posterior.predictors, posterior.representatives(size, seed))
-        return rows.collect(lambda b: log_average(likelihood, at_draws(b)), size * n_predictors)
+        return _over_draws(rows, posterior, likelihood, posterior.representatives(size, seed))
     moments, width = posterior.predictor_moments(rows), posterior.width(rows)
     if method == "probit":
         return rows.collect(lambda block: likelihood.moderated(*moments(block)), width)
     width = max(width, n_predictors * (64 if likelihood.n_sets == 1 else LATTICE_POINTS))
     return rows.collect(lambda block: likelihood.integrated(*moments(block)), width)
+
+
+def _over_draws(
+    rows: RowSource, posterior: Posterior, likelihood: Likelihood, draws: Array
+) -> Array:
+    """Some draws at a time, so that with many classes a block still fits in the cache."""
+    width = len(draws) * likelihood.n_predictors
+    parts = np.array_split(draws, -(-width // PREDICTORS_AT_ONCE))
+    functions = [predictors_under(posterior.predictors, part) for part in parts]
+    log_sizes = np.log([len(part) for part in parts])[:, None, None]
+
+    def predict(block: Rows) -> Array:
+        logs = np.array([log_average(likelihood, at_draws(block)) for at_draws in functions])
+        return log_normalise(log_sum(logs + log_sizes))
+
+    return rows.collect(predict, 4 * width // len(parts))
 
 
 def intervals(

@@ -5,6 +5,7 @@ It is Newton's method with each row's derivatives averaged over q (Opper and Arc
 
 import numpy as np
 
+from bayes_linclass._progress import progress_over
 from bayes_linclass.numerics.rows import Array, Rows, Terms
 from bayes_linclass.regression.likelihoods.quadrature import lattice_predictors
 from bayes_linclass.regression.objective import Objective, curvature_width
@@ -19,7 +20,7 @@ MAX_ITER = 40
 
 def variational_gaussian(objective: Objective, laplace: Posterior) -> Posterior:
     prior, current, blend = objective.prior, laplace, laplace.precision.curvature
-    for _ in range(MAX_ITER):
+    for _ in progress_over(range(MAX_ITER), "Matching a Gaussian to the posterior", "steps"):
         gradient, curvature = _averaged_derivatives(objective, current)
         blend = (1 - DAMPING) * blend + DAMPING * (curvature + prior.precision.curvature)
         precision = objective.predictors.factorise(blend)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -72,8 +73,11 @@ def training_rows(fit: BayesianFit, design: Design, among: Array | None = None) 
         chosen = _by_weight(weights, most // PARTS * PARTS).reshape(-1, PARTS).T
         parts = [(positions, np.ones(len(positions))) for positions in chosen]
 
+    # Of a sparse matrix, `size` counts only the entries that it holds.
+    filled = rows.features.size // rows.n_rows
+
     def chunks() -> Iterator[tuple[pd.DataFrame, Array, int]]:
-        step = CHUNK_CELLS // columns + 1
+        step = CHUNK_CELLS // max(filled, len(design.schema.encoder.columns), 1) + 1
         for part, (positions, counts) in enumerate(parts):
             for first in range(0, len(positions), step):
                 cut = slice(first, first + step)
@@ -168,15 +172,34 @@ class Averager:
 
         return self._corrected(sums, settings, scale)
 
-    def each(self, changes: Sequence[tuple[str, Any]]) -> Iterator[Array]:
-        """With one column at a time set to a value, or nudged."""
-        plain = [(self.plain[name], value) for name, value in changes if name in self.plain]
+    def each(self, changes: Mapping[str, Sequence[Any]]) -> Iterator[Array]:
+        """With one column at a time set to each of its values, or nudged."""
+        numeric = [
+            (place, value)
+            for name, values in changes.items()
+            if (place := self.plain.get(name)) is not None
+            for value in values
+        ]
         shifted: Iterator[Array] = iter(())
-        if plain:
-            found = self._corrected(lambda rows, few: self.shifters[few].sums(rows, plain), {})
+        if numeric:
+            found = self._corrected(lambda rows, few: self.shifters[few].sums(rows, numeric), {})
             shifted = iter(found.swapaxes(0, 1))
-        for name, value in changes:
-            yield next(shifted) if name in self.plain else self({name: value})
+        for name, values in changes.items():
+            if name not in self.plain:
+                yield from (self({name: value}) for value in values)
+            elif self.plain[name] is None:
+                yield from self._at_levels(name, values).swapaxes(0, 1)
+            else:
+                yield from islice(shifted, len(values))
+
+    def _at_levels(self, name: str, levels: Sequence[Any]) -> Array:
+        """Any one row shows how the encoded columns move from the first level to each."""
+        first = np.zeros(len(levels), np.intp)
+        codes = self.encoded(self.population.rows.iloc[first], {name: list(levels)}).features
+        moves = codes - codes[first]
+        return self._corrected(
+            lambda rows, few: self.shifters[few].moved(rows, moves), {name: levels[0]}
+        )
 
     def _corrected(
         self,

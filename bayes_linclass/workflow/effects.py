@@ -84,12 +84,10 @@ def _of_each(
     changes = {name: list(_changes(average, training, name, references)) for name in columns}
     changes = {name: own for name, own in changes.items() if own}
     # The levels of a column are all set against the same one.
-    settings = [
-        (name, value)
+    settings = {
+        name: [own[0].before] * (own[0].before is not None) + [each.after for each in own]
         for name, own in changes.items()
-        for value in (own[0].before, *(each.after for each in own))
-        if value is not None
-    ]
+    }
 
     def within(part: Averager) -> Iterator[Array]:
         observed, found = cache(lambda: part({})), part.each(settings)

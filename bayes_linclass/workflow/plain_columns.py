@@ -1,4 +1,4 @@
-"""Changes to columns that enter a regression by their own slope alone.
+"""Changes to columns that enter a regression by a term of their own, and no other.
 
 Such a change only shifts the predictors, so the rows are encoded once for all of them.
 """
@@ -31,20 +31,22 @@ class Nudge:
         return frames.as_numbers(column).to_numpy() + self.step
 
 
-def plain_columns(fit: BayesianFit) -> dict[str, int]:
-    """Each with its place among the encoded columns."""
+def plain_columns(fit: BayesianFit) -> dict[str, int | None]:
+    """Each with its place among the encoded columns, or None if it holds categories."""
     if not isinstance(fit, LinkedFit) or getattr(fit, "checked", None) is not None:
         return {}
     encoder = fit.schema.encoder
-    places = {name: j for j, name in enumerate(encoder.names)}
+    places: dict[str, int | None] = {name: j for j, name in enumerate(encoder.names)}
     formula = getattr(encoder, "formula", None)
     if formula is None or len(places) < len(encoder.names):
         return places if formula is None else {}
     terms = [term for part in formula.parts for term in part.terms]
     uses = Counter(name for term in terms for name in formula.columns_in(term))
-    uses.update([*formula.grouping_columns, *encoder.levels])
-    alone = (formula.aliases.get(term[0]) for term in formula.terms if len(term) == 1)
-    return {name: places[name] for name in alone if uses[name] == 1 and name in places}
+    uses.update(formula.grouping_columns)
+    places |= dict.fromkeys(encoder.levels)
+    alone = [term[0] for term in formula.terms if len(term) == 1]
+    names = [*map(formula.aliases.get, alone), *replace(formula, terms=[alone]).declared_columns]
+    return {name: places[name] for name in names if uses[name] == 1 and name in places}
 
 
 class Shifter:
@@ -66,6 +68,13 @@ class Shifter:
             if which.any():
                 sums[:, which] = work(rows, places[which], values[which])
         return sums
+
+    def moved(self, rows: Rows, moves: Any) -> Array:
+        """(K, moves, S), with each row of `moves` in turn added to the encoded columns."""
+        shifts = (moves @ self.slopes.reshape(len(self.slopes), -1)).reshape(
+            -1, *self.slopes.shape[1:], 1
+        )
+        return self._shifted(rows, lambda block: shifts)
 
     def _set(self, rows: Rows, places: Array, values: Array) -> Array:
         slopes = self.slopes[places, ..., None]

@@ -117,6 +117,10 @@ class Likelihood(ABC):
         """Rough class probabilities, and `contrast_variances`, for judging which rows are wide."""
         return np.exp(self.moderated(mean, covariance)), self.contrast_variances(covariance)
 
+    def neighbouring(self, target: Array) -> tuple["Likelihood", Array, Array] | None:
+        """If a row sees few predictors: a likelihood of those, its classes, and their places."""
+        return None
+
     def condensed(self, mean: Array, covariance: Array, target: Array) -> Condensed | None:
         """The few predictors that matter to each row, where all are too many for quadrature."""
         return None
@@ -142,6 +146,10 @@ class BinaryLikelihood(Likelihood):
 
     def by_class(self, other: Array, event: Array) -> Array:
         return np.stack([other, event] if self.event else [event, other])
+
+    def cdf(self, predictor: Array) -> Array:
+        """F itself, for predictors of any shape."""
+        return self.probabilities(predictor[None])[self.event]
 
     @abstractmethod
     def log_mean(self, mean: Array, variance: Array, target: Array) -> tuple[Array, Array, Array]:

@@ -58,8 +58,11 @@ class Cumulative(Likelihood):
         return _between(*self.tails.log_probabilities(-_sorted(predictor)[None]))
 
     def probabilities(self, predictor: Array) -> Array:
-        below = self.tails.probabilities(-_sorted(predictor)[None])[1]
-        return np.maximum(np.diff(below, axis=0, prepend=0.0, append=1.0), 0.0)
+        below = self.tails.cdf(-_sorted(predictor))
+        each = np.empty((len(below) + 1, *below.shape[1:]))
+        each[0], each[-1] = below[0], 1 - below[-1]
+        np.subtract(below[1:], below[:-1], out=each[1:-1])
+        return np.maximum(each, 0.0, out=each)
 
     def moderated(self, mean: Array, covariance: Array) -> Array:
         return _averaged(self.tails.moderated, mean, covariance)
@@ -122,14 +125,19 @@ class Cumulative(Likelihood):
         widest = np.einsum("kkn->kn", covariance).max(axis=0)
         return (1 - np.eye(self.n_predictors + 1))[..., None] * widest
 
-    def condensed(self, mean: Array, covariance: Array, target: Array) -> Condensed | None:
-        """Exactly: a row sees only the two cutpoints round its class."""
+    def neighbouring(self, target: Array) -> tuple[Likelihood, Array, Array] | None:
+        """A row sees only the two cutpoints round its class."""
         if self.n_predictors <= 2:
             return None
         first = np.clip(target.astype(np.intp) - 1, 0, self.n_predictors - 2)
-        pair, rows = np.stack([first, first + 1]), np.arange(len(target))
-        mixing = np.eye(self.n_predictors)[pair.T]
-        return Condensed(Cumulative(self.tails, 3), target - first, mean[pair, rows], mixing)
+        return Cumulative(self.tails, 3), target - first, np.stack([first, first + 1])
+
+    def condensed(self, mean: Array, covariance: Array, target: Array) -> Condensed | None:
+        if (near := self.neighbouring(target)) is None:
+            return None
+        smaller, classes, pair = near
+        own = mean[pair, np.arange(len(target))]
+        return Condensed(smaller, classes, own, np.eye(self.n_predictors)[pair.T])
 
     def _cutpoints_of(self, target: Array) -> tuple[Array, Array, Array]:
         """The one below and the one above. An outer class has its one cutpoint twice."""

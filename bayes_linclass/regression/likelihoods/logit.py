@@ -30,6 +30,9 @@ class Logit(SymmetricLikelihood):
         event = _sigmoid(predictor[0])
         return self.by_class(1 - event, event)
 
+    def cdf(self, predictor: Array) -> Array:
+        return _sigmoid(predictor)
+
     def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
         return self.derivatives(predictor, target)[:2]
 
@@ -77,7 +80,8 @@ class Logit(SymmetricLikelihood):
 def _sigmoid(predictor: Array) -> Array:
     """SciPy's `expit`, in half the time. An overflow gives the right limit."""
     with np.errstate(over="ignore"):
-        odds_against = np.exp(-predictor)
+        odds_against = np.negative(predictor)
+        np.exp(odds_against, out=odds_against)
     odds_against += 1
     return np.reciprocal(odds_against, out=odds_against)
 

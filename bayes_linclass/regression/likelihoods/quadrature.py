@@ -1,5 +1,6 @@
 """Points that cover a Gaussian predictor, and averages over them."""
 
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -9,14 +10,26 @@ from bayes_linclass.numerics.logs import log_normalise, log_sum
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.likelihoods.base import Likelihood
 
+# Past this many, eigenvectors take most of the time.
+FEW_PREDICTORS = 8
+
 
 def lattice_predictors(mean: Array, covariance: Array, points: int) -> Array:
     """(C, points, n) predictors that cover each row's Gaussian evenly."""
-    variances, axes = np.linalg.eigh(covariance.transpose(2, 0, 1))
-    # The symmetric root, unlike the eigenvectors, has no arbitrary signs.
-    roots = (axes * np.sqrt(np.maximum(variances, 0.0))[:, None, :]) @ axes.swapaxes(1, 2)
+    roots = _roots(covariance.transpose(2, 0, 1))
     offsets = (roots @ normal_lattice(len(mean), points)).transpose(1, 2, 0)
     return np.ascontiguousarray(mean[:, None] + offsets)
+
+
+def _roots(covariances: Array) -> Array:
+    if (size := covariances.shape[1]) > FEW_PREDICTORS:
+        # Rounding can leave a covariance slightly short of positive.
+        slack = 1e-10 * covariances.trace(axis1=1, axis2=2) + 1e-300
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(covariances + slack[:, None, None] * np.eye(size))
+    variances, axes = np.linalg.eigh(covariances)
+    # The symmetric root, unlike the eigenvectors, has no arbitrary signs.
+    return (axes * np.sqrt(np.maximum(variances, 0.0))[:, None, :]) @ axes.swapaxes(1, 2)
 
 
 def log_average(likelihood: Likelihood, predictor: Array) -> Array:

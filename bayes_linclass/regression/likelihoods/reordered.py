@@ -1,10 +1,11 @@
 """A likelihood whose own order of the classes is not the sorted one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from bayes_linclass.numerics.rows import Array, RowSource
+from bayes_linclass.numerics.rows import Array, Rows, RowSource
 from bayes_linclass.regression.likelihoods.base import Condensed, Likelihood
 from bayes_linclass.regression.protocols import Bend
 
@@ -63,6 +64,12 @@ class Reordered(Likelihood):
     def chances_and_contrasts(self, mean: Array, covariance: Array) -> tuple[Array, Array]:
         chances, contrasts = self.inner.chances_and_contrasts(mean, covariance)
         return chances[self.ranks], contrasts[np.ix_(self.ranks, self.ranks)]
+
+    def neighbouring(self, target: Array) -> tuple[Likelihood, Array, Array] | None:
+        return self.inner.neighbouring(self.ranks[target])
+
+    def summed(self, predictor: Array, block: Rows) -> Array:
+        return self.inner.summed(predictor, replace(block, target=self.ranks[block.target]))
 
     def condensed(self, mean: Array, covariance: Array, target: Array) -> Condensed | None:
         return self.inner.condensed(mean, covariance, self.ranks[target])

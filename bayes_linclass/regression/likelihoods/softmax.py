@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_linclass.numerics.logs import log_normalise, log_sum, own_class
-from bayes_linclass.numerics.rows import Array
+from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.regression.likelihoods.base import Condensed, Likelihood
 from bayes_linclass.regression.likelihoods.quadrature import lattice_predictors, log_average
 from bayes_linclass.regression.protocols import Bend, Rivalry
@@ -11,6 +11,7 @@ from bayes_linclass.regression.protocols import Bend, Rivalry
 LATTICE_POINTS = 2_048
 # Classes of a row that quadrature can tell apart. The others are taken together.
 MOST_APART = 8
+SAFE_EXPONENT = 700.0
 
 
 class Softmax(Likelihood):
@@ -38,6 +39,14 @@ class Softmax(Likelihood):
         top = np.maximum(predictor.max(axis=0), 0.0)
         odds = predictor - top
         return own - top - np.log(np.exp(odds, out=odds).sum(axis=0) + np.exp(-top))
+
+    def summed(self, predictor: Array, block: Rows) -> Array:
+        # Importance sampling spends its time here, and seldom needs a guard against overflow.
+        if not predictor.max(initial=0.0) < SAFE_EXPONENT:
+            return super().summed(predictor, block)
+        rows, weights = np.flatnonzero(block.target), block.frequencies
+        own = weights[rows] @ predictor[block.target[rows] - 1, :, rows]
+        return own - np.log1p(np.exp(predictor, out=predictor).sum(axis=0)).dot(weights)
 
     def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
         log_p = self.log_probabilities(predictor)

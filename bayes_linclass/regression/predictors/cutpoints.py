@@ -87,6 +87,11 @@ class CutpointsAt(NamedTuple):
             shared += self.rows.offset
         return shared - function[1]
 
+    def chosen(self, function: tuple[Affine, Array], which: Array) -> Array:
+        """Under draws, only the predictors of each row's (c, n) cutpoints."""
+        cutpoints = function[1][which, :, 0].swapaxes(1, 2)
+        return self.predictors((function[0], np.ascontiguousarray(cutpoints)))
+
     def pull(self, slope: Array) -> Array:
         slope = self.rows.weighted(slope)
         return np.append(-slope.sum(axis=1), self.basis.project(slope.sum(axis=0)[None])[0, 1:])
