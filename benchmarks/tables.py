@@ -64,3 +64,21 @@ def wide(name: str, seed: int = 0) -> tuple[Any, np.ndarray, Any, np.ndarray]:
         words.transform(text[1000:]),
         label[1000:],
     )
+
+
+def mixed(
+    rows: int, columns: int = 5, classes: int = 2, levels: int = 0, groups: int = 0
+) -> tuple[str, pd.DataFrame]:
+    """A formula and its table: measurements, and perhaps a factor `f` and a grouping `g`."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.standard_normal((rows, columns))).add_prefix("x")
+    scores = data.to_numpy() @ rng.normal(0, 0.8 / np.sqrt(columns), (columns, classes))
+    terms = list(data)
+    for name, term, count in (("f", "f", levels), ("g", "(1 | g)", groups)):
+        if count:
+            codes = rng.integers(count, size=rows)
+            scores += rng.normal(0, 0.4, (count, classes))[codes]
+            data[name] = pd.Categorical.from_codes(codes, [f"{name}{j:04}" for j in range(count)])
+            terms.append(term)
+    data["y"] = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    return f"y ~ {' + '.join(terms)}", data

@@ -43,9 +43,10 @@ class Fitter:
         # BLAS's own threads spin on after each small product, and would starve those over blocks.
         # NumPy's and SciPy's starve one another too, over the many factorisations of a nested fit.
         modest = min(design.schema.n_rows, len(design.mean)) <= SMALL_MATRIX
-        alone = design.schema.n_rows >= WARM_START_ROWS or (
-            modest and isinstance(stated, ShrinkagePrior)
-        )
+        # With many sparse columns, most of the work is in a few large factorisations.
+        thin = design.rows.is_sparse and len(design.mean) > SMALL_MATRIX // 2
+        by_blocks = design.schema.n_rows >= WARM_START_ROWS and not thin
+        alone = by_blocks or (modest and isinstance(stated, ShrinkagePrior))
         with borrowed_threads() if alone else nullcontext():
             reduction, solved = reduction_of(stated, design), design
             if reduction is not None:

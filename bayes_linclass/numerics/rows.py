@@ -85,11 +85,12 @@ class Rows:
         return np.asarray(values, dtype=np.float64)
 
     def take(self, which: slice | Array) -> "Rows":
-        parts = (self.features, self.target, self.weights, self.offset)
-        features, target, weights, offset = (None if p is None else p[which] for p in parts)
-        start = which.start if isinstance(which, slice) else 0
-        levels = None if self.levels is None else self.levels[which]
-        slopes = None if self.slopes is None else self.slopes[which]
+        parts = self.target, self.weights, self.offset, self.levels, self.slopes
+        target, weights, offset, levels, slopes = [None if p is None else p[which] for p in parts]
+        start, features = (
+            which.start if isinstance(which, slice) else 0,
+            _taken(self.features, which),
+        )
         return Rows(features, target, weights, offset, start, self.threaded, levels, slopes)
 
     def alone(self) -> "Rows":
@@ -144,7 +145,8 @@ class Rows:
         n, columns = self.features.shape
         if self.is_sparse and width < columns:
             # Blocks are long enough for their entries to outweigh a dense Gram matrix.
-            size = max(BLOCK_ROWS, columns**2 // 16) if not width else BLOCK_CELLS // width
+            long = max(BLOCK_ROWS, columns**2 * n // max(self.features.nnz, 4 * n, 1))
+            size = BLOCK_CELLS // width if width else long
         elif width > columns:
             size = min(BLOCK_CELLS // width, BLOCK_ROWS)
         else:
@@ -163,6 +165,17 @@ class HeldOut(NamedTuple):
     log_probabilities: Array
     flagged: Array
     method: str
+
+
+def _taken(features: Any, which: slice | Array) -> Any:
+    if isinstance(features, np.ndarray) or not isinstance(which, slice) or which.step:
+        return features[which]
+    # SciPy's own slicing goes through every entry.
+    first, last, _ = which.indices(features.shape[0])
+    starts = features.indptr[first : max(first, last) + 1]
+    own = slice(starts[0], starts[-1])
+    parts = features.data[own], features.indices[own], starts - starts[0]
+    return sparse.csr_array(parts, (len(starts) - 1, features.shape[1]))
 
 
 def add_terms(parts: Iterable[Terms]) -> Terms:

@@ -26,6 +26,8 @@ CELLS = 2**22
 HOPELESS, EFFORT = 0.7, 2e7
 # Random directions from which a screening pass takes the variances that are below `SKETCHED`.
 PROBES, SKETCHED = 7, 0.05
+# Columns of a product of two large matrices that are held at once.
+STRIP = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +105,13 @@ def laplace_error(
         few, wide, unseen = condensed(likelihood, wide)
         mean, sd_error = _refined(few, wide, mean + unseen, lambda z: laplace.raw.spread(z) / sd)
     if not rough:
-        response = predictors.to_raw(precision.covariance) / sd
-        sd_error += np.sum(bound @ response * response, axis=0) / 2
+        # For sparse rows it has been worked out already.
+        kept = laplace._covariance if source.is_sparse else precision.covariance
+        response = predictors.to_raw(kept)
+        response /= sd
+        for strip in np.array_split(np.arange(length), length // STRIP + 1):
+            part = response[:, strip[0] : strip[-1] + 1]
+            sd_error[strip] += np.einsum("ij,ij->j", bound @ part, part) / 2
     shift, gap_error = precision.spread(mean), None
     if predictors.kind == "cutpoints" and size > 1:
         of_gaps = precision.transformed(lambda each: np.diff(each[..., :size])).sd

@@ -96,3 +96,30 @@ def test_an_effect_that_a_few_of_many_rows_carry(size, rng):
     assert found["change"] == "per unit"
     for name in ("mean", "lower", "upper"):
         assert found[name] * 20_000 / size == pytest.approx(own[name], abs=0.15 * own["sd"])
+
+
+@pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("two ~ a + b + c + d + s + f + C(k, contr.sum) + offset(o)", {"event": False}),
+        ("two ~ 0 + a * b + c + I(c**2) + d + f:s + C(k)", {"link": "cloglog"}),
+        ("three ~ a + b + c + d + o + s + f", {"reference": 1}),
+        ("three ~ a + b + c + s + f", {"order": [2, 1, 0]}),
+        ("two ~ a + b + c + d + f + C(k) + (1 + a | k)", {}),
+    ],
+)
+@pytest.mark.parametrize("sampled", [False, True])
+def test_shifting_predictors_is_the_same_as_encoding_anew(formula, options, sampled, monkeypatch):
+    rng, n = np.random.default_rng(0), 240 if sampled else 60
+    data = pd.DataFrame(rng.normal(size=(n, 5)) * [1, 30, 0.1, 1, 0.3], columns=list("abcdo"))
+    data = data.assign(s=rng.integers(2, size=n), k=np.arange(n) % 4, f=rng.choice(list("uvw"), n))
+    data["three"] = np.digitize(data["a"] + rng.logistic(size=n), [-1, 1])
+    data["two"] = data["three"] > 0
+    model = blc.fit(formula, data, method="laplace", random_state=0, **options)
+    monkeypatch.setattr(averaging, "EFFORT", 1e6)
+    assert len(averaging.plain_columns(model._fit)) > 1
+    shifted = model.marginal_effects(as_draws=True)
+    monkeypatch.setattr(averaging, "plain_columns", lambda fit: {})
+    encoded = model.marginal_effects(as_draws=True)
+    assert_allclose(shifted / encoded.std(), encoded / encoded.std(), atol=1e-3)

@@ -5,13 +5,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
+from scipy import sparse
+from scipy.linalg.lapack import dlauum, dpotrf, dpotrs, dtrtri
 
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.protocols import Block, Linear, PredictorMap
 
 # From this many predictors, the covariance's blocks are much less work than its factor.
 MANY_PREDICTORS = 7
+# From this size, a product of two matrices is worth shortening.
+LARGE = 400
 
 
 class DensePrecision:
@@ -46,7 +49,13 @@ class DensePrecision:
 
     @cached_property
     def curvature(self) -> Array:
-        return self._root.T @ self._root
+        root = self._root
+        if len(root) < LARGE or np.count_nonzero(root) > root.size / 64:
+            return root.T @ root
+        # As under a prior of independent coefficients, where only the intercept's row is full.
+        is_full = np.count_nonzero(root, axis=1) > len(root) / 8
+        full, thin = root[is_full], sparse.csr_array(root * ~is_full[:, None])
+        return full.T @ full + thin.T @ thin
 
     @cached_property
     def log_determinant(self) -> float:
@@ -56,11 +65,17 @@ class DensePrecision:
 
     @property
     def sd(self) -> Array:
-        return np.linalg.norm(self._factor, axis=1)
+        return np.sqrt(np.einsum("ij,ij->i", self._factor, self._factor))
 
     @property
     def covariance(self) -> Array:
-        return self._factor @ self._factor.T
+        if self._cholesky is None or len(self._cholesky) < LARGE:
+            return self._factor @ self._factor.T
+        # The factor is triangular, which saves two thirds of the work.
+        lower = dlauum(self._factor.T, lower=True)[0]
+        whole = lower + lower.T
+        np.fill_diagonal(whole, lower.diagonal())
+        return whole
 
     def solve(self, vector: Array) -> Array:
         if self._cholesky is None:

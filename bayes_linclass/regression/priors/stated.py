@@ -104,7 +104,10 @@ def _resolve(prior: GaussianPrior, design: Design) -> tuple[Gaussian, str]:
     means = _by_class("mean", mean, schema, names)
     if isinstance(cov, np.ndarray):
         to_raw = standardiser.to_raw(np.eye(len(names))).T
-        root = solve_triangular(_cholesky(cov, names), to_raw, lower=True)
+        if cov.ndim == 2:
+            root = solve_triangular(_cholesky(cov, names), to_raw, lower=True)
+        else:
+            root = to_raw / _sds(_vector("cov", cov, names))[:, None]
         centred = for_each_class(np.zeros(len(names)), root, 1 if whole else n_predictors)
         resolved = replace(centred, mean=standardiser.from_raw(np.nan_to_num(means)).ravel())
         text = f"Normal({_shown(mean)}, variance {_shown(cov)}) on the raw coefficients"
@@ -192,15 +195,18 @@ def _vector(part: str, value: Array, names: list[str]) -> Array:
     return np.broadcast_to(value, len(names))
 
 
-def _cholesky(cov: Array, names: list[str]) -> Array:
-    matrix = cov if cov.ndim == 2 else np.diag(_vector("cov", cov, names))
-    if matrix.shape != (len(names), len(names)):
-        raise _wrong_shape("cov", cov, names)
-    if (matrix.diagonal() <= 0).any():
+def _sds(variances: Array) -> Array:
+    if (variances <= 0).any():
         raise ValueError(
             "The prior's cov must be positive definite: each variance must be positive."
         )
-    sd = np.sqrt(matrix.diagonal())
+    return np.sqrt(variances)
+
+
+def _cholesky(matrix: Array, names: list[str]) -> Array:
+    if matrix.shape != (len(names), len(names)):
+        raise _wrong_shape("cov", matrix, names)
+    sd = _sds(matrix.diagonal())
     if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(sd, sd)).any():
         raise ValueError(
             "The prior's cov must be symmetric. Give the covariance, not a factor of it."
