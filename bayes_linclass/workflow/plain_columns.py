@@ -43,10 +43,12 @@ def plain_columns(fit: BayesianFit) -> dict[str, int | None]:
     terms = [term for part in formula.parts for term in part.terms]
     uses = Counter(name for term in terms for name in formula.columns_in(term))
     uses.update(formula.grouping_columns)
-    places |= dict.fromkeys(encoder.levels)
     alone = [term[0] for term in formula.terms if len(term) == 1]
-    names = [*map(formula.aliases.get, alone), *replace(formula, terms=[alone]).declared_columns]
-    return {name: places[name] for name in names if uses[name] == 1 and name in places}
+    bare = {formula.aliases[f]: formula.spelled_out(f) for f in alone if f in formula.aliases}
+    found = {name: places[spelled] for name, spelled in bare.items() if spelled in places}
+    declared = replace(formula, terms=[alone]).declared_columns
+    found |= {name: None for name in (*bare, *declared) if name in encoder.levels}
+    return {name: place for name, place in found.items() if uses[name] == 1}
 
 
 class Shifter:

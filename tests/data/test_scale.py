@@ -107,6 +107,15 @@ def test_only_a_long_fit_shows_progress(monkeypatch, capsys):
     assert "Finding the mode" in capsys.readouterr().err
 
 
+def test_a_long_pass_over_the_rows_and_a_long_check_show_progress(monkeypatch, capsys):
+    model = blc.BayesianLogisticRegression(random_state=0).fit(*tables.simulated(500, 2))
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    model.predict_proba(np.zeros((70_000, 2)))
+    assert "Working through the rows" in capsys.readouterr().err
+    model.validate("importance", draws=200)
+    assert "Comparing probabilities" in capsys.readouterr().err
+
+
 def test_each_prediction_of_a_dask_frame_carries_its_own_rows_index():
     data = tables.table("penguins").dropna()
     model, lazy = blc.fit("sex ~ species + body_mass_g", data), dd.from_pandas(data, npartitions=5)
