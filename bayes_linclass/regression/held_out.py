@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bayes_linclass.numerics.logs import log_normalise, log_sum, own_class
+from bayes_linclass.numerics.logs import log_normalise, own_class
 from bayes_linclass.numerics.rows import Array, HeldOut, Rows
 from bayes_linclass.regression.ep import EPFit
 from bayes_linclass.regression.importance import K_LIMIT, Smoother
 from bayes_linclass.regression.likelihoods.base import Likelihood
+from bayes_linclass.regression.likelihoods.quadrature import log_average
 from bayes_linclass.regression.objective import Objective, predictors_under
 from bayes_linclass.regression.posterior import Posterior
 
@@ -73,12 +74,12 @@ def from_laplace(objective: Objective, laplace: Posterior) -> HeldOut:
 
 def from_draws(objective: Objective, draws: Array, smooth: Smoother, sound: bool) -> HeldOut:
     """Importance sampling, a few rows at a time. Only uneven weights need smoothing."""
-    at_draws, likelihood = predictors_under(objective.predictors, draws), objective.likelihood
+    likelihood, draws = objective.likelihood, objective.predictors.admissible(draws)
+    at_draws = predictors_under(objective.predictors, draws)
 
     def predict(block: Rows) -> Array:
         predictor = at_draws(block)
-        logs = likelihood.log_probabilities(predictor)
-        own = own_class(logs, block.target)
+        own = likelihood.log_likelihood(predictor, block.target)
         log_weights = log_normalise(-block.left_out_share * own)
         influence = -log_weights.mean(axis=0) - np.log(len(draws))
         shapes = np.zeros(block.n_rows)
@@ -86,7 +87,7 @@ def from_draws(objective: Objective, draws: Array, smooth: Smoother, sound: bool
             log_weights[:, row], shapes[row] = smooth(log_weights[:, row])
         flagged = ~(influence <= INFLUENCE_LIMIT) | (shapes > K_LIMIT)
         flagged |= _cuts_off_unseen_mass(likelihood, predictor, own, block)
-        return np.vstack([log_normalise(log_sum(logs + log_weights, axis=1)), flagged])
+        return np.vstack([log_average(likelihood, predictor, log_weights), flagged])
 
     values = objective.rows.collect(predict, len(draws) * likelihood.n_predictors)
     flagged = (values[-1] > 0) | (not sound)

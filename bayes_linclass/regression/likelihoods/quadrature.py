@@ -32,13 +32,21 @@ def _roots(covariances: Array) -> Array:
     return (axes * np.sqrt(np.maximum(variances, 0.0))[:, None, :]) @ axes.swapaxes(1, 2)
 
 
-def log_average(likelihood: Likelihood, predictor: Array) -> Array:
-    average = likelihood.probabilities(predictor).mean(axis=1)
+def log_average(
+    likelihood: Likelihood, predictor: Array, log_weights: Array | None = None
+) -> Array:
+    """Of the class probabilities, over (C, S, n) predictors. (S, n) weights sum to 1 in a row."""
+    chances = likelihood.probabilities(predictor)
+    if log_weights is None:
+        average, log_weights = chances.mean(axis=1), np.zeros((1, predictor.shape[2]))
+    else:
+        average = np.einsum("ksn,sn->kn", chances, np.exp(log_weights))
     # Plain averaging is three times faster, and loses only probabilities too small for it.
     extreme = average.min(axis=0, initial=1.0) < 1e-7
     logs = np.log(np.where(extreme, 1.0, average))
     if extreme.any():
-        logs[:, extreme] = log_sum(likelihood.log_probabilities(predictor[..., extreme]), axis=1)
+        each = likelihood.log_probabilities(predictor[..., extreme])
+        logs[:, extreme] = log_sum(each + log_weights[:, extreme], axis=1)
     return log_normalise(logs)
 
 
