@@ -99,7 +99,7 @@ class GaussianClassifier(GenerativeClassifier):
         `student_t` makes each class a Student-t of that many degrees of freedom, which resists
         outliers; `covariance` is then its scale matrix.
         """
-        return self._heavy_tailed(student_t).twin(self._training("to_pymc()")).model
+        return self._heavy_tailed(student_t).pymc_model(self._training("to_pymc()"))
 
     def sample(
         self,

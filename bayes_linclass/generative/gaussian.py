@@ -202,16 +202,25 @@ class GaussianFit(GenerativeFit):
             x = self.estimate.draw(codes, rng)
         return self.standardiser.centre + x * self.standardiser.scale, codes
 
-    def twin(self, design: Design) -> Twin:
-        rows = twin_rows(design, self.moments.means.size + self.moments.scatter.size // 2)
+    def pymc_model(self, design: Design) -> Any:
+        rows, priors = self._twin_rows(design), (self.prior, self.label_prior)
         from bayes_linclass.twins.gaussian import gaussian_model
 
-        priors = self.prior, self.label_prior
-        model = gaussian_model(rows, self.standardiser, self.coords, *priors, self.student_t)
+        return gaussian_model(rows, self.standardiser, self.coords, *priors, self.student_t)
+
+    def twin(self, design: Design) -> Twin:
+        rows = self._twin_rows(design)
+        if self.student_t is None:
+            from bayes_linclass.twins.flat_gaussian import gaussian_twin
+
+            return gaussian_twin(rows, self.standardiser, self.prior, self.label_prior)
         constants = self.student_t, self.concentration, self.column_prior[1:]
-        family = ("gaussian", self.moments.form, self._learned, rows.weights is None, constants)
+        family = ("student_t", self.moments.form, self._learned, rows.weights is None, constants)
         start = {"standard_mean": self.posterior.location}
-        return Twin(model, family, tuple(self.dims), start=start)
+        return Twin(self.pymc_model(design), family, tuple(self.dims), start=start)
+
+    def _twin_rows(self, design: Design) -> Rows:
+        return twin_rows(design, self.moments.means.size + self.moments.scatter.size // 2)
 
     @property
     def prior_data(self) -> dict[str, Array]:

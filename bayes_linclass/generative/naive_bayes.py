@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -133,14 +133,17 @@ class NaiveBayesFit(GenerativeFit):
         codes, share = codes_in(block), block.left_out_share
         return self.posterior.log_predictive_without(codes, block.target, share)
 
-    def twin(self, design: Design) -> Twin:
+    def pymc_model(self, design: Design) -> Any:
         rows = twin_rows(design, len(self.names))
         from bayes_linclass.twins.naive_bayes import naive_bayes_model
 
-        sizes, labels = self.states.sizes, (self._learned, self.concentration)
-        model = naive_bayes_model(rows, self.coords, sizes, self.alpha, self.label_prior)
-        family = ("naive_bayes", tuple(sizes), labels, rows.weights is None)
-        return Twin(model, family, tuple(self.dims))
+        return naive_bayes_model(rows, self.coords, self.states.sizes, self.alpha, self.label_prior)
+
+    def twin(self, design: Design) -> Twin:
+        rows = twin_rows(design, len(self.names))
+        from bayes_linclass.twins.flat_naive_bayes import naive_bayes_twin
+
+        return naive_bayes_twin(rows, self.states.sizes, self.alpha, self.label_prior)
 
     @property
     def prior_data(self) -> dict[str, Array]:

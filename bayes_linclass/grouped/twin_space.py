@@ -1,8 +1,8 @@
 """The twin's free variables as functions of ours, and a linear map that whitens them."""
 
-from collections.abc import Callable
-
 import numpy as np
+from scipy import sparse
+from scipy.linalg import solve_triangular
 from scipy.special import logit
 
 from bayes_linclass.grouped.layout import Layout
@@ -10,6 +10,7 @@ from bayes_linclass.grouped.nested import Nested
 from bayes_linclass.grouped.prior import GroupedPrior, for_classes
 from bayes_linclass.numerics.draws import Draws
 from bayes_linclass.numerics.rows import Array
+from bayes_linclass.twins.whitening import Whitening
 
 # The normal score of h at which an sd is the least that is plausible.
 FAR = 3.5
@@ -45,8 +46,8 @@ def free_variables(layout: Layout, centring: Array, theta: Array, roots: list[Ar
 
 def whitening(
     nested: Nested, prior: GroupedPrior, centring: Array
-) -> tuple[tuple[Array, Callable, Callable], tuple[int, ...]]:
-    """As a `Twin` takes it, with the lengths of the groups' variables. Theta follows h linearly."""
+) -> tuple[Whitening, tuple[int, ...]]:
+    """With the lengths of the groups' variables. Theta follows h linearly."""
     layout, weights, count = prior.layout, nested.weights, prior.layout.n_coefficients
     theta = np.array([node.location for node in nested.nodes])
     free = free_variables(
@@ -60,28 +61,29 @@ def whitening(
     mean, root = nested.moments
     along_h = np.linalg.solve(root, (nested.scores - mean).T) * weights @ points
 
-    precision, n_h = nested.centre.precision.bare(), layout.n_variation
+    # The normals are those of h, of the largest factor's effects, and of the rest.
+    precision = nested.centre.precision
+    moves = solve_triangular(precision.cholesky, np.eye(len(precision.cholesky)), lower=True)
+    to_theta = sparse.block_array(
+        [
+            [_block_diagonal(precision.root), -sparse.csr_array(precision.regression)],
+            [None, sparse.eye_array(len(moves))],
+        ],
+        format="csr",
+    )
     to_free = layout.columns.tangent(nested.centre.location[-count:])(np.eye(count))
-    maps = [_to_scores(layout, centring, f, r) for f, r in enumerate(prior.roots(nested.centre.h))]
-    ends = np.cumsum([count + n_h, *lengths[-len(maps) :]])
-    places = list(zip(layout.spans, map(slice, ends, ends[1:]), maps, strict=True))
+    parts = [sparse.csr_array(to_free.T) @ to_theta[-count:]]
+    parts.append(sparse.csr_array((layout.n_variation, layout.size)))
+    for f, root in enumerate(prior.roots(nested.centre.h)):
+        whiten, scale = _to_scores(layout, centring, f, root)
+        parts.append(_block_diagonal(scale[:, :, None] * whiten) @ to_theta[layout.spans[f]])
+    mixing = sparse.hstack([sparse.csr_array(along_h.T), sparse.vstack(parts)], format="csr")
+    return Whitening(weights @ points, moves, mixing), lengths
 
-    def spread(normals: Array) -> Array:
-        offsets, found = precision.spread(normals[..., n_h:]), normals[..., :n_h] @ along_h
-        found[..., :count] += offsets[..., -count:] @ to_free
-        for ours, theirs, (whiten, scale) in places:
-            effects = offsets[..., ours].reshape(*normals.shape[:-1], *scale.shape)
-            found[..., theirs] += (effects @ whiten.T * scale).reshape(*normals.shape[:-1], -1)
-        return found
 
-    def loadings(gradient: Array) -> Array:
-        in_theta = np.empty(layout.size)
-        in_theta[-count:] = to_free @ gradient[:count]
-        for ours, theirs, (whiten, scale) in places:
-            in_theta[ours] = (gradient[theirs].reshape(scale.shape) * scale @ whiten).ravel()
-        return np.concatenate([along_h @ gradient, precision.loadings(in_theta)])
-
-    return (weights @ points, spread, loadings), lengths
+def _block_diagonal(blocks: Array) -> sparse.csr_array:
+    places = np.arange(len(blocks) + 1)
+    return sparse.bsr_array((blocks, places[:-1], places)).tocsr()
 
 
 def _of_roots(layout: Layout, roots: list[Array]) -> Draws:

@@ -27,6 +27,7 @@ from bayes_linclass.regression.protocols import PredictorMap
 from bayes_linclass.regression.refit import refitted, with_refits
 from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 from bayes_linclass.twins.twin import Twin
+from bayes_linclass.twins.whitening import Whitening
 
 
 class CoefficientFit(LinkedFit):
@@ -180,7 +181,7 @@ class RegressionFit(CoefficientFit):
         lengths = self.coefficient_lengths if self.schema.order else ()
         family = ("regression", *kinds, lengths, rows.weights is None, rows.offset is None)
         free = self.laplace.precision.transformed(self.predictors.tangent(mode))
-        whitening = self.predictors.unconstrained(mode), free.spread, free.loadings
+        whitening = Whitening(self.predictors.unconstrained(mode), free.spread(np.eye(len(mode))))
         return Twin(model, family, ("w",), whitening, lengths=lengths)
 
     def free_variables(self, draws: Draws) -> Draws:

@@ -211,7 +211,6 @@ class ShrunkFit(CoefficientFit):
         rows, space = twin_rows(design, len(self.names)), self.twin_space
         problem, model = self.problem(design), self.model_under(rows, self.prior.kind, space.data)
         mixture = problem.nested.mixture if isinstance(self.prior, Ridge) else None
-        centre, moves = space.whitening(problem.typical, mixture)
         kinds = self.prior.kind, self.link, len(self.schema.classes), space.is_ordered
         family = (
             *kinds,
@@ -220,7 +219,7 @@ class ShrunkFit(CoefficientFit):
             rows.weights is None,
             rows.offset is None,
         )
-        whitening = centre, lambda normals: normals.dot(moves), moves.dot
+        whitening = space.whitening(problem.typical, mixture)
         twin = Twin(model, family, tuple(self.dims), whitening, lengths=space.lengths)
         careful = replace(twin, least_accept=CAREFUL_ACCEPT, least_tune=CAREFUL_TUNE)
         return careful if isinstance(self.prior, Horseshoe) or self.by_quantiles else twin

@@ -11,6 +11,7 @@ from bayes_linclass.regression.protocols import PredictorMap
 from bayes_linclass.shrinkage.posterior import Mixture
 from bayes_linclass.shrinkage.priors import ScaleMixture, StudentT
 from bayes_linclass.shrinkage.problem import Typical
+from bayes_linclass.twins.whitening import Whitening
 
 # About the posterior sd of the logarithm of a scale that the rows say little of.
 LOG_SD = 0.7
@@ -77,8 +78,7 @@ class TwinSpace:
         theta = scaled / factors
         return theta, self.prior.log_density(theta, hyper) - np.log(factors).sum(axis=1)
 
-    def whitening(self, typical: Typical, mixture: Mixture | None) -> tuple[Array, Array]:
-        """A centre, and a matrix whose rows are the moves that standard normals make from it."""
+    def whitening(self, typical: Typical, mixture: Mixture | None) -> Whitening:
         mode, hyper, step = typical.gaussian.location, typical.hyper[None], 1e-6
         centre, moves = (
             self.flat(mode[None], hyper),
@@ -93,7 +93,7 @@ class TwinSpace:
             points = self.flat(np.array([c.location for c in mixture.components]), mixture.hyper)
             logs = np.log(mixture.hyper[:, 0]) - mixture.weights @ np.log(mixture.hyper[:, 0])
             of_hyper = mixture.weights * logs @ points / np.sqrt(mixture.weights @ logs**2)
-        return centre[0], np.vstack([of_theta, of_hyper])
+        return Whitening(centre[0], np.vstack([of_theta, of_hyper]))
 
     def _factors(self, hyper: Array) -> Array:
         factors = self.prior.per_entry(self.prior.scales(hyper) ** (self.centring - 1))

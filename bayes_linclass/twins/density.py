@@ -2,8 +2,7 @@
 
 import itertools
 import math
-import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +13,10 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.compile import SharedVariable
 from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.rewriting.math import log1p_neg_sigmoid
 
 from bayes_linclass._exclusive import exclusive
@@ -27,11 +24,9 @@ from bayes_linclass.numerics.rows import Array
 
 Density = Callable[[Array], tuple[float, Array]]
 
-_compiled: dict[Hashable, tuple[Any, list[str]]] = {}
-
 
 @contextmanager
-def _without_c() -> Iterator[None]:
+def without_c() -> Iterator[None]:
     """Even in its other modes PyTensor would run a C compiler, a second at a time, on subgraphs."""
     with exclusive(), pytensor.config.change_flags(cxx=""):
         yield
@@ -45,12 +40,16 @@ class Layout:
     shapes: list[tuple[int, ...]]
 
     @property
+    def lengths(self) -> list[int]:
+        return [math.prod(shape) for shape in self.shapes]
+
+    @property
     def size(self) -> int:
-        return sum(map(math.prod, self.shapes))
+        return sum(self.lengths)
 
     def split(self, flat: Any) -> list[Any]:
         """Of an array or a tensor, along its last axis."""
-        ends = np.cumsum([0, *map(math.prod, self.shapes)])
+        ends = np.cumsum([0, *self.lengths])
         parts = (flat[..., first:last] for first, last in itertools.pairwise(ends))
         lead = tuple(flat.shape[:-1]) if flat.ndim > 1 else ()
         return [p.reshape((*lead, *shape)) for p, shape in zip(parts, self.shapes, strict=True)]
@@ -69,7 +68,7 @@ class Layout:
                 names.append(f"{value.name}[{where}]" if shape else value.name)
         return names
 
-    @_without_c()
+    @without_c()
     def evaluate(self, names: Sequence[str], flat: Array) -> list[Array]:
         """Named variables at each of (S, size) points."""
         outputs = self.model.replace_rvs_by_values([self.model[name] for name in names])
@@ -79,7 +78,7 @@ class Layout:
         return function(*self.split(flat))
 
 
-@_without_c()
+@without_c()
 def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Array]]:
     if model.discrete_value_vars or not model.free_RVs:
         raise ValueError("The model must have free variables, all of them continuous.")
@@ -91,7 +90,7 @@ def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Arr
     return Layout(model, [point[value.name].shape for value in model.value_vars]), point
 
 
-@_without_c()
+@without_c()
 def interpreted_density(layout: Layout) -> Density:
     """Slow to run and quick to build, for the few evaluations of an optimisation."""
     flat, outputs = _graph(layout)
@@ -105,52 +104,19 @@ def interpreted_density(layout: Layout) -> Density:
     return density
 
 
-@_without_c()
-def compiled_density(layout: Layout, family: Hashable) -> Density:
-    """Compiled by Numba, so no C compiler is needed, and only once for each family of models.
-
-    The data are arguments of the compiled code.
-    """
-    model = layout.model
-    if family not in _compiled:
-        flat, outputs = _graph(layout)
-        shared = [v for v in graph_inputs(outputs) if isinstance(v, SharedVariable)]
-        shared.sort(key=lambda variable: variable.name)
-        arguments = [variable.type(name=variable.name) for variable in shared]
-        outputs = graph_replace(outputs, dict(zip(shared, arguments, strict=True)))
-        with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", ".*(BLAS|Numba|Cannot cache|is faster on|Loop fusion).*"
-            )
-            function = compile_graph([flat, *arguments], outputs, mode="NUMBA")
-            # Numba compiles at the first call, which should not be on the sampler's thread.
-            function.vm.jit_fn(np.zeros(layout.size), *map(_value_of, shared))
-        _compiled[family] = function.vm.jit_fn, [variable.name for variable in shared]
-    kernel, names = _compiled[family]
-    sources = {**model.dim_lengths, **model.named_vars}
-    data = [_value_of(sources[name]) for name in names]
-
-    def density(point: Array) -> tuple[float, Array]:
-        value, gradient = kernel(point, *data)
-        return float(value), gradient
-
-    return density
-
-
-def _value_of(variable: Any) -> Array:
-    return np.array(variable.get_value(borrow=True), order="C")
-
-
 def _graph(layout: Layout) -> tuple[Any, list[Any]]:
     model, flat = layout.model, pt.dvector("flat")
     values = model.value_vars
-    # With one vector no length enters the graph, so it serves any number of coefficients.
-    parts = [flat] if [value.type.shape for value in values] == [(None,)] else layout.split(flat)
+    parts = layout.split(flat)
     swaps = {
         v: v.type.filter_variable(p.astype(v.dtype)) for v, p in zip(values, parts, strict=True)
     }
-    log_density = graph_replace(model.logp(), swaps, strict=False)
+    log_density = stabilised(graph_replace(model.logp(), swaps, strict=False))
+    return flat, [log_density, pt.grad(log_density, flat)]
+
+
+def stabilised(log_density: Any) -> Any:
+    """In the form whose gradient is to be taken."""
     # PyMC 5 makes this rewrite too late, and a row with log odds past 37 gets a NaN gradient.
     stable = rewrite_graph(log_density, include=(), custom_rewrite=in2out(log1p_neg_sigmoid))
-    log_density = rewrite_pregrad(stable)
-    return flat, [log_density, pt.grad(log_density, flat)]
+    return rewrite_pregrad(stable)

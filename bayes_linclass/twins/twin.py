@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bayes_linclass.numerics.rows import Array
+from bayes_linclass.twins.whitening import Whitening
 
 # The counts of the Dirichlet prior of the class probabilities, and their values if fixed.
 Labels = tuple[Array, Array | None]
@@ -14,14 +15,14 @@ Labels = tuple[Array, Array | None]
 class Twin:
     """Models with equal `family` differ only in their data, so they share compiled code.
 
-    `whitening` is a centre of the free variables, a linear map from standard normals to offsets
-    from it, and that map's transpose. Without one it is found by Laplace's method, from `start`.
+    `whitening` is of the free variables, unconstrained and end to end. Without one it is found by
+    Laplace's method, from `start`.
     """
 
     model: Any
     family: Hashable
     outputs: tuple[str, ...]
-    whitening: tuple[Array, Callable, Callable] | None = None
+    whitening: Whitening | None = None
     start: dict[str, Array] = field(default_factory=dict)
     # With a whitening, the length of each free variable if there are several.
     lengths: tuple[int, ...] = ()

@@ -64,13 +64,11 @@ def test_the_twin_has_the_solvers_log_density(formula, classes, options, rng):
     ("formula", "method", "classes"),
     [(SLOPES, "ep", 2), (cases.CROSSED, "ep", 2), ("y ~ x + (1 | g)", "importance", 3)],
 )
-def test_the_whitening_has_its_transpose_and_roughly_whitens(formula, method, classes, rng):
+def test_the_whitening_roughly_whitens(formula, method, classes, rng):
     model = cases.shared(formula, method, classes)
     fit, twin = model._fit, model._fit.twin(model._design)
-    centre, spread, loadings = twin.whitening
-    root, gradient = spread(np.eye(len(centre))), rng.standard_normal(len(centre))
-    assert_allclose(loadings(gradient), root @ gradient, atol=1e-10)
-    assert_allclose(spread(gradient), gradient @ root, atol=1e-10)
+    centre = twin.whitening.centre
+    root = twin.whitening.spread(np.eye(len(centre)))
     points = flat(fit, twin.model, fit.draw(4_000, rng))
     assert points.shape[1] == sum(twin.lengths)
     white = np.linalg.solve(root.T, (points - centre).T)

@@ -55,8 +55,7 @@ def test_the_twin_has_the_solvers_log_density(prior, formula, classes, options, 
         assert density(flat(point[None])[0])[0] + log_jacobian == pytest.approx(expected, abs=1e-5)
         (raw,) = layout.evaluate(["w"], flat(point[None]))
         assert_allclose(raw[0], start.predictors.to_raw(theta), atol=1e-9)
-    centre, spread, _ = twin.whitening
-    assert np.linalg.matrix_rank(spread(np.eye(len(centre)))) == layout.size == sum(twin.lengths)
+    assert np.linalg.matrix_rank(twin.whitening.moves) == layout.size == sum(twin.lengths)
 
 
 def test_draws_of_the_priors_follow_their_definitions(rng):
