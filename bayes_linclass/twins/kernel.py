@@ -11,13 +11,21 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import local_remove_check_parameter
 from pytensor.compile import SharedVariable
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.basic import PatternNodeRewriter, in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs, io_toposort
+from pytensor.tensor.rewriting.math import local_mul_specialize
 
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.twins.callbacks import density_callback
 from bayes_linclass.twins.density import Layout, stabilised, without_c
+
+# A Bernoulli's log density works out both outcomes for every row, and then picks one.
+ONE_OUTCOME = PatternNodeRewriter(
+    (pt.switch, "label", (pt.neg, (pt.softplus, "yes")), (pt.neg, (pt.softplus, "no"))),
+    (pt.neg, (pt.softplus, (pt.switch, "label", "yes", "no"))),
+    allow_multiple_clients=True,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +69,7 @@ def _compiled(layout: Layout) -> Kernel:
         for value, vector in zip(values, free, strict=True)
         if vector is not value
     }
-    log_density = clone_replace(layout.model.logp(), swaps)
-    # A twin's parameters are valid by construction, and checking them is a pass over the rows.
-    unchecked = in2out(local_remove_check_parameter)
-    log_density = stabilised(rewrite_graph(log_density, include=(), custom_rewrite=unchecked))
+    log_density = _lean(clone_replace(layout.model.logp(), swaps))
     outputs = [log_density, *pt.grad(log_density, free)]
     shared = [v for v in graph_inputs(outputs) if isinstance(v, SharedVariable)]
     fixed = _of_the_data_alone(outputs, free, shared)
@@ -73,6 +78,15 @@ def _compiled(layout: Layout) -> Kernel:
     callback = density_callback(function.vm.jit_fn, len(free), kinds)
     prepare = _function(shared, fixed, "FAST_COMPILE")
     return Kernel(callback, prepare, [each.name for each in shared], [each.dtype for each in fixed])
+
+
+def _lean(log_density: Any) -> Any:
+    # A twin's parameters are valid by construction, and checking them is a pass over the rows.
+    unchecked = in2out(local_remove_check_parameter)
+    log_density = stabilised(rewrite_graph(log_density, include=(), custom_rewrite=unchecked))
+    # The first of these writes PyMC 5's factor of -1 as the negation that the second looks for.
+    shorter = in2out(local_mul_specialize, ONE_OUTCOME)
+    return rewrite_graph(log_density, include=(), custom_rewrite=shorter)
 
 
 def _function(inputs: list[Any], outputs: list[Any], mode: str) -> Any:
