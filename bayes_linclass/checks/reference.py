@@ -129,7 +129,7 @@ def nuts_references(
     fit: BayesianFit, design: Design, draws: int | None, chains: int
 ) -> Iterator[Reference]:
     """Ever longer runs; after one that fails its diagnostics, with smaller steps too."""
-    twin, accept = fit.twin(design), sampling.TARGET_ACCEPT
+    twin, accept = sampling.twin_of(fit, design), sampling.TARGET_ACCEPT
     for attempt, size in enumerate(DRAWS_PER_CHAIN if draws is None else [draws]):
         if attempt and size * chains * fit.draw_size > 2 * DRAW_CELLS:
             return

@@ -8,9 +8,11 @@ import numpy as np
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted, listing
+from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.draws import ESS_FLOOR, Draws
 from bayes_linclass.numerics.rows import Array
+from bayes_linclass.numerics.threads import borrowed_threads
 from bayes_linclass.twins.arviz_adapter import bfmi, chain_diagnostics, group_of
 from bayes_linclass.twins.twin import Twin
 
@@ -68,6 +70,12 @@ class Run:
         return found
 
 
+def twin_of(fit: BayesianFit, design: Design) -> Twin:
+    """BLAS's threads would change the whitening's last digits, and with them a seed's chains."""
+    with borrowed_threads():
+        return fit.twin(design)
+
+
 def run_twin(
     fit: BayesianFit,
     twin: Twin,
@@ -84,9 +92,10 @@ def run_twin(
         # The cautious setting stays as much more cautious as it was.
         target_accept = 1 - (1 - twin.least_accept) * (1 - target_accept) / (1 - TARGET_ACCEPT)
     tune = max(tune, twin.least_tune) if tune == TUNE else tune
-    sampled, statistics = run_nuts(twin, draws, chains, tune, target_accept, seed)
-    if twin.lifted is not None:
-        sampled = twin.lifted(sampled, np.random.default_rng(seed))
+    with borrowed_threads() as threads:
+        sampled, statistics = run_nuts(twin, draws, chains, tune, target_accept, seed, threads)
+        if twin.lifted is not None:
+            sampled = twin.lifted(sampled, np.random.default_rng(seed))
     return Run(sampled, fit.flatten(sampled), chains, statistics)
 
 

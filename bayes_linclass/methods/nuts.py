@@ -37,7 +37,7 @@ class Nuts(SamplingMethod):
 
     def sampled(self, fit: BayesianFit, design: Design, draws: int) -> sampling.Run:
         """Again with smaller steps, if the first run fails its diagnostics."""
-        twin, chains = fit.twin(design), sampling.CHAINS
+        twin, chains = sampling.twin_of(fit, design), sampling.CHAINS
         for accept in (sampling.TARGET_ACCEPT, sampling.CAUTIOUS_ACCEPT):
             run = sampling.run_twin(fit, twin, draws // chains, chains, fit.seed, accept)
             if not run.problems:

@@ -22,7 +22,7 @@ SHARES = "share_logodds__"
 
 @dataclass(frozen=True, eq=False)
 class Sticks:
-    """Distributions with `sizes` states, end to end. Each state has a `prior` and a `seen` count."""
+    """Distributions with `sizes` states, end to end. A state has a `prior` and a `seen` count."""
 
     sizes: Array
     prior: Array

@@ -137,7 +137,7 @@ def drawn(
     tune, accept = _checks.count("tune", nuts[0]), _checks.positive("target_accept", nuts[1])
     if accept >= 1:
         raise ValueError(f"target_accept must be below 1, not {nuts[1]}.")
-    run = sampling.run_twin(fit, fit.twin(design), draws, chains, seed, accept, tune)
+    run = sampling.run_twin(fit, sampling.twin_of(fit, design), draws, chains, seed, accept, tune)
     if run.problems:
         warn(
             f"These draws cannot be trusted: {'; '.join(run.problems)}. Ask for more draws, "

@@ -9,8 +9,10 @@ from scipy import stats
 
 import bayes_linclass as blc
 from bayes_linclass.twins.density import initial_layout, interpreted_density
+from bayes_linclass.twins.kernel import kernel_of
 from tests import tables
 from tests.tables import UNIT, fitted, mcmc_moments, small_binary
+from tests.twins.compiled import compiled_density
 
 FORMS = ["shared", "per_class", "diagonal"]
 
@@ -74,8 +76,9 @@ def test_a_twin_has_the_solvers_gradient_at_a_badly_missed_row(link):
 
 def log_posterior(inference, draw):
     """The exact posterior's log density in raw units, from SciPy's distributions."""
-    total = stats.dirichlet(inference.class_counts + 1).logpdf(draw["class_probability"])
-    posterior = inference.posterior
+    total, posterior = 0.0, inference.posterior
+    if "class_probability" in draw:
+        total += stats.dirichlet(inference.class_counts + 1).logpdf(draw["class_probability"])
     if "state_probability" in draw:
         for start, size in zip(posterior.starts, posterior.sizes, strict=True):
             cut = slice(start, start + size)
@@ -108,7 +111,7 @@ def log_posterior(inference, draw):
 
 def free_coordinates(inference, draws):
     """The parameters, less the entries that the others determine."""
-    parts = [draws["class_probability"][:, 1:]]
+    parts = [draws["class_probability"][:, 1:]] if "class_probability" in draws else []
     if "state_probability" in draws:
         parts.append(np.delete(draws["state_probability"], inference.states.starts, axis=-1))
     elif "variance" in draws:
@@ -144,6 +147,68 @@ def test_a_generative_twin_is_the_exact_posterior_times_the_evidence(model, rng)
         assert density(point)[0] - jacobian == pytest.approx(expected, abs=1e-5)
 
 
+def as_sampled(model):
+    """The twin that NUTS runs, its layout, and its compiled log density."""
+    twin = model._fit.twin(model._design)
+    layout = initial_layout(twin.model)[0]
+    return twin, layout, compiled_density(twin, layout)
+
+
+def generative(kind, classes, columns, rng, **options):
+    data = tables.mixed(40, classes=classes).assign(high=lambda rows: rows["x"] > 0)
+    data.loc[3, "g"] = None
+    if kind == "states":
+        model, terms = blc.NaiveBayes(alpha=0.7, **options), ["g", "flag", "high"]
+    else:
+        model, terms = blc.GaussianClassifier(kind, **options), ["x", "size", "I(x**2)"]
+    formula = "y ~ " + " + ".join(terms[:columns])
+    return blc.fit(formula, data, model=model, weights=rng.uniform(0.5, 2, 40))
+
+
+@pytest.mark.parametrize("kind", [*FORMS, "states"])
+@pytest.mark.parametrize(
+    ("classes", "columns", "options"), [(2, 1, {}), (3, 3, {}), (2, 2, {"class_prior": [0.3, 0.7]})]
+)
+def test_the_sampled_form_of_a_generative_twin_is_the_exact_posterior(
+    kind, classes, columns, options, rng
+):
+    model = generative(kind, classes, columns, rng, **options)
+    inference, (twin, layout, density) = model._fit, as_sampled(model)
+    moves, constants = 1e-5 * np.eye(layout.size), []
+    for point in rng.normal(0, 0.4, (4, layout.size)):
+        around = np.vstack([point, point + moves, point - moves])
+        draws = twin.lifted(dict(zip(twin.outputs, layout.split(around), strict=True)), rng)
+        assert {n: v.shape[1:] for n, v in draws.items()} == {
+            name: inference.shape_of(name) for name in inference.dims
+        }
+        up, down = np.split(free_coordinates(inference, draws)[1:], 2)
+        exact = log_posterior(inference, {n: v[0] for n, v in draws.items()})
+        value, gradient = density(point)
+        constants.append(value - np.linalg.slogdet((up - down) / 2e-5)[1] - exact)
+        up, down = np.split(np.array([density(each)[0] for each in around[1:]]), 2)
+        assert_allclose(gradient, (up - down) / 2e-5, rtol=1e-6, atol=1e-5)
+    assert np.ptp(constants) < 1e-5
+
+
+@pytest.mark.parametrize("form", FORMS[:2])
+def test_the_sampled_form_has_the_gradient_of_to_pymc(form, rng):
+    # With the class probabilities fixed, the two have the same free variables.
+    model = generative(form, 3, 3, rng, class_prior=[0.2, 0.3, 0.5])
+    (_, layout, ours), theirs = as_sampled(model), flat_density(model.to_pymc())[1]
+    first, second = rng.normal(0, 0.4, (2, layout.size))
+    assert_allclose(ours(first)[1], theirs(first)[1], rtol=1e-9)
+    assert ours(first)[0] - ours(second)[0] == pytest.approx(theirs(first)[0] - theirs(second)[0])
+
+
+@pytest.mark.parametrize("kinds", [FORMS, ["states"] * 3], ids=["gaussian", "naive_bayes"])
+def test_a_generative_twin_is_compiled_once_for_all_shapes(kinds, rng):
+    kernels = set()
+    for j, kind in enumerate(kinds):
+        twin, layout, _ = as_sampled(generative(kind, 2 + j % 2, 1 + j, rng))
+        kernels.add(kernel_of(layout, twin.family))
+    assert len(kernels) == 1
+
+
 @pytest.mark.parametrize(
     "name", ["pima", "womenlf_softmax", *map(tables.slow, ["pima_probit", "menarche", "sonar"])]
 )
@@ -160,7 +225,7 @@ def test_sample_agrees_with_stan(name):
     [
         blc.GaussianClassifier("diagonal"),
         *(tables.slow(blc.GaussianClassifier(form)) for form in FORMS[:2]),
-        tables.slow(blc.NaiveBayes()),
+        blc.NaiveBayes(),
     ],
     ids=repr,
 )
