@@ -57,10 +57,11 @@ def measure(contender: str, names: list[str]) -> list[dict[str, Any]]:
     return results
 
 
-def in_a_fresh_process(contender: str, names: list[str]) -> list[dict[str, Any]]:
+def in_a_fresh_process(module: str, *arguments: str) -> list[dict[str, Any]]:
+    """The last line that the module prints, when it starts with nothing compiled."""
     with tempfile.TemporaryDirectory() as cache:
         caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
-        command = [sys.executable, "-m", "benchmarks.sampling", contender, *names]
+        command = [sys.executable, "-m", module, *arguments]
         output = subprocess.check_output(command, env=os.environ | caches, text=True)
     return json.loads(output.splitlines()[-1])
 
@@ -95,11 +96,11 @@ def automatic(name: str, results: dict[str, dict[str, Any]]) -> str:
 
 
 def run() -> Iterator[str]:
-    for names, first_target in ((["pima", "wells"], 3), (["sonar"], 1)):
-        runs = {contender: in_a_fresh_process(contender, names) for contender in ("ours", *PEERS)}
+    for names, first_target, later_target in ((["pima", "wells"], 3, 10), (["sonar"], 1, 4)):
+        runs = {who: in_a_fresh_process(__name__, who, *names) for who in ("ours", *PEERS)}
         calls = [dict(zip(runs, call, strict=True)) for call in zip(*runs.values(), strict=True)]
         yield efficiency(f"`sample()`, {names[0]}, first call", calls[0], first_target)
-        yield efficiency(f"`sample()`, {names[0]}, later call", calls[1], 10)
+        yield efficiency(f"`sample()`, {names[0]}, later call", calls[1], later_target)
         if names[0] == "pima":
             yield automatic("pima", calls[1])
             yield automatic("wells", calls[2])

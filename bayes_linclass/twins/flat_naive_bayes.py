@@ -24,6 +24,10 @@ def naive_bayes_twin(rows: Rows, sizes: Array, alpha: float, labels: Labels) -> 
         np.append(np.full(size, alpha), of_labels.prior),
         np.append(seen, of_labels.seen),
     )
+    if (sticks.sizes == 1).all():
+        raise ValueError(
+            "There is nothing to sample: every column has one state, and class_prior is fixed."
+        )
     with exclusive(), pm.Model() as model:
         sticks.add_to_model()
 

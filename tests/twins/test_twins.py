@@ -209,6 +209,12 @@ def test_a_generative_twin_is_compiled_once_for_all_shapes(kinds, rng):
     assert len(kernels) == 1
 
 
+def test_a_model_with_nothing_unknown_is_not_sampled():
+    model = blc.NaiveBayes(class_prior=[0.5, 0.5]).fit(pd.DataFrame({"g": ["a"] * 4}), [0, 1] * 2)
+    with pytest.raises(ValueError, match="nothing to sample"):
+        model.sample()
+
+
 @pytest.mark.parametrize(
     "name", ["pima", "womenlf_softmax", *map(tables.slow, ["pima_probit", "menarche", "sonar"])]
 )
