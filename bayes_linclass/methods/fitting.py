@@ -18,7 +18,7 @@ from bayes_linclass.methods.wide import reduction_of, wide_fit
 from bayes_linclass.numerics.evidence import scale_by_evidence
 from bayes_linclass.numerics.threads import borrowed_threads
 from bayes_linclass.regression.fit import RegressionFit
-from bayes_linclass.regression.newton import WARM_START_ROWS
+from bayes_linclass.regression.newton import COSTLY, WARM_START_ROWS
 from bayes_linclass.regression.parts import columns_of
 from bayes_linclass.regression.precision.dense import of_covariance
 from bayes_linclass.regression.priors.default import StatedPrior, ordered_prior
@@ -40,14 +40,7 @@ class Fitter:
         self, design: Design, link: str, stated: StatedPrior, scale: Any, seed: int, keep: bool
     ) -> Any:
         """Unless the rows are kept, the Laplace error cannot wait until it is asked for."""
-        # BLAS's own threads spin on after each small product, and would starve those over blocks.
-        # NumPy's and SciPy's starve one another too, over the many factorisations of a nested fit.
-        modest = min(design.schema.n_rows, len(design.mean)) <= SMALL_MATRIX
-        # With many sparse columns, most of the work is in a few large factorisations.
-        thin = design.rows.is_sparse and len(design.mean) > SMALL_MATRIX // 2
-        by_blocks = design.schema.n_rows >= WARM_START_ROWS and not thin
-        alone = by_blocks or (modest and isinstance(stated, ShrinkagePrior))
-        with borrowed_threads() if alone else nullcontext():
+        with borrowed_threads() if _better_without_blas_threads(design, stated) else nullcontext():
             reduction, solved = reduction_of(stated, design), design
             if reduction is not None:
                 solved = design.worked_out["row space"] = reduced_design(design, reduction.space)
@@ -124,6 +117,18 @@ class Fitter:
         if not fit.diagnostics.get("confirmed", True):
             warn(unconfirmed(fit), ApproximationWarning)
         return fit
+
+
+def _better_without_blas_threads(design: Design, stated: StatedPrior) -> bool:
+    """They spin on after each small product, and would starve the threads over blocks. NumPy's and
+    SciPy's starve one another too, where products and factorisations alternate."""
+    n_rows, columns, n_sets = design.schema.n_rows, len(design.mean), design.schema.n_sets
+    if isinstance(stated, ShrinkagePrior) and min(n_rows, columns) <= SMALL_MATRIX:
+        return True
+    if design.rows.is_sparse and columns > SMALL_MATRIX // 2:
+        # Most of the work is then in a few large factorisations.
+        return False
+    return n_rows >= WARM_START_ROWS or COSTLY <= n_sets * (columns + 1) <= SMALL_MATRIX
 
 
 def _described_as(like: Any, fit: Any) -> Any:

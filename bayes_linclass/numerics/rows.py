@@ -150,7 +150,7 @@ class Rows:
         elif width > columns:
             size = min(BLOCK_CELLS // width, BLOCK_ROWS)
         else:
-            size = min(max(BLOCK_CELLS // max(columns, 1), 2048), BLOCK_ROWS)
+            size = min(max(2 * BLOCK_CELLS // max(columns, 1), 2048), BLOCK_ROWS)
         size = max(size, 4)
         if n <= size:
             return [[slice(0, size)]]

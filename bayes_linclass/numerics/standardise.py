@@ -113,7 +113,10 @@ class Basis:
         return np.concatenate([totals, slopes], axis=1) if by.intercept else slopes
 
     def gram(self, weights: Array) -> Array:
-        """`Phi.T @ diag(weights) @ Phi` for weights >= 0, as one symmetric rank-k update."""
+        """`Phi.T @ diag(weights) @ Phi` for weights >= 0, as one symmetric rank-k update.
+
+        With weights in single precision, so is the product of a large dense block.
+        """
         if not self.is_sparse and self.shifted.size <= STRIP_CELLS:
             # So small a copy takes less time than the algebra that would avoid it.
             phi = self.transposed()
@@ -126,10 +129,10 @@ class Basis:
             sums = weights @ self.shifted
         else:
             root = np.sqrt(weights)
-            scaled = self.shifted * root[:, None]
+            scaled = np.multiply(self.shifted, root[:, None], dtype=root.dtype)
             gram[first:, first:], sums = scaled.T.dot(scaled), scaled.T.dot(root)
         if by.intercept:
-            gram[0, 0] = total = weights.sum()
+            gram[0, 0] = total = weights.sum(dtype=np.float64)
             gram[0, 1:] = gram[1:, 0] = sums - total * by.remainder
             sums = sums - 0.5 * total * by.remainder
         # A strip at a time: with thousands of columns, whole matrices are most of the memory.

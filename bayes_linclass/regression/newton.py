@@ -20,6 +20,8 @@ WARM_START_ROWS = 20_000
 SHORT_STEP = 0.1
 # From this many coefficients, a precision costs several gradients.
 COSTLY = 32
+# Past this many columns, even a rough precision costs more than the passes it saves.
+MOST_STEERED = 300
 
 
 class Concave(Protocol):
@@ -139,9 +141,28 @@ def _warm_start(objective: Objective, progress: Any) -> Array | None:
         return None
     # A subsample can lack a class, and then nothing has kept its cutpoints in order.
     point = objective.predictors.admissible(rough.point)
-    slope = objective.gradient(point)
-    top = _quasi_newton(objective, point, slope, rough.precision, STEP_TOLERANCE, progress)
+    start = point, objective.gradient(point), rough.precision
+    one_product = objective.likelihood.n_predictors == 1 and not objective.rows.is_sparse
+    if one_product and COSTLY <= size <= MOST_STEERED:
+        start = _sharpened(objective, *start)
+    top = _quasi_newton(objective, *start, STEP_TOLERANCE, progress)
     return objective.predictors.admissible(top)
+
+
+def _sharpened(
+    objective: Objective, point: Array, gradient: Array, precision: Precision
+) -> tuple[Array, Array, Precision]:
+    """A step on, with the precision of all rows there. That halves the passes still to come."""
+    step = precision.solve(gradient)
+    ahead, curvature = objective.steering(point + step)
+    with np.errstate(all="ignore"):
+        sharper = objective.factorise(curvature) if _uphill(step, gradient, ahead) else None
+    return (point, gradient, precision) if sharper is None else (point + step, ahead, sharper)
+
+
+def _uphill(step: Array, gradient: Array, ahead: Array) -> bool:
+    """On a parabola a step is uphill while the slope changes by less than twice itself."""
+    return bool(0 < step @ (gradient - ahead) < 1.9 * (step @ gradient))
 
 
 def weak_prior(objective: Objective) -> Gaussian:
@@ -172,11 +193,9 @@ def _quasi_newton(
             return point + step
         ahead = objective.gradient(point + step)
         progress.update()
-        change = gradient - ahead
-        # On a parabola a step is uphill while the slope changes by less than twice itself.
-        if not 0 < step @ change < 1.9 * (step @ gradient):
+        if not _uphill(step, gradient, ahead):
             break
-        history.append((step, change))
+        history.append((step, gradient - ahead))
         point, gradient, previous = point + step, ahead, size
     return point
 

@@ -116,6 +116,18 @@ def test_the_warm_start_never_changes_the_answer(trouble, monkeypatch):
     assert_allclose((tuned.cov - plain.cov) / np.outer(plain.sd, plain.sd), 0, atol=1e-7)
 
 
+@pytest.mark.parametrize("trouble", ["none", "huge", "tiny", "dependent"])
+def test_steering_in_single_precision_never_changes_the_answer(trouble, monkeypatch):
+    X, y = simulated(20_000, 32)
+    X[:, 0] *= {"huge": 1e40, "tiny": 1e-40}.get(trouble, 1)
+    X[:, 1] = X[:, 2] + X[:, 1] * (1e-5 if trouble == "dependent" else 1)
+    tuned = blc.BayesianLogisticRegression().fit(X, y).posterior_
+    monkeypatch.setattr(newton, "WARM_START_ROWS", 10**9)
+    plain = blc.BayesianLogisticRegression().fit(X, y).posterior_
+    assert_allclose((tuned.mean - plain.mean) / plain.sd, 0, atol=1e-7)
+    assert_allclose((tuned.cov - plain.cov) / np.outer(plain.sd, plain.sd), 0, atol=1e-7)
+
+
 def test_threads_change_no_bit_and_are_given_back():
     X, y = simulated(150_000, 20)
     means = []
