@@ -25,7 +25,7 @@ from bayes_linclass.data.factors import (
 from bayes_linclass.data.formula import INTERCEPT, Formula
 from bayes_linclass.data.formula_functions import as_categorical, columns_of, unwrapped
 from bayes_linclass.data.term_algebra import count_columns
-from bayes_linclass.data.term_products import Products
+from bayes_linclass.data.term_products import Products, codings_of
 from bayes_linclass.numerics.rows import Array
 
 # A matrix is sparse if it has this many columns, and at most this share of a row can be filled.
@@ -102,8 +102,10 @@ class MatrixPlan:
         known = {f: _first_row(_coded(formula, f, each, categories)) for f, each in values.items()}
         with _explained(formula):
             spec = _by_formulaic(formula, known, 1, False)[1]
-        terms = _split_terms(spec)
-        features, offsets = (Products.of(spec, known, each) for each in terms)
+        terms, codings = _split_terms(spec), codings_of(spec, known)
+        features, offsets = (
+            None if codings is None else Products.of(spec, codings, each) for each in terms
+        )
         names = [formula.spelled_out(spec.column_names[j]) for j in _positions(spec, terms[0])]
         widths = {f: len(columns_of(each)) for f, each in known.items() if f not in categories}
         products = None if features is None or offsets is None else (features, offsets)

@@ -95,7 +95,7 @@ def require_finite(rows: Rows, names: Sequence[str], index: pd.Index | None, cur
 
     if np.isfinite(rows.sum(total)[0]):
         return
-    if sparse.issparse(rows.features):
+    if rows.is_sparse:
         entries = rows.features.tocoo()
         bad = ~np.isfinite(entries.data)
         row, column, values = entries.row[bad], entries.col[bad], entries.data[bad]

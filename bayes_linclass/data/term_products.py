@@ -54,6 +54,33 @@ class Coding(NamedTuple):
         return self.width if self.by_level is None else len(self.by_level.places)
 
 
+# By factor, and by whether its rank is reduced.
+Codings = dict[tuple[str, bool], Coding]
+
+
+def codings_of(spec: Any, values: Mapping[str, Any]) -> Codings | None:
+    """From a model spec and the values that made it. None if only formulaic can code them."""
+    contrasts = {factor.expr: state for factor, state in spec.factor_contrasts.items()}
+    scoped = [part for each in spec.structure for part in each.scoped_terms]
+    uses = {(each.factor.expr, each.reduced) for part in scoped for each in part.factors}
+    codings = {}
+    for factor, reduced in uses:
+        state, own = contrasts.get(factor), values[factor]
+        if state is None:
+            if reduced or _codes_itself(own):
+                return None
+            codings[factor, reduced] = Coding(factor, len(columns_of(own)), None)
+        elif not hasattr(unwrapped(own), "codes") or len(state.levels) < 2:
+            return None
+        elif (factor, not reduced) in uses and not _by_indicators(state):
+            # Once it has coded a factor in full, formulaic may ignore its contrasts.
+            return None
+        else:
+            by_level = _by_level(state, reduced)
+            codings[factor, reduced] = Coding(factor, by_level.width, by_level)
+    return codings
+
+
 class Product(NamedTuple):
     scale: float
     codings: list[Coding]
@@ -76,26 +103,8 @@ class Products:
     products: list[Product]
 
     @classmethod
-    def of(cls, spec: Any, values: Mapping[str, Any], terms: Collection[Any]) -> Self | None:
-        """From a model spec and the values that made it. None if only formulaic can code them."""
-        contrasts = {factor.expr: state for factor, state in spec.factor_contrasts.items()}
-        scoped = [part for each in spec.structure for part in each.scoped_terms]
-        uses = {(each.factor.expr, each.reduced) for part in scoped for each in part.factors}
-        codings = {}
-        for factor, reduced in uses:
-            state, own = contrasts.get(factor), values[factor]
-            if state is None:
-                if reduced or _codes_itself(own):
-                    return None
-                codings[factor, reduced] = Coding(factor, len(columns_of(own)), None)
-            elif not hasattr(unwrapped(own), "codes") or len(state.levels) < 2:
-                return None
-            elif (factor, not reduced) in uses and not _by_indicators(state):
-                # Once it has coded a factor in full, formulaic may ignore its contrasts.
-                return None
-            else:
-                by_level = _by_level(state, reduced)
-                codings[factor, reduced] = Coding(factor, by_level.width, by_level)
+    def of(cls, spec: Any, codings: Codings, terms: Collection[Any]) -> Self | None:
+        """None if they do not come to as many columns as formulaic made."""
         chosen = [each for each in spec.structure if each.term in terms]
         products = [
             Product(float(part.scale), [codings[f.factor.expr, f.reduced] for f in part.factors])

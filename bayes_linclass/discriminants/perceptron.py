@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bayes_linclass import _checks, _limits
 from bayes_linclass._progress import progress_bar
@@ -93,7 +92,7 @@ def scrambled_order(rows: Rows, standardiser: Standardiser, seed: int) -> Array:
 def _epoch(
     rows: Rows, standardiser: Standardiser, order: Array, weights: Array, path: list[Array] | None
 ) -> int:
-    in_place = not sparse.issparse(rows.features) and rows.features.dtype == np.float64
+    in_place = not rows.is_sparse and rows.features.dtype == np.float64
     in_place = in_place and rows.features.flags.c_contiguous
     size = len(order) if in_place else max(BLOCK_CELLS // standardiser.size, 1)
     mistakes = 0

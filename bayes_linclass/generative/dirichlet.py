@@ -86,7 +86,7 @@ class Dirichlets:
 
 
 def codes_in(block: Rows) -> Array:
-    return block.features.toarray() if sparse.issparse(block.features) else block.features
+    return block.features.toarray() if block.is_sparse else block.features
 
 
 def count_states(rows: RowSource, n_classes: int, sizes: Array) -> tuple[Array, Dirichlets]:

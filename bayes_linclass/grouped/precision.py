@@ -14,6 +14,7 @@ from scipy.linalg.lapack import dpotrf, dpotri, dtrtrs
 
 from bayes_linclass.grouped.layout import Layout
 from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.precision.dense import mirrored
 
 # Numbers of the covariance between the levels and the rest that are formed at once.
 CROSS_CELLS = 2**22
@@ -69,10 +70,7 @@ class BlockedPrecision:
 
     @cached_property
     def rest_covariance(self) -> Array:
-        lower = dpotri(self.cholesky, lower=1)[0]
-        whole = lower.T + lower
-        whole.flat[:: len(whole) + 1] /= 2
-        return whole
+        return mirrored(dpotri(self.cholesky, lower=1)[0])
 
     def cross_covariance(self, own: Array, rest: Array) -> Array:
         """Between effects of the largest factor and entries of the rest, pair by pair."""

@@ -77,7 +77,7 @@ class Rows:
         """One copy of a repeated row is left out, and the whole of a row that weighs less."""
         return np.minimum(self.frequencies, 1.0)
 
-    def weighted(self, values: Array) -> Array:
+    def weighted(self, values: Any) -> Any:
         return values if self.weights is None else values * self.weights
 
     def dense(self) -> Array:
@@ -87,10 +87,8 @@ class Rows:
     def take(self, which: slice | Array) -> "Rows":
         parts = self.target, self.weights, self.offset, self.levels, self.slopes
         target, weights, offset, levels, slopes = [None if p is None else p[which] for p in parts]
-        start, features = (
-            which.start if isinstance(which, slice) else 0,
-            _taken(self.features, which),
-        )
+        start = which.start if isinstance(which, slice) else 0
+        features = _taken(self.features, which)
         return Rows(features, target, weights, offset, start, self.threaded, levels, slopes)
 
     def alone(self) -> "Rows":

@@ -59,10 +59,8 @@ def laplace_error(
     predictors, precision = laplace.predictors, laplace.precision
     size, length = likelihood.n_predictors, len(laplace.location)
     each = size * max(normal_rule(min(size, 2))[0].shape[1], length)
-    quota, width = (
-        CELLS / each / source.n_rows,
-        2 * PROBES * size if rough else laplace.width(source),
-    )
+    quota = CELLS / each / source.n_rows
+    width = 2 * PROBES * size if rough else laplace.width(source)
 
     def of_each_row(part: Rows) -> Array:
         mean, covariance = moments(part)

@@ -84,10 +84,8 @@ class Objective:
 
     def information(self, theta: Array) -> Curvature:
         """The expected precision of the likelihood alone."""
-        bend, width = (
-            self.likelihood.expected_curvature,
-            curvature_width(self.likelihood.n_predictors),
-        )
+        bend = self.likelihood.expected_curvature
+        width = curvature_width(self.likelihood.n_predictors)
         return self._sum(theta, lambda at, a, rows: (at.curvature(bend(a, rows.target)),), width)[0]
 
     def log_joint(self, draws: Array) -> Array:

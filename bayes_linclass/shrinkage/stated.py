@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bayes_linclass import _checks
 from bayes_linclass.data.design import Design
@@ -60,7 +59,7 @@ class RidgePrior(ShrinkagePrior):
         if scaled is None:
             # A formula's matrix can be sparse too, but by no choice of the user's.
             given = design.schema.encoder.kind == "numbers"
-            scaled = not (given and sparse.issparse(design.rows.subsample(1).features))
+            scaled = not (given and design.rows.subsample(1).is_sparse)
         units = _units(design) if scaled else design.standardiser.scale
         text = (
             f"ridge, Normal(0, s²) for each slope per {'sd' if scaled else 'unit'} of its column, "

@@ -1,7 +1,7 @@
 """Whether ordered classes share their slopes at every cutpoint, as their model assumes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,7 +145,7 @@ def _model(fit: Any, design: Design, rows: Rows) -> Model:
     else:
         objective, mode = problem.objective, fit.laplace.location
     columns, prior = fit.predictors, objective.prior
-    block = columns.at(replace(rows, threaded=False))
+    block = columns.at(rows.alone())
     return Model(
         fit.likelihood,
         rows,

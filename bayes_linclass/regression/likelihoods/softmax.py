@@ -21,10 +21,10 @@ class Softmax(Likelihood):
         self.n_predictors = self.n_sets = n_classes - 1
 
     def log_probabilities(self, predictor: Array) -> Array:
-        return log_normalise(np.concatenate([np.zeros_like(predictor[:1]), predictor]))
+        return log_normalise(_with_baseline(predictor))
 
     def probabilities(self, predictor: Array) -> Array:
-        odds = np.concatenate([np.zeros_like(predictor[:1]), predictor])
+        odds = _with_baseline(predictor)
         odds -= odds.max(axis=0)
         np.exp(odds, out=odds)
         odds /= odds.sum(axis=0)
@@ -102,7 +102,7 @@ class Softmax(Likelihood):
         stakes, rows = chances * np.einsum("kjn,jn->kn", contrasts, chances), np.arange(len(target))
         stakes[target, rows] = np.inf
         apart = np.argsort(-stakes, axis=0, kind="stable")[:MOST_APART]
-        scores = np.concatenate([np.zeros_like(mean[:1]), mean])
+        scores = _with_baseline(mean)
         rest = scores.copy()
         rest[apart, rows] = -np.inf
         mixing = np.eye(len(scores))[apart.T] - np.exp(log_normalise(rest)).T[:, None]
@@ -111,6 +111,10 @@ class Softmax(Likelihood):
 
     def integrated(self, mean: Array, covariance: Array) -> Array:
         return log_average(self, lattice_predictors(mean, covariance, LATTICE_POINTS))
+
+
+def _with_baseline(predictor: Array) -> Array:
+    return np.concatenate([np.zeros_like(predictor[:1]), predictor])
 
 
 def _rivalry(probabilities: Array) -> Rivalry:
@@ -122,7 +126,7 @@ def _rivalry(probabilities: Array) -> Rivalry:
 
 def _moderated(mean: Array, contrasts: Array) -> Array:
     """Each pairwise difference is moderated by its own variance, so no class is special."""
-    mean, lead = np.concatenate([np.zeros_like(mean[:1]), mean]), contrasts * (np.pi / 8)
+    mean, lead = _with_baseline(mean), contrasts * (np.pi / 8)
     lead += 1
     np.divide(mean[:, None] - mean, np.sqrt(lead, out=lead), out=lead)
     top = lead.max(axis=0)

@@ -72,10 +72,7 @@ class DensePrecision:
         if self._cholesky is None or len(self._cholesky) < LARGE:
             return self._factor @ self._factor.T
         # The factor is triangular, which saves two thirds of the work.
-        lower = dlauum(self._factor.T, lower=True)[0]
-        whole = lower + lower.T
-        np.fill_diagonal(whole, lower.diagonal())
-        return whole
+        return mirrored(dlauum(self._factor.T, lower=True)[0])
 
     def solve(self, vector: Array) -> Array:
         if self._cholesky is None:
@@ -114,6 +111,13 @@ class DensePrecision:
     @cached_property
     def _kept_covariance(self) -> Array:
         return self.covariance
+
+
+def mirrored(lower: Array) -> Array:
+    """The symmetric matrix of which LAPACK gave one triangle, with zeros above it."""
+    whole = lower.T + lower
+    whole.flat[:: len(whole) + 1] /= 2
+    return whole
 
 
 def factorised(matrix: Array) -> DensePrecision | None:

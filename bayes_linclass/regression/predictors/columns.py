@@ -81,7 +81,7 @@ class ColumnsAt(NamedTuple):
 
     def curvature(self, bend: Bend) -> Array:
         """Its block (k, j) is Phi.T diag(bend[k, j]) Phi (Bishop 4.110)."""
-        bend = bend if self.rows.weights is None else bend * self.rows.weights
+        bend = self.rows.weighted(bend)
         if isinstance(bend, Rivalry):
             return class_pairs.gram_of_rivals(self.basis, bend)
         return self.basis.gram(bend[0, 0]) if len(bend) == 1 else class_pairs.gram(self.basis, bend)

@@ -27,10 +27,9 @@ class StatedPrior:
     def _resolved(self, design: Design) -> tuple[Prior, str]:
         """The prior on theta, and its description."""
         default = DefaultPrior.of(design)
-        n_sets, sds = design.schema.n_sets, default.sds
-        return Gaussian(
-            np.tile(default.centre, n_sets), DiagonalPrecision(sds, n_sets)
-        ), default.text
+        n_sets = design.schema.n_sets
+        precision = DiagonalPrecision(default.sds, n_sets)
+        return Gaussian(np.tile(default.centre, n_sets), precision), default.text
 
     def _independent(self, design: Design) -> tuple[Any, str, bool] | None:
         """The same as a diagonal prior around zero, if it is one; and whether its intercept is the
