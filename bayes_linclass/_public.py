@@ -8,7 +8,7 @@ from bayes_linclass.estimators.manuscript import manuscript_table
 from bayes_linclass.grouped.stated import GroupPrior
 from bayes_linclass.regression.priors.stated import GaussianPrior
 from bayes_linclass.shrinkage.stated import HorseshoePrior, RidgePrior, StudentTPrior
-from bayes_linclass.workflow.calibration import Calibration
-from bayes_linclass.workflow.loo import LeaveOneOut
-from bayes_linclass.workflow.proportional_odds import ProportionalOdds
-from bayes_linclass.workflow.validation import Validation
+from bayes_linclass.workflow.assumptions.proportional_odds import ProportionalOdds
+from bayes_linclass.workflow.prediction.calibration import Calibration
+from bayes_linclass.workflow.prediction.loo import LeaveOneOut
+from bayes_linclass.workflow.validation.verdict import Validation

@@ -15,7 +15,7 @@ from sklearn.preprocessing import PolynomialFeatures, SplineTransformer
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from bayes_linclass import _checks
-from bayes_linclass.data.extrapolation import SplineInput, point_out_extrapolation
+from bayes_linclass.data.formulas.extrapolation import SplineInput, point_out_extrapolation
 from bayes_linclass.numerics.rows import Array
 
 __all__ = ["GaussianBasis", "PolynomialBasis", "SigmoidalBasis", "SplineBasis"]

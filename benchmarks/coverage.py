@@ -14,7 +14,10 @@ from scipy.special import expit
 from sklearn import metrics
 
 import bayes_linclass as blc
-from bayes_linclass.workflow.recalibration import calibration_intercept, calibration_slope
+from bayes_linclass.workflow.prediction.recalibration import (
+    calibration_intercept,
+    calibration_slope,
+)
 
 SLOPES = (1.0, -0.7, 0.4, 0.0)
 NEW_ROWS = 40_000

@@ -17,7 +17,7 @@ from bayes_linclass.regression.newton import fit_laplace
 from bayes_linclass.regression.predictors.columns import Columns
 from bayes_linclass.regression.priors.default import StatedPrior
 from bayes_linclass.regression.priors.gaussian import for_each_class
-from bayes_linclass.workflow import sensitivity
+from bayes_linclass.workflow.assumptions import sensitivity
 from tests import tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")

@@ -11,7 +11,7 @@ from bayes_linclass.generative.fit import CLOSED_FORMS
 from bayes_linclass.generative.gaussian import FORMS
 from bayes_linclass.methods.ladder import AUTO, METHODS
 from bayes_linclass.regression.likelihoods import LINKS
-from bayes_linclass.workflow.checking import REFERENCES
+from bayes_linclass.workflow.validation.checking import REFERENCES
 
 _COLUMNS: dict[str, Any] = {"metavar": "COLUMN", "action": "append", "default": []}
 

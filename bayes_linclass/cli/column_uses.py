@@ -2,8 +2,8 @@
 
 import re
 
-from bayes_linclass.data.expressions import ALIAS
-from bayes_linclass.data.formula import Formula
+from bayes_linclass.data.formulas.expressions import ALIAS
+from bayes_linclass.data.formulas.formula import Formula
 
 # With a number among its options, as in C(code, contr.treatment(310)), C() asks for numbers.
 CATEGORY = re.compile(rf"""C\({ALIAS.pattern}(,([^0-9'"]|'[^']*'|"[^"]*")*)?\)""")

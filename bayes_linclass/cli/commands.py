@@ -13,8 +13,8 @@ from bayes_linclass._warnings import noting
 from bayes_linclass.cli import inputs
 from bayes_linclass.cli.files.writing import write_table
 from bayes_linclass.cli.priors import stated_priors
-from bayes_linclass.data import frames
 from bayes_linclass.data.schema import unique_names
+from bayes_linclass.data.tables import frames
 from bayes_linclass.estimators.functions import fit_formula, load
 
 MODELS = {

@@ -15,10 +15,10 @@ from bayes_linclass.cli.files.data_file import DataFile
 from bayes_linclass.cli.files.group_columns import labels_to_fit, labels_to_predict
 from bayes_linclass.cli.files.reading import ReadOptions, open_data
 from bayes_linclass.cli.files.spellings import in_order_of_numbers, level_meant, refuse_lookalikes
-from bayes_linclass.data import frames
-from bayes_linclass.data.formula import Formula, parse_formula
-from bayes_linclass.data.grouped_encoder import GroupedEncoder, absent_grouping
+from bayes_linclass.data.formulas.formula import Formula, parse_formula
+from bayes_linclass.data.groups.encoder import GroupedEncoder, absent_grouping
 from bayes_linclass.data.schema import Schema
+from bayes_linclass.data.tables import frames
 
 ROLES = ("event", "reference", "order")
 _SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " "}

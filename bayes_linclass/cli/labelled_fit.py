@@ -10,8 +10,8 @@ from bayes_linclass.cli.column_uses import CATEGORY, plain_columns
 from bayes_linclass.cli.files import value_labels
 from bayes_linclass.cli.files.data_file import DataFile
 from bayes_linclass.cli.files.value_labels import Labels, codes_in, level_names
-from bayes_linclass.data import frames
-from bayes_linclass.data.formula import Formula
+from bayes_linclass.data.formulas.formula import Formula
+from bayes_linclass.data.tables import frames
 
 
 def as_used(

@@ -11,9 +11,9 @@ from bayes_linclass.cli.files import value_labels
 from bayes_linclass.cli.files.columns import TEXT, cell_text, looks_numeric
 from bayes_linclass.cli.files.data_file import DataFile
 from bayes_linclass.cli.files.value_labels import Labels, codes_in, level_names, with_code
-from bayes_linclass.data import frames
-from bayes_linclass.data.group_labels import likeness
-from bayes_linclass.data.lookalikes import as_seen
+from bayes_linclass.data.groups.group_labels import likeness
+from bayes_linclass.data.tables import frames
+from bayes_linclass.data.tables.lookalikes import as_seen
 
 
 def as_fitted(

@@ -12,8 +12,8 @@ import pandas as pd
 
 from bayes_linclass._checks import listing
 from bayes_linclass._warnings import DataWarning, warn
-from bayes_linclass.data.class_roles import Asked, are_classes
-from bayes_linclass.data.formula import Formula
+from bayes_linclass.data.classes.roles import Asked, are_classes
+from bayes_linclass.data.formulas.formula import Formula
 from bayes_linclass.data.schema import Schema
 
 

@@ -11,25 +11,26 @@ import pandas as pd
 from bayes_linclass import _limits
 from bayes_linclass._checks import listing
 from bayes_linclass._dialect import drop_them, spelled
-from bayes_linclass.data import frames, labels
-from bayes_linclass.data.class_roles import Asked, roles_of
-from bayes_linclass.data.column_kinds import quartiles_among, switches_among
-from bayes_linclass.data.empty_cells import empty_cells
-from bayes_linclass.data.expressions import ALIAS
-from bayes_linclass.data.formula import INTERCEPT, Formula, formula_of_columns
-from bayes_linclass.data.formula_encoder import (
+from bayes_linclass.data.classes import labels
+from bayes_linclass.data.classes.roles import Asked, roles_of
+from bayes_linclass.data.columns.kinds import quartiles_among, switches_among
+from bayes_linclass.data.formulas.empty_cells import empty_cells
+from bayes_linclass.data.formulas.encoder import (
     FormulaEncoder,
     learn_formula,
     require_narrow_for_classes,
 )
-from bayes_linclass.data.group_checks import check_groups
-from bayes_linclass.data.group_limits import require_few_effects
-from bayes_linclass.data.grouped_encoder import UNDEFINED, GroupedEncoder, learn_groups
-from bayes_linclass.data.matrices import MatrixEncoder, positional_names, require_finite
-from bayes_linclass.data.other_columns import OtherColumns, other_columns
+from bayes_linclass.data.formulas.expressions import ALIAS
+from bayes_linclass.data.formulas.formula import INTERCEPT, Formula, formula_of_columns
+from bayes_linclass.data.groups.checks import check_groups
+from bayes_linclass.data.groups.encoder import UNDEFINED, GroupedEncoder, learn_groups
+from bayes_linclass.data.groups.limits import require_few_effects
 from bayes_linclass.data.schema import Encoder, Schema
-from bayes_linclass.data.states import learn_states
-from bayes_linclass.data.tables import Table
+from bayes_linclass.data.tables import frames
+from bayes_linclass.data.tables.matrices import MatrixEncoder, positional_names, require_finite
+from bayes_linclass.data.tables.other_columns import OtherColumns, other_columns
+from bayes_linclass.data.tables.states import learn_states
+from bayes_linclass.data.training import Table
 from bayes_linclass.numerics.rows import Rows, RowSource
 from bayes_linclass.numerics.standardise import Standardiser, column_statistics, standardiser_for
 from bayes_linclass.numerics.two_valued import TwoValued, two_valued

@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_linclass.data import frames
 from bayes_linclass.data.design import BY_FORMULA, cure_for_nan
-from bayes_linclass.data.extrapolation import each_spline_once
-from bayes_linclass.data.formula_encoder import FormulaEncoder
-from bayes_linclass.data.grouped_encoder import GroupedEncoder
-from bayes_linclass.data.matrices import require_finite
+from bayes_linclass.data.formulas.encoder import FormulaEncoder
+from bayes_linclass.data.formulas.extrapolation import each_spline_once
+from bayes_linclass.data.formulas.turns import turn_with
+from bayes_linclass.data.groups.encoder import GroupedEncoder
 from bayes_linclass.data.schema import Encoder
-from bayes_linclass.data.states import StateEncoder
-from bayes_linclass.data.turns import turn_with
+from bayes_linclass.data.tables import frames
+from bayes_linclass.data.tables.matrices import require_finite
+from bayes_linclass.data.tables.states import StateEncoder
 from bayes_linclass.numerics.rows import Rows, RowSource
 
 

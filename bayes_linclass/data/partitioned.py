@@ -13,7 +13,7 @@ from scipy import sparse
 
 from bayes_linclass._checks import listing
 from bayes_linclass._dialect import drop_them
-from bayes_linclass.data import frames, labels
+from bayes_linclass.data.classes import labels
 from bayes_linclass.data.design import (
     Design,
     Needs,
@@ -24,19 +24,20 @@ from bayes_linclass.data.design import (
     require_groups_allowed,
     require_rows,
 )
-from bayes_linclass.data.factor_checks import require_steady_label, telling_rows
-from bayes_linclass.data.formula import Formula
-from bayes_linclass.data.matrices import require_finite
-from bayes_linclass.data.pairing import INDEXED, order_marks, refuse_if_reordered
+from bayes_linclass.data.formulas.factor_checks import require_steady_label, telling_rows
+from bayes_linclass.data.formulas.formula import Formula
+from bayes_linclass.data.formulas.turns import turn_with
 from bayes_linclass.data.schema import Schema
-from bayes_linclass.data.states import state_frame
-from bayes_linclass.data.tables import (
+from bayes_linclass.data.tables import frames
+from bayes_linclass.data.tables.matrices import require_finite
+from bayes_linclass.data.tables.pairing import INDEXED, order_marks, refuse_if_reordered
+from bayes_linclass.data.tables.states import state_frame
+from bayes_linclass.data.training import (
     Table,
     table_from_arrays,
     table_from_formula,
     table_with_labels,
 )
-from bayes_linclass.data.turns import turn_with
 from bayes_linclass.numerics.rows import Array, Rows, Terms, add_terms
 from bayes_linclass.numerics.threads import borrowed_threads, single_threaded
 

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass._checks import counted, listing
-from bayes_linclass.data.empty_cells import EmptyCells
-from bayes_linclass.data.expressions import ALIAS
-from bayes_linclass.data.formula import Formula
-from bayes_linclass.data.formula_encoder import FormulaEncoder
-from bayes_linclass.data.grouped_encoder import GroupedEncoder
-from bayes_linclass.data.groups import GroupFactor
-from bayes_linclass.data.matrices import MatrixEncoder
-from bayes_linclass.data.states import StateEncoder
-from bayes_linclass.data.transforms import unlisted_part
+from bayes_linclass.data.formulas.empty_cells import EmptyCells
+from bayes_linclass.data.formulas.encoder import FormulaEncoder
+from bayes_linclass.data.formulas.expressions import ALIAS
+from bayes_linclass.data.formulas.formula import Formula
+from bayes_linclass.data.formulas.transforms import unlisted_part
+from bayes_linclass.data.groups.encoder import GroupedEncoder
+from bayes_linclass.data.groups.factor import GroupFactor
+from bayes_linclass.data.tables.matrices import MatrixEncoder
+from bayes_linclass.data.tables.states import StateEncoder
 
 Encoder = MatrixEncoder | FormulaEncoder | GroupedEncoder | StateEncoder
 

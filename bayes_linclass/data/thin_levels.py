@@ -8,8 +8,8 @@ import numpy as np
 from bayes_linclass._checks import counted, listing
 from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.design import Design
-from bayes_linclass.data.lookalikes import level_codes
 from bayes_linclass.data.schema import Schema
+from bayes_linclass.data.tables.lookalikes import level_codes
 from bayes_linclass.numerics.rows import Array, Rows
 
 MOST_NAMED = 5

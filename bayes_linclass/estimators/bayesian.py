@@ -14,33 +14,27 @@ from bayes_linclass import _checks, _limits
 from bayes_linclass._checks import Seed
 from bayes_linclass._warnings import ApproximationWarning, SeparationWarning, noting, warn
 from bayes_linclass.checks.tolerances import Tolerances
-from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design, build_design, design_under
-from bayes_linclass.data.extrapolation import each_spline_once
-from bayes_linclass.data.factor_checks import require_steady_label
+from bayes_linclass.data.formulas.extrapolation import each_spline_once
+from bayes_linclass.data.formulas.factor_checks import require_steady_label
+from bayes_linclass.data.formulas.turns import turn_with
 from bayes_linclass.data.new_rows import index_of
-from bayes_linclass.data.tables import table_of
-from bayes_linclass.data.turns import turn_with
+from bayes_linclass.data.tables import frames
+from bayes_linclass.data.training import table_of
 from bayes_linclass.estimators.probabilistic import ProbabilisticClassifier
 from bayes_linclass.fits import sampling
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.workflow import (
-    averaging,
-    checking,
-    containers,
-    effects,
-    hypotheses,
-    record,
-    subgroups,
-)
-from bayes_linclass.workflow.calibration import STRATEGIES, Calibration, calibration_of
-from bayes_linclass.workflow.findings import Findings
-from bayes_linclass.workflow.loo import LeaveOneOut, leave_one_out
-from bayes_linclass.workflow.performance import NO_SLOPE, performance_of
-from bayes_linclass.workflow.replication import predictive_check
-from bayes_linclass.workflow.validation import MOST_ROWS, Validation, sampled_rows
-from bayes_linclass.workflow.wide_averaging import given_matrix, is_wide_matrix
+from bayes_linclass.workflow.assumptions.replication import predictive_check
+from bayes_linclass.workflow.effects import averaging, hypotheses, subgroups
+from bayes_linclass.workflow.effects import changes
+from bayes_linclass.workflow.effects.wide_averaging import given_matrix, is_wide_matrix
+from bayes_linclass.workflow.prediction.calibration import STRATEGIES, Calibration, calibration_of
+from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out
+from bayes_linclass.workflow.prediction.performance import NO_SLOPE, performance_of
+from bayes_linclass.workflow.validation import checking, containers, record
+from bayes_linclass.workflow.validation.findings import Findings
+from bayes_linclass.workflow.validation.verdict import MOST_ROWS, Validation, sampled_rows
 
 
 class BayesianClassifier(ProbabilisticClassifier):
@@ -334,14 +328,14 @@ class BayesianClassifier(ProbabilisticClassifier):
         _checks.tails(level)
         averaged, sets = self._averaged_over(X, weights, by)
         if isinstance(averaged, Rows):
-            found = effects.wide_marginal_effects(self._fit, averaged, sets)
+            found = changes.wide_marginal_effects(self._fit, averaged, sets)
         else:
             training = averaged
             if X is not None:
                 # A loaded model, or one of Dask data, has no training rows at hand.
                 with suppress(ValueError):
                     training = averaging.training_rows(self._fit, self._training("An effect"))
-            found = effects.marginal_effects(self._fit, averaged, training, sets)
+            found = changes.marginal_effects(self._fit, averaged, training, sets)
         return found.draws() if as_draws else found.table(level)
 
     @each_spline_once
@@ -364,9 +358,9 @@ class BayesianClassifier(ProbabilisticClassifier):
         `marginal_effects`.
         """
         _checks.tails(level)
-        _checks.choice("scale", scale, list(effects.SCALES))
+        _checks.choice("scale", scale, list(changes.SCALES))
         averaged, sets = self._averaged_over(X, weights, by)
-        found = effects.contrast(self._fit, first, second, averaged, scale, sets)
+        found = changes.contrast(self._fit, first, second, averaged, scale, sets)
         return found.draws() if as_draws else found.table(level)
 
     @abstractmethod

@@ -11,7 +11,7 @@ from bayes_linclass import _checks
 from bayes_linclass._checks import Seed
 from bayes_linclass._patience import BATCH_SECONDS, unasked
 from bayes_linclass.data.design import Design, Needs
-from bayes_linclass.data.strongest import strongest
+from bayes_linclass.data.tables.strongest import strongest
 from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.bayesian import BayesianClassifier
 from bayes_linclass.estimators.logistic import as_odds_ratios
@@ -36,9 +36,12 @@ from bayes_linclass.shrinkage.stated import (
     ShrinkagePrior,
     StudentTPrior,
 )
-from bayes_linclass.workflow.groups import effects_table, grouped, variation_table
-from bayes_linclass.workflow.loo import LeaveOneOut, leave_one_group_out
-from bayes_linclass.workflow.proportional_odds import ProportionalOdds, proportional_odds
+from bayes_linclass.workflow.assumptions.proportional_odds import (
+    ProportionalOdds,
+    proportional_odds,
+)
+from bayes_linclass.workflow.effects.groups import effects_table, grouped, variation_table
+from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_group_out
 
 
 class BayesianLogisticRegression(BayesianClassifier):

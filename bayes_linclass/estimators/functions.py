@@ -13,16 +13,16 @@ from sklearn.base import clone
 
 from bayes_linclass import _checks, estimators
 from bayes_linclass._warnings import noting
-from bayes_linclass.data import frames
 from bayes_linclass.data.design import Design, build_design
-from bayes_linclass.data.formula import parse_formula
-from bayes_linclass.data.pairing import require_same_order
-from bayes_linclass.data.tables import table_from_formula
-from bayes_linclass.data.turns import turn_with
+from bayes_linclass.data.formulas.formula import parse_formula
+from bayes_linclass.data.formulas.turns import turn_with
+from bayes_linclass.data.tables import frames
+from bayes_linclass.data.tables.pairing import require_same_order
+from bayes_linclass.data.training import table_from_formula
 from bayes_linclass.estimators.base import Classifier
 from bayes_linclass.estimators.bayesian import BayesianClassifier
 from bayes_linclass.storage import saving
-from bayes_linclass.workflow.ranking import ranking
+from bayes_linclass.workflow.prediction.ranking import ranking
 
 
 def fit(

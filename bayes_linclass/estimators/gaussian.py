@@ -17,7 +17,7 @@ from bayes_linclass.generative.gaussian import FORMS, GaussianFit, fit_gaussian
 from bayes_linclass.numerics.evidence import check_scale
 from bayes_linclass.numerics.logs import log_normalise
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.workflow.containers import drawn
+from bayes_linclass.workflow.validation.containers import drawn
 
 
 class GaussianClassifier(GenerativeClassifier):

@@ -10,16 +10,16 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass._dialect import option
 from bayes_linclass._warnings import ApproximationWarning, DataWarning, warn
+from bayes_linclass.data.columns.term_labels import effect_labels, effect_scale, lines_of
+from bayes_linclass.data.columns.term_names import term_of
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import unique_names
-from bayes_linclass.data.term_labels import effect_labels, effect_scale, lines_of
-from bayes_linclass.data.term_names import term_of
 from bayes_linclass.estimators.base import Classifier
 from bayes_linclass.estimators.bayesian import BayesianClassifier
 from bayes_linclass.report.digits import interval_text, probability_text
 from bayes_linclass.report.text_table import TextTable
-from bayes_linclass.workflow.estimates import for_readers
-from bayes_linclass.workflow.performance import measure_title
+from bayes_linclass.workflow.prediction.performance import measure_title
+from bayes_linclass.workflow.validation.estimates import for_readers
 
 SCALES = {"difference": "Risk difference", "ratio": "Risk ratio", "odds_ratio": "Odds ratio"}
 CHANCES = {"probability": "Probability", "p_direction": "Probability of direction", "p_value": "p"}

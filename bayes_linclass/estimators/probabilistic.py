@@ -9,11 +9,11 @@ import pandas as pd
 
 from bayes_linclass import _checks
 from bayes_linclass._warnings import quietly
+from bayes_linclass.data.formulas.turns import turn_with
 from bayes_linclass.data.new_rows import in_parts, index_of, indexed_table
-from bayes_linclass.data.turns import turn_with
 from bayes_linclass.estimators.base import Classifier
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.workflow.decisions import decisions
+from bayes_linclass.workflow.prediction.decisions import decisions
 
 
 class ProbabilisticClassifier(Classifier):

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from bayes_linclass.data.groups import GroupFactor
+from bayes_linclass.data.groups.factor import GroupFactor
 from bayes_linclass.data.schema import Schema, unique_names
 from bayes_linclass.grouped.layout import Layout
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayes_linclass.data.extrapolation import each_spline_once
+from bayes_linclass.data.formulas.extrapolation import each_spline_once
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot._data import inputs_of
 from bayes_linclass.plot._predictions import (

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from scipy import sparse
 
 from bayes_linclass._checks import listing
-from bayes_linclass.data import frames
+from bayes_linclass.data.tables import frames
 from bayes_linclass.numerics.rows import Array, spread_positions
 from bayes_linclass.plot._style import literal, marked
 

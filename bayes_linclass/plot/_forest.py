@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayes_linclass.data.strongest import strongest
+from bayes_linclass.data.tables.strongest import strongest
 from bayes_linclass.plot._intervals import ENDS, ESTIMATE, Intervals, chosen, intervals_of
 from bayes_linclass.plot._ratio_axis import ratio_axis
 from bayes_linclass.plot._series import already_on, dodged, model_labels, redrawn

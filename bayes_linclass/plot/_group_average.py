@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass import _checks
-from bayes_linclass.data import frames, group_labels
+from bayes_linclass.data.groups import group_labels
 from bayes_linclass.data.new_rows import scenario_rows
+from bayes_linclass.data.tables import frames
 from bayes_linclass.numerics.draws import number_of
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.plot._scenarios import Scenarios

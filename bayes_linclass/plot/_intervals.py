@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass._checks import listing, suggestion
+from bayes_linclass.data.columns.term_labels import Line, effect_labels, effect_scale, lines_of
+from bayes_linclass.data.columns.term_names import by_coefficient
 from bayes_linclass.data.schema import Schema, unique_names
-from bayes_linclass.data.term_labels import Line, effect_labels, effect_scale, lines_of
-from bayes_linclass.data.term_names import by_coefficient
 from bayes_linclass.plot._data import classifier_of
 
 ODDS_RATIOS = ["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"]

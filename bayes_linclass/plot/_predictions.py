@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_linclass.data import frames
-from bayes_linclass.data.empty_cells import point_out_reached, reached
-from bayes_linclass.data.extrapolation import rows_beyond
-from bayes_linclass.data.group_scenarios import with_known_levels
-from bayes_linclass.data.groups import GroupFactor
+from bayes_linclass.data.columns.group_scenarios import with_known_levels
+from bayes_linclass.data.formulas.empty_cells import point_out_reached, reached
+from bayes_linclass.data.formulas.extrapolation import rows_beyond
+from bayes_linclass.data.groups.factor import GroupFactor
 from bayes_linclass.data.schema import Schema
+from bayes_linclass.data.tables import frames
 from bayes_linclass.numerics.rows import Array, spread_positions
 from bayes_linclass.plot._data import (
     MOST_POINTS,

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass._checks import listing, plain, suggestion
-from bayes_linclass.data import frames, group_labels
-from bayes_linclass.data.group_scenarios import (
+from bayes_linclass.data.columns.group_scenarios import (
     named_groupings,
     require_whole_groups,
     with_known_levels,
 )
-from bayes_linclass.data.groups import GroupFactor
-from bayes_linclass.data.lookalikes import level_codes, merged, respellings
+from bayes_linclass.data.groups import group_labels
+from bayes_linclass.data.groups.factor import GroupFactor
 from bayes_linclass.data.schema import Schema
+from bayes_linclass.data.tables import frames
+from bayes_linclass.data.tables.lookalikes import level_codes, merged, respellings
 from bayes_linclass.plot._data import classifier_of
 
 STEPS = 200

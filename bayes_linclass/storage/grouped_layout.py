@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_linclass.data.group_limits import require_few_effects
+from bayes_linclass.data.groups.limits import require_few_effects
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.grouped.layout import Factor, Layout
 from bayes_linclass.grouped.posterior import Drawn, Mixture

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass.data.design import Design
-from bayes_linclass.data.empty_cells import EmptyCells
-from bayes_linclass.data.formula import Formula
-from bayes_linclass.data.formula_encoder import FormulaEncoder
-from bayes_linclass.data.group_terms import GroupTerm
-from bayes_linclass.data.grouped_encoder import GroupedEncoder
-from bayes_linclass.data.matrices import MatrixEncoder
+from bayes_linclass.data.formulas.empty_cells import EmptyCells
+from bayes_linclass.data.formulas.encoder import FormulaEncoder
+from bayes_linclass.data.formulas.formula import Formula
+from bayes_linclass.data.formulas.group_terms import GroupTerm
+from bayes_linclass.data.groups.encoder import GroupedEncoder
 from bayes_linclass.data.schema import Schema
-from bayes_linclass.data.states import StateEncoder
+from bayes_linclass.data.tables.matrices import MatrixEncoder
+from bayes_linclass.data.tables.states import StateEncoder
 from bayes_linclass.discriminants.fisher import FisherFit
 from bayes_linclass.discriminants.least_squares import LeastSquaresFit
 from bayes_linclass.discriminants.perceptron import PerceptronFit

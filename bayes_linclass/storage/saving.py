@@ -10,7 +10,7 @@ import numpy as np
 from bayes_linclass import _limits
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
-from bayes_linclass.data.states import StateEncoder
+from bayes_linclass.data.tables.states import StateEncoder
 from bayes_linclass.fits.base import Fit
 from bayes_linclass.grouped.stated import GroupPrior
 from bayes_linclass.regression.priors.default import StatedPrior

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayes_linclass import _limits
 from bayes_linclass.data.design import Design
-from bayes_linclass.data.matrices import MatrixEncoder
 from bayes_linclass.data.schema import Schema
+from bayes_linclass.data.tables.matrices import MatrixEncoder
 from bayes_linclass.fits.base import Discriminants
 from bayes_linclass.fits.bayesian import AVERAGING_DRAWS, Method, twin_rows
 from bayes_linclass.numerics.draws import DRAW_CELLS, AtDraws, Draws

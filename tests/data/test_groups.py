@@ -24,18 +24,19 @@ from sklearn.base import clone
 import bayes_linclass as blc
 from bayes_linclass.cli import inputs
 from bayes_linclass.cli.arguments import parser
-from bayes_linclass.data import frames, other_columns
 from bayes_linclass.data.design import Needs, build_design
-from bayes_linclass.data.formula import parse_formula
+from bayes_linclass.data.formulas.formula import parse_formula
 from bayes_linclass.data.new_rows import new_rows
 from bayes_linclass.data.partitioned import design_from_formula
-from bayes_linclass.data.tables import table_from_formula
+from bayes_linclass.data.tables import frames, other_columns
 from bayes_linclass.data.thin_levels import describe_thin_levels
+from bayes_linclass.data.training import table_from_formula
 from bayes_linclass.numerics.draws import number_of
 from bayes_linclass.storage import archive, layout
 from bayes_linclass.storage.values import Section
-from bayes_linclass.workflow import averaging, effects
-from bayes_linclass.workflow.replication import predictive_check
+from bayes_linclass.workflow.assumptions.replication import predictive_check
+from bayes_linclass.workflow.effects import averaging
+from bayes_linclass.workflow.effects import changes as effects
 
 pytestmark = pytest.mark.filterwarnings("error::bayes_linclass.DataWarning")
 

@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GroupKFold, cross_val_score
 
 import bayes_linclass as blc
-from bayes_linclass.data import formula_encoder, group_labels, grouped_encoder
+from bayes_linclass.data.formulas import encoder as formula_encoder
+from bayes_linclass.data.groups import encoder as grouped_encoder
+from bayes_linclass.data.groups import group_labels
 
 pytestmark = pytest.mark.filterwarnings(
     "error::bayes_linclass.DataWarning", "ignore::bayes_linclass.ApproximationWarning"

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import bayes_linclass as blc
-from bayes_linclass.data import formula_matrix
+from bayes_linclass.data.formulas import matrix as formula_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_linclass._warnings.Remark")
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy.special import expit
 
 import bayes_linclass as blc
-from bayes_linclass.data import empty_cells
+from bayes_linclass.data.formulas import empty_cells
 
 pytestmark = pytest.mark.filterwarnings(
     "error::bayes_linclass.DataWarning", "ignore::bayes_linclass.ApproximationWarning"

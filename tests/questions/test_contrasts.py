@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import bayes_linclass as blc
-from bayes_linclass.data import other_columns
-from bayes_linclass.workflow import averaging
+from bayes_linclass.data.tables import other_columns
+from bayes_linclass.workflow.effects import averaging
 from tests.questions import cases
 from tests.questions.cases import DATA, DRUG, FORMULA, PLACEBO
 from tests.wide import cases as wide

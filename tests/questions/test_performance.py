@@ -14,7 +14,7 @@ from scipy import optimize, sparse, special, stats
 from sklearn import metrics, model_selection
 
 import bayes_linclass as blc
-from bayes_linclass.workflow.discrimination import Contestants, ranked_in_pairs
+from bayes_linclass.workflow.prediction.discrimination import Contestants, ranked_in_pairs
 from tests import tables
 from tests.questions import cases
 from tests.questions.cases import DATA, FORMULA

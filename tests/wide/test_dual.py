@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 
 import bayes_linclass as blc
 from bayes_linclass import _limits
-from bayes_linclass.workflow import averaging, effects
+from bayes_linclass.workflow.effects import averaging
+from bayes_linclass.workflow.effects import changes as effects
 from tests.wide.cases import both, fit, simulated
 
 pytestmark = pytest.mark.filterwarnings(

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import bayes_linclass as blc
-from bayes_linclass.workflow import averaging
+from bayes_linclass.workflow.effects import averaging
 from tests import tables
 
 

@@ -8,7 +8,7 @@ from scipy import special
 from sklearn import metrics
 
 import bayes_linclass as blc
-from bayes_linclass.workflow.ranking import stacking_weights
+from bayes_linclass.workflow.prediction.ranking import stacking_weights
 from benchmarks import calibration as study
 from tests import tables
 from tests.tables import fitted, reference, simulated

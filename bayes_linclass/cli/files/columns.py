@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass._checks import listing
-from bayes_linclass.data.dates import are_dates
+from bayes_linclass.data.tables.dates import are_dates
 
 # Compared without case. The second group can be a real category, so it applies to numbers only.
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "?", ".")

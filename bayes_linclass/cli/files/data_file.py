@@ -11,7 +11,7 @@ from pandas.api.types import infer_dtype
 from bayes_linclass.cli.files import spellings
 from bayes_linclass.cli.files.columns import TEXT, Notation, cell_text, convert, decimal_mark
 from bayes_linclass.cli.files.value_labels import Labels, as_categories, level_names
-from bayes_linclass.data.frames import as_printed, select
+from bayes_linclass.data.tables.frames import as_printed, select
 
 # Of text that spells numbers, in a file that could have held them as numbers.
 MOST_CATEGORIES = 6

@@ -17,8 +17,8 @@ from pyarrow import feather, parquet
 from bayes_linclass._checks import listing
 from bayes_linclass.cli.files.columns import cell_text, whole_if_possible
 from bayes_linclass.cli.files.value_labels import Labels
-from bayes_linclass.data.arrow_columns import without_views, wrap_arrow
-from bayes_linclass.data.lookalikes import as_seen
+from bayes_linclass.data.tables.arrow_columns import without_views, wrap_arrow
+from bayes_linclass.data.tables.lookalikes import as_seen
 
 ZIP = b"PK\x03\x04"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"

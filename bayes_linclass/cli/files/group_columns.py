@@ -9,8 +9,13 @@ import pandas as pd
 
 from bayes_linclass.cli.files.columns import MISSING_NUMBER, NUMBER, TEXT, as_floats
 from bayes_linclass.cli.files.data_file import DataFile
-from bayes_linclass.data.frames import in_other_precision
-from bayes_linclass.data.group_labels import blanks_as_missing, by_likeness, kind_of, likeness
+from bayes_linclass.data.groups.group_labels import (
+    blanks_as_missing,
+    by_likeness,
+    kind_of,
+    likeness,
+)
+from bayes_linclass.data.tables.frames import in_other_precision
 
 
 def labels_to_fit(file: DataFile, name: str) -> pd.Series:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass.cli.files.columns import NUMBER, TEXT, as_floats, cell_text
-from bayes_linclass.data.frames import lookalikes
-from bayes_linclass.data.lookalikes import merged
+from bayes_linclass.data.tables.frames import lookalikes
+from bayes_linclass.data.tables.lookalikes import merged
 
 _PADDED = "0[0-9]"
 # A float cannot tell such numbers apart.

@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayes_linclass._checks import listing
 from bayes_linclass.cli.files.columns import NUMBER, TEXT, as_floats
-from bayes_linclass.data.frames import holds_numbers
+from bayes_linclass.data.tables.frames import holds_numbers
 from bayes_linclass.numerics.rows import Array
 
 # The terms of a sum may have been rounded.

@@ -10,9 +10,9 @@ from scipy.linalg import solve_triangular
 
 from bayes_linclass import _checks
 from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass.data.columns.term_names import by_coefficient
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
-from bayes_linclass.data.term_names import by_coefficient
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.priors.default import (
     DefaultPrior,

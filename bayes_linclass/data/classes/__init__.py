@@ -1,0 +1,1 @@
+"""Class labels, and what the classes are to one another."""

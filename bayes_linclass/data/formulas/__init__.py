@@ -1,0 +1,1 @@
+"""Reading a formula, and computing its columns for any rows."""

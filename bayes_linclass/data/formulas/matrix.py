@@ -1,0 +1,198 @@
+"""From a formula's factors to its matrix."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from formulaic import FactorValues, ModelSpec, SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor, Term
+from scipy import sparse
+
+from bayes_linclass import _limits
+from bayes_linclass._checks import plain
+from bayes_linclass.data.formulas.factors import (
+    Columns,
+    cannot_compute,
+    evaluate,
+    is_categorical,
+    require_room,
+)
+from bayes_linclass.data.formulas.formula import INTERCEPT, Formula
+from bayes_linclass.data.formulas.functions import as_categorical, columns_of, unwrapped
+from bayes_linclass.data.formulas.term_algebra import count_columns
+from bayes_linclass.data.formulas.term_products import Products, codings_of
+from bayes_linclass.numerics.rows import Array
+
+# A matrix is sparse if it has this many columns, and at most this share of a row can be filled.
+SPARSE_COLUMNS, SPARSE_SHARE = 100, 0.25
+
+
+def learn_factors(
+    formula: Formula, columns: Columns, state: dict[str, Any], n_given: int, n_rows: int
+) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """Each factor's values and levels. A matrix that would be too large is refused unmade."""
+    values, categories, widths, held = {}, {}, {}, 0
+    for factor in formula.variable_factors:
+        each = values[factor] = factor_values(formula, factor, columns, state, n_given, True)
+        if is_categorical(each):
+            found = pd.Series(unwrapped(each)).astype("category").cat.categories
+            categories[factor] = [plain(level) for level in found]
+        else:
+            widths[factor] = len(columns_of(each))
+            held += widths[factor]
+            require_room(held, n_rows, "Use fewer or narrower terms.")
+    levels = {factor: len(each) for factor, each in categories.items()}
+    require_narrow(formula, widths, levels, n_rows)
+    return values, categories
+
+
+def require_narrow(
+    formula: Formula, widths: Mapping[str, int], levels: Mapping[str, int], n_rows: int
+) -> None:
+    """Given the columns of the numeric factors, and the levels of the others."""
+    sizes = {**widths, **levels}
+    width = count_columns(formula.variable_terms, widths, levels, _limits.COEFFICIENTS + 1)
+    widest = max(formula.terms[::-1], key=lambda t: prod(sizes.get(f, 1) for f in t), default=[])
+    cure = (
+        f"The widest term is {formula.spelled_out(':'.join(widest))}. Use fewer interactions or "
+        "knots, or merge rare levels."
+    )
+    width -= INTERCEPT in formula.terms
+    filled = _filled(formula, widths)
+    require_room(width, n_rows, cure, filled if _is_sparse(width, filled) else width)
+
+
+def _filled(formula: Formula, widths: Mapping[str, int]) -> int:
+    """About how many of a row's entries are not zero, with indicators for the categories."""
+    return sum(prod(widths.get(f, 1) for f in term) for term in formula.variable_terms if term)
+
+
+def _is_sparse(width: int, filled: int) -> bool:
+    return width >= SPARSE_COLUMNS and filled <= SPARSE_SHARE * width
+
+
+def factor_values(
+    formula: Formula,
+    factor: str,
+    columns: Columns,
+    state: dict[str, Any],
+    n_rows: int,
+    learning: bool = False,
+) -> Any:
+    values = evaluate(formula, factor, columns, state, learning)
+    if factor not in columns and any(each.shape != (n_rows,) for each in columns_of(values)):
+        raise cannot_compute(formula, factor, "a term must have one value for each row")
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixPlan:
+    """The columns that formulaic makes of a formula. Whether they are sparse is the same for any
+    rows. Without `products` of the features and of the offsets, formulaic is asked every time.
+    """
+
+    formula: Formula
+    categories: Mapping[str, list[Any]]
+    names: list[str]
+    is_sparse: bool
+    products: tuple[Products, Products] | None
+
+    @classmethod
+    def of(
+        cls, formula: Formula, values: Mapping[str, Any], categories: Mapping[str, list[Any]]
+    ) -> Self:
+        known = {f: _first_row(_coded(formula, f, each, categories)) for f, each in values.items()}
+        with _explained(formula):
+            spec = _by_formulaic(formula, known, 1, False)[1]
+        terms, codings = _split_terms(spec), codings_of(spec, known)
+        features, offsets = (
+            None if codings is None else Products.of(spec, codings, each) for each in terms
+        )
+        names = [formula.spelled_out(spec.column_names[j]) for j in _positions(spec, terms[0])]
+        widths = {f: len(columns_of(each)) for f, each in known.items() if f not in categories}
+        products = None if features is None or offsets is None else (features, offsets)
+        is_sparse = _is_sparse(len(names), _filled(formula, widths))
+        return cls(formula, categories, names, is_sparse, products)
+
+    def matrix(self, values: Mapping[str, Any], n_rows: int) -> tuple[Any, Array | None]:
+        """The features, and the sum of the offsets if there are any."""
+        formula = self.formula
+        known = {f: _coded(formula, f, each, self.categories) for f, each in values.items()}
+        with _explained(formula):
+            if self.products is None:
+                matrix, spec = _by_formulaic(formula, known, n_rows, self.is_sparse)
+                places = (_positions(spec, each) for each in _split_terms(spec))
+                features, offsets = (matrix[:, each] for each in places)
+            else:
+                make = Products.as_sparse if self.is_sparse else Products.as_array
+                features = make(self.products[0], known, n_rows)
+                offsets = self.products[1].as_array(known, n_rows)
+            return features, offsets.sum(axis=1) if offsets.shape[1] else None
+
+
+def _by_formulaic(
+    formula: Formula, known: Mapping[str, Any], n_rows: int, is_sparse: bool
+) -> tuple[Any, Any]:
+    """formulaic codes the computed factors and multiplies them out. It runs none of their text."""
+    terms = [
+        Term([Factor(f, eval_method="lookup" if f in known else "literal") for f in term])
+        for term in formula.terms
+    ]
+    output = "sparse" if is_sparse else "numpy"
+    spec = ModelSpec(SimpleFormula(terms, _ordering="none"), na_action="ignore", output=output)
+    matrix = spec.get_model_matrix(pd.DataFrame(index=range(n_rows)), context=known)
+    convert: Any = sparse.csr_array if is_sparse else np.asarray
+    return convert(matrix.__wrapped__, dtype=np.float64), matrix.model_spec
+
+
+@contextmanager
+def _explained(formula: Formula) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (FormulaicError, TypeError, ValueError, IndexError) as error:
+        cause = formula.spelled_out(str(error))
+        raise ValueError(f"Cannot compute the formula on this data. {cause}") from None
+
+
+def _first_row(values: Any) -> Any:
+    if isinstance(values, FactorValues):
+        return FactorValues(_first_row(unwrapped(values)), values.__formulaic_metadata__)
+    if isinstance(values, dict):
+        return {k: v if str(k).startswith("__") else _first_row(v) for k, v in values.items()}
+    return getattr(values, "iloc", values)[:1]
+
+
+def _coded(formula: Formula, factor: str, values: Any, categories: Mapping[str, list[Any]]) -> Any:
+    if is_categorical(values) != (factor in categories):
+        raise cannot_compute(formula, factor, "it must give numbers or levels as it did at the fit")
+    if factor not in categories or factor in formula.aliases:
+        return values
+    try:
+        coded = as_categorical(values, categories[factor])
+    except ValueError as error:
+        raise cannot_compute(formula, factor, error) from None
+    if isinstance(values, FactorValues):
+        return FactorValues(coded, values.__formulaic_metadata__)
+    return coded
+
+
+def _split_terms(spec: Any) -> tuple[list[Any], list[Any]]:
+    """Those of the features and those of the offsets; the intercept is neither."""
+    features, offsets = [], []
+    for term in spec.term_indices:
+        factors = [factor.expr for factor in term.factors]
+        if any(factor.startswith("offset(") for factor in factors):
+            offsets.append(term)
+        elif factors != INTERCEPT:
+            features.append(term)
+    return features, offsets
+
+
+def _positions(spec: Any, terms: list[Any]) -> list[int]:
+    return [position for term in terms for position in spec.term_indices[term]]

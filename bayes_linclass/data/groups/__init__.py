@@ -1,0 +1,1 @@
+"""Grouping factors: their labels, limits and checks, and their encoder."""

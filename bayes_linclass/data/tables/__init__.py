@@ -1,0 +1,1 @@
+"""Tables from any library, and the columns in them that need no formula."""

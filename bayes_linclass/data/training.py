@@ -1,0 +1,179 @@
+"""Features, labels and weights of the rows to be fitted, before anything is encoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayes_linclass._dialect import drop_them, numbered
+from bayes_linclass.data.classes.labels import as_labels, as_weights
+from bayes_linclass.data.formulas.factors import cannot_compute, evaluate, label_columns
+from bayes_linclass.data.formulas.formula import Formula
+from bayes_linclass.data.formulas.functions import unwrapped
+from bayes_linclass.data.groups.group_labels import blanks_as_missing, missing_labels_error
+from bayes_linclass.data.tables import frames
+from bayes_linclass.data.tables.matrices import as_matrix, positional_names
+from bayes_linclass.data.tables.pairing import require_same_order
+from bayes_linclass.data.tables.states import state_frame
+from bayes_linclass.numerics.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`features` is a frame or a matrix; `named` says whether its columns have the user's names.
+
+    `given` is the frame that a formula took its columns from. `origins` has each row's position
+    there, unless the rows are all of its own. `counts` are as in `Rows`.
+    """
+
+    features: Any
+    labels: Any
+    weights: np.ndarray | None
+    label_name: str
+    named: bool
+    dropped: int = 0
+    missing: dict[str, int] = field(default_factory=dict)
+    given: pd.DataFrame | None = None
+    origins: np.ndarray | None = None
+    counts: np.ndarray | None = None
+
+    @property
+    def index(self) -> pd.Index | None:
+        return self.features.index if isinstance(self.features, pd.DataFrame) else None
+
+    @property
+    def count_rows(self) -> int:
+        """How many rows of counts it holds."""
+        if self.counts is None:
+            return 0
+        return int(Rows(self.counts, self.labels, counts=self.counts).opens_a_row.sum())
+
+    def without_weightless_rows(self) -> "Table":
+        if self.weights is None or self.weights.all():
+            return self
+        kept = np.flatnonzero(self.weights)
+        source = self.features.iloc if isinstance(self.features, pd.DataFrame) else self.features
+        origins = kept if self.origins is None else self.origins[kept]
+        counts = None if self.counts is None else self.counts[kept]
+        table = replace(self, features=source[kept], origins=origins, counts=counts)
+        return replace(table, labels=self.labels[kept], weights=self.weights[kept])
+
+
+def table_of(formula: Formula | None, X: Any, y: Any, weights: Any, discrete: bool) -> Table:
+    """The arguments of an estimator's `fit`. Given no `y`, a formula computes its own label."""
+    require_same_order(X, y=y, sample_weight=weights)
+    frame = None if formula is None else frames.as_frame(X)
+    if formula is None or frame is None:
+        return table_from_arrays(X, y, weights, discrete)
+    if y is None:
+        return table_from_formula(formula, frame, weights, "raise", discrete)
+    return table_with_labels(formula, frame, y, weights, discrete)
+
+
+def table_from_arrays(X: Any, y: Any, weights: Any, discrete: bool) -> Table:
+    features = frames.as_frame(X)
+    named = features is not None and not (
+        isinstance(X, pd.DataFrame) and list(X.columns) == list(range(X.shape[1]))
+    )
+    if features is None:
+        features = state_frame(X) if discrete and not sparse.issparse(X) else as_matrix(X)
+    elif features.shape[1] == 0:
+        raise ValueError("X has no columns. Give at least one feature.")
+    elif not named and (discrete or all(map(frames.holds_numbers, features.dtypes))):
+        features = features.set_axis(positional_names(features.shape[1]), axis=1)
+    else:
+        features = frames.select(features, list(features.columns))
+    n_rows = features.shape[0]
+    name = _name_of(y, "y")
+    table = Table(features, as_labels(y, n_rows), as_weights(weights, n_rows), name, named)
+    return table.without_weightless_rows()
+
+
+def table_with_labels(formula: Formula, X: Any, y: Any, weights: Any, discrete: bool) -> Table:
+    """The formula's features, with labels that are given apart."""
+    frame = frames.as_frame(X)
+    assert frame is not None
+    features, n_rows = frames.select(frame, formula.feature_columns), len(frame)
+    grouping = formula.grouping_columns
+    features = blanks_as_missing(features, grouping)
+    if not discrete and features.isna().to_numpy().any():
+        raise missing_labels_error(features, grouping, "Fill in or remove those rows.")
+    name = _name_of(y, formula.spelled_out(formula.response[0]))
+    table = Table(features, as_labels(y, n_rows), as_weights(weights, n_rows), name, True)
+    return replace(table, given=frame).without_weightless_rows()
+
+
+def _name_of(y: Any, otherwise: str) -> str:
+    # A frame has no name, but would answer with a column that is called so.
+    name = None if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
+    return str(name or otherwise)
+
+
+def table_from_formula(
+    formula: Formula, frame: pd.DataFrame, weights: Any, missing: str, discrete: bool
+) -> Table:
+    """A discrete model sums a missing feature out, so there only the label must be present."""
+    needed: Sequence[str] = formula.columns_in(formula.response)
+    if isinstance(weights, str):
+        needed, weights = [*needed, weights], frames.select(frame, [weights])[weights]
+    used = frames.select(frame, list(dict.fromkeys([*needed, *formula.feature_columns])))
+    grouping = [] if discrete else formula.grouping_columns
+    used = blanks_as_missing(used, grouping)
+    required = used[list(dict.fromkeys(needed))] if discrete else used
+    incomplete = required.isna().to_numpy().any(axis=1)
+    if incomplete.any() and missing == "raise":
+        raise missing_labels_error(required, grouping, drop_them())
+    if isinstance(weights, pd.Series) and len(weights) == len(frame):
+        weights = frames.as_numbers(weights).where(~incomplete, 0.0)
+    weights = as_weights(weights, len(frame))
+    gaps, origins, counts = {}, None, None
+    if incomplete.any():
+        gaps, used = frames.missing_by_column(required), used[~incomplete]
+        weights = None if weights is None else weights[~incomplete]
+        origins = np.flatnonzero(~incomplete)
+
+    features, response = used[formula.feature_columns], _evaluate_response(formula, used)
+    name = formula.spelled_out(formula.response[0])
+    if len(response) == 1:
+        labels = as_labels(response[0], len(used))
+    else:
+        outcomes = _counts(response, name)
+        features = features.iloc[np.repeat(np.arange(len(used)), 2)]
+        origins = np.repeat(np.flatnonzero(~incomplete), 2)
+        labels, counts = np.tile([1, 0], len(used)), np.repeat(outcomes[:, ::-1], 2, axis=0)
+        weights = (outcomes if weights is None else outcomes * weights[:, None]).ravel()
+    table = Table(
+        features, labels, weights, name, True, int(incomplete.sum()), gaps, frame, origins, counts
+    )
+    return table.without_weightless_rows()
+
+
+def _evaluate_response(formula: Formula, frame: pd.DataFrame) -> list[pd.Series]:
+    response = []
+    for text in formula.response:
+        if text in formula.aliases:
+            response.append(frame[formula.aliases[text]])
+            continue
+        values = unwrapped(evaluate(formula, text, label_columns(formula, frame), {}))
+        values = values.array if isinstance(values, pd.Series) else values
+        try:
+            response.append(pd.Series(values, frame.index))
+        except ValueError as error:
+            raise cannot_compute(formula, text, error) from None
+    return response
+
+
+def _counts(response: list[pd.Series], name: str) -> np.ndarray:
+    counts = np.column_stack([frames.as_numbers(column) for column in response])
+    valid = (np.isfinite(counts) & (counts >= 0) & np.isclose(counts, counts.round())).all(axis=1)
+    if not valid.all():
+        row = int(np.argmin(valid))
+        raise ValueError(
+            f"Counts of {name!r} must be whole numbers, with no more successes than trials. Row "
+            f"{numbered([response[0].index[row]])} has {counts[row, 0]:g} successes and "
+            f"{counts[row, 1]:g} failures."
+        )
+    return counts.round()

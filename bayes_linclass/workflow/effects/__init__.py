@@ -1,0 +1,1 @@
+"""What a fit says of its columns and groups: effects, contrasts and hypotheses."""

@@ -1,0 +1,48 @@
+"""The posterior probability of an inequality between parameters."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass import _checks
+from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.numerics.draws import ONE_SD
+from bayes_linclass.numerics.laws import Combinations
+from bayes_linclass.workflow.effects.linear_text import inequalities
+from bayes_linclass.workflow.effects.wide_averaging import draws_in_parts, is_wide_matrix
+
+
+def hypothesis_table(fit: BayesianFit, given: str | Sequence[str], level: float) -> pd.DataFrame:
+    texts, tails = _texts(given), _checks.tails(level)
+    (sums, above), rows = inequalities(texts, fit.names), []
+    for factors, constant, is_above in zip(sums.factors, sums.constants, above, strict=True):
+        # One at a time, so that a sum which needs draws does not make the others inexact.
+        used = np.flatnonzero(factors)
+        law = fit.law(Combinations(sums.places[used], factors[None, used], constant))
+        mean, sd, lower, upper, median, low, high = law.marginals((*tails, 0.5, *ONE_SD))[:, 0]
+        if fit.by_quantiles:
+            mean, sd = median, (high - low) / 2
+        chance = law.above_zero()[0]
+        rows.append((mean, sd, lower, upper, chance if is_above else 1 - chance))
+    columns = ["mean", "sd", "lower", "upper", "probability"]
+    table = pd.DataFrame(rows, pd.Index(texts, name="hypothesis"), columns)
+    table.attrs["level"] = level
+    return fit.schema.captioned(table)
+
+
+def hypothesis_draws(fit: BayesianFit, given: str | Sequence[str]) -> pd.DataFrame:
+    """From the draws that effects are averaged over."""
+    sums = inequalities(texts := _texts(given), fit.names)[0]
+    parts = draws_in_parts(fit) if is_wide_matrix(fit) else [fit.representatives()]
+    values = np.vstack([sums.of(fit.flatten(draws)) for draws in parts])
+    return fit.schema.captioned(pd.DataFrame(values, columns=texts).rename_axis("draw"))
+
+
+def _texts(given: str | Sequence[str]) -> list[str]:
+    texts = list(given) if isinstance(given, list | tuple) else [given]
+    if not texts or not all(isinstance(text, str) for text in texts):
+        raise TypeError(
+            f"A hypothesis is a text such as 'x > 0', or a list of them, not {given!r}."
+        )
+    return list(map(str, texts))

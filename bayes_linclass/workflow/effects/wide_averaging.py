@@ -1,0 +1,99 @@
+"""Mean probabilities over a wide matrix, of which only the columns that change are made dense.
+
+Each column enters the predictors through its own slope alone, so a change to it only shifts them.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass import _limits
+from bayes_linclass._progress import progress_bar
+from bayes_linclass.data.new_rows import new_rows
+from bayes_linclass.data.tables import frames
+from bayes_linclass.data.tables.matrices import some_columns
+from bayes_linclass.numerics.draws import DRAW_CELLS, Draws, number_of, taken
+from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.wide.fit import WideFit
+from bayes_linclass.workflow.effects.averaging import (
+    Averager,
+    Population,
+    Scale,
+    as_they_are,
+    weights_of,
+)
+
+DRAWS = 1_000
+
+
+def is_wide_matrix(fit: Any) -> bool:
+    """A table of modest width is better served as a table, with its columns' types."""
+    if not isinstance(fit, WideFit) or fit.schema.formula is not None:
+        return False
+    encoder: Any = fit.schema.encoder
+    return not encoder.named or len(encoder.columns) > _limits.COEFFICIENTS
+
+
+def given_matrix(fit: WideFit, data: Any, weights: Any) -> Rows:
+    rows = new_rows(fit.schema.encoder, data, "model").in_memory("An effect")
+    return replace(rows, weights=weights_of(data, weights, rows.n_rows))
+
+
+class ShiftingAverager(Averager):
+    """Gives (K, S) mean probabilities, with any of `columns` changed."""
+
+    def __init__(self, fit: WideFit, rows: Rows, columns: Sequence[str]) -> None:
+        if not (rows.n_rows and rows.frequencies.any()):
+            raise ValueError("There are no rows and columns to average over.")
+        cells, cure = 4 * rows.n_rows * DRAWS * fit.width, "Name fewer rows, with X."
+        _limits.require(cells, _limits.CELLS, "probabilities", cure)
+        places = pd.Index(fit.schema.encoder.columns).get_indexer(columns)
+        own = some_columns(rows, fit.schema.encoder.columns, columns)
+        self.fit, self.population = fit, Population(own, rows.frequencies, rows.n_rows)
+        self.likelihood, self.plain, self.reached = fit.likelihood, {}, set()
+        self.predictors, self.slopes = _predictors_and_slopes(fit, rows, places)
+
+    def among(self, positions: Array) -> Self:
+        part = copy(self)
+        part.population = self.population.among(positions)
+        part.predictors = self.predictors[..., positions]
+        return part
+
+    def __call__(self, settings: Mapping[str, Any], scale: Scale = as_they_are) -> Array:
+        frame, weights, moved = self.population.rows, self.population.weights, self.predictors
+        for name, value in settings.items():
+            step = _values(frame[name], value) - frame[name].to_numpy()
+            moved = moved + self.slopes[..., frame.columns.get_loc(name), None] * step
+        return scale(self.likelihood.probabilities(moved) @ (weights / weights.sum()))
+
+
+def _values(column: pd.Series, setting: Any) -> Array:
+    changed = column.to_frame()
+    changed[column.name] = setting(column) if callable(setting) else setting
+    values = frames.as_numbers(changed[column.name]).to_numpy()
+    if not np.isfinite(values).all():
+        raise ValueError(f"The column {column.name!r} must be set to finite numbers.")
+    return values
+
+
+def draws_in_parts(fit: Any) -> Iterator[Draws]:
+    """The same draws at every call, as few at a time as fit in memory."""
+    inner, rng = fit.inner.representatives(DRAWS), np.random.default_rng([fit.seed, 8])
+    count, step = number_of(inner), max(DRAW_CELLS // fit.draw_size, 1)
+    with progress_bar("Drawing coefficients", "draws", count) as progress:
+        for first in range(0, count, step):
+            yield (draws := fit.lifted(taken(inner, slice(first, first + step)), rng))
+            progress.update(number_of(draws))
+
+
+def _predictors_and_slopes(fit: WideFit, rows: Rows, places: Array) -> tuple[Array, Array]:
+    """(C, S, n) and (sets, S, columns)."""
+    predictors, slopes = [], []
+    for draws in draws_in_parts(fit):
+        predictors.append(fit._predictors_at(draws)(rows))
+        slopes.append(fit.posterior.parts(draws["w"])[1][..., places].swapaxes(0, 1))
+    return np.concatenate(predictors, axis=1), np.concatenate(slopes, axis=1)

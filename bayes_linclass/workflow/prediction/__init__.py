@@ -1,0 +1,1 @@
+"""How well a fit predicts rows that it has not seen, and decisions from it."""

@@ -1,0 +1,1 @@
+"""A posterior against a reference: its verdict, its draws, and its report."""

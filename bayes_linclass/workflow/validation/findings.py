@@ -1,0 +1,253 @@
+"""What a report says of the model itself, whatever the check of its computation finds."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass import _checks
+from bayes_linclass.data.columns.term_labels import reference_levels
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.tables.strongest import strongest
+from bayes_linclass.grouped.fit import GroupedFit
+from bayes_linclass.regression.priors.independent import n_fixed
+from bayes_linclass.report.digits import interval_text
+from bayes_linclass.wide.fit import WideFit
+from bayes_linclass.workflow.assumptions.proportional_odds import obstacle, proportional_odds
+from bayes_linclass.workflow.assumptions.sensitivity import Refits, under_other_priors
+from bayes_linclass.workflow.effects.averaging import training_rows
+from bayes_linclass.workflow.effects.changes import marginal_effects, wide_marginal_effects
+from bayes_linclass.workflow.effects.groups import effects_table
+from bayes_linclass.workflow.prediction.calibration import calibration_of
+from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out
+from bayes_linclass.workflow.prediction.performance import measure_title, performance_of
+from bayes_linclass.workflow.validation import words
+from bayes_linclass.workflow.validation.estimates import for_readers
+
+# Rows times slopes squared times classes: some seconds of work.
+ODDS_EFFORT = 2e10
+MOST_EFFECTS, WIDE_EFFECTS, MOST_LEVELS = 300, 20, 80
+MOST_ESTIMATES, STRONGEST = 80, 20
+# Fewer than this in a bin would make a calibration curve mostly noise.
+BINS, TRIALS_PER_BIN, ROWS_PER_BIN = 10, 20, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    fit: Any
+    design: Design | None
+    level: float
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "model": self._model(),
+            "level": self.level,
+            "estimates": self._estimates(),
+            **self._variation(),
+            "effects": self._effects() if self._in_memory else None,
+            "prior_sensitivity": {
+                "parameters": len(self._parameters),
+                "sensitive": list(self._parameters.index[self._parameters["rests_on_prior"]]),
+                "refits": len(self._refits.others),
+                "problem": self._refits.problem,
+            },
+            **self._predictions(),
+            **self._proportional_odds(),
+        }
+
+    @cached_property
+    def loo(self) -> LeaveOneOut | None:
+        possible = self._in_memory and not self.fit.schema.lost_its_table_rows
+        return leave_one_out(self.fit, self._in_memory) if possible else None
+
+    def level_effects(self) -> list[pd.DataFrame]:
+        """A table for each grouping."""
+        fit, tables = self.fit, []
+        for group in fit.schema.groups:
+            tables.append(effects_table(fit, group.name, self.level))
+            tables[-1].attrs["cutpoints"] = fit.schema.cutpoint_names
+        return tables
+
+    @property
+    def _in_memory(self) -> Any:
+        return None if self.design is None or self.design.partitioned else self.design
+
+    def _model(self) -> dict[str, Any]:
+        fit, schema, counts = self.fit, self.fit.schema, None
+        if self.design is not None:
+            size = len(schema.classes)
+            counts = self.design.rows.sum(lambda b: (np.bincount(b.target, b.frequencies, size),))[
+                0
+            ]
+        return {
+            "title": fit.title,
+            "heading": words.default_title(fit),
+            "words": words.model_in_words(fit),
+            "method": fit.method.name,
+            "method_name": fit.method.title,
+            "generative": fit.generative,
+            "formula": None if schema.formula is None else schema.formula.text,
+            "label": schema.label,
+            "classes": schema.classes,
+            "event": None if schema.event is None else schema.classes[schema.event],
+            **({"order": schema.classes[schema.shown_order]} if schema.order else {}),
+            "classes_text": schema.describe_classes(),
+            "class_counts": counts,
+            "events_text": None if counts is None else words.events_in_words(schema, counts),
+            "prior": fit.describe_prior(),
+            "rows_used": schema.rows_used,
+            "rows_dropped": schema.dropped,
+            "missing": schema.missing,
+            "rows_text": schema.describe_rows(),
+            "rows_in_words": schema.describe_rows(),
+            "log_evidence": fit.log_evidence,
+            "tried": getattr(fit, "trail", []),
+        }
+
+    @cached_property
+    def _refits(self) -> Refits:
+        return under_other_priors(self.fit, self.design)
+
+    @cached_property
+    def _parameters(self) -> pd.DataFrame:
+        def summary(fit: Any) -> pd.DataFrame:
+            names, values = fit.leading((0.5, *_checks.tails(self.level)))
+            return pd.DataFrame(values.T, names, ["mean", "sd", "median", "lower", "upper"])
+
+        table = summary(self.fit)
+        return table.assign(rests_on_prior=self._refits.marked(table, summary))
+
+    def _estimates(self) -> dict[str, Any] | None:
+        fit, schema = self.fit, self.fit.schema
+        if fit.generative:
+            return None
+        size = fit.layout.n_coefficients if isinstance(fit, GroupedFit) else len(self._parameters)
+        table = self._parameters[:size].assign(p_direction=fit.direction()[:size])
+        slopes, note = len(schema.encoder.names) * schema.n_sets, None
+        if slopes > MOST_ESTIMATES or fit.unchecked:
+            each = size // schema.n_sets
+            table = strongest(table[np.arange(size) % each >= n_fixed(schema)], STRONGEST)[0]
+            table = table.assign(name=table.index, compares="")
+            note = (
+                f"These are the {len(table)} of {slopes:,} that are furthest from no effect, for "
+                "their uncertainty."
+            )
+        else:
+            table = for_readers(table, schema, False)
+        ratios = fit.link == "logit"
+        figures = table[["median", "lower", "upper"]].set_axis(
+            ["estimate", "lower", "upper"], axis=1
+        )
+        with np.errstate(over="ignore"):
+            figures = np.exp(figures) if ratios else figures
+        kept = table[["name", "compares", "p_direction", "rests_on_prior"]]
+        rows = pd.concat([each.reset_index(drop=True) for each in (kept, figures)], axis=1)
+        rows.insert(0, "label", table.index)
+        # Here, because JSON has no form for an end that is too large for a float.
+        rows["text"] = [interval_text(a, b, c, ratios) for a, b, c in figures.to_numpy().tolist()]
+        rows["text"] = rows["text"].where(rows["name"].notna(), f"{int(ratios)} (reference)")
+        return {"odds_ratios": ratios, "table": rows, "text": words.how_to_read(fit), "note": note}
+
+    def _variation(self) -> dict[str, Any]:
+        if not isinstance(self.fit, GroupedFit):
+            return {}
+        table = self._parameters[self.fit.layout.n_coefficients :].rename_axis("name").reset_index()
+        return {"variation": {"text": self.fit.describe_groups(), "table": table}}
+
+    def _effects(self) -> dict[str, Any]:
+        fit, design, level = self.fit, self._in_memory, self.level
+        count = len(fit.schema.encoder.columns)
+        if isinstance(fit, WideFit) and fit.schema.formula is None:
+            matrix, whole = design.rows.in_memory("An effect"), replace(fit, checked=None)
+            table = wide_marginal_effects(whole, matrix, None, WIDE_EFFECTS).table(level)
+            marked = self._parameters.index[self._parameters["rests_on_prior"]]
+            prefixes = [f"{label}: " for label in fit.schema.contrast_names] + [""]
+            table["rests_on_prior"] = [any(p + c in marked for p in prefixes) for c in table.index]
+            which = f"These are the strongest {WIDE_EFFECTS} of {count:,} columns."
+            found = {"rows": matrix.n_rows, "table": table.reset_index(), "problem": None}
+            return found | {"note": which}
+        if count > MOST_EFFECTS:
+            problem = f"There are {count:,} columns, and each takes a pass over the rows."
+            return {
+                "rows": 0,
+                "table": [],
+                "problem": f"{problem} contrast() gives any one of them.",
+            }
+        rows = training_rows(fit, design)
+        # So that the two tables of effects point the same way.
+        bases = {} if fit.generative else reference_levels(fit.schema)
+        long = [name for name, own in fit.schema.encoder.levels.items() if len(own) > MOST_LEVELS]
+
+        def tabulate(each: Any) -> pd.DataFrame:
+            return marginal_effects(each, rows, rows, None, bases, long).table(level)
+
+        try:
+            table = tabulate(fit)
+        except ValueError as error:
+            # As with log(a - b), where one column cannot be changed alone. The rest still stands.
+            problem = f"The formula cannot be computed with one column changed alone. {error}"
+            return {"rows": rows.n_rows, "table": [], "problem": problem}
+        # An average effect cannot rest on the prior unless some parameter does.
+        may = self._parameters["rests_on_prior"].any()
+        table["rests_on_prior"] = self._refits.marked(table, tabulate) if may else False
+        found = {"rows": rows.n_rows, "table": table.reset_index(), "problem": None}
+        if long:
+            note = f"For {_checks.listing(long)}, with over {MOST_LEVELS} levels, see"
+            found["note" if len(table) else "problem"] = f"{note} marginal_effects()."
+        return found
+
+    def _predictions(self) -> dict[str, Any]:
+        if (loo := self.loo) is None:
+            return {"loo": None, "calibration": None, "performance": None}
+        trials, rows = loo._scores.trials.sum(), loo._scores.weights.sum()
+        bins = int(np.clip(min(trials // TRIALS_PER_BIN, rows // ROWS_PER_BIN), 2, BINS))
+        calibration = calibration_of(loo, bins, self.level, "quantile")
+        measures = performance_of(loo, self.level)
+        table = measures.assign(title=list(map(measure_title, measures.index)))
+        return {
+            "loo": {
+                "elpd": loo.elpd,
+                "se": loo.se,
+                "flagged": loo.flagged.sum(),
+                "method": loo.method,
+            },
+            "calibration": {
+                "log_loss": calibration.log_loss,
+                "brier": calibration.brier,
+                "curve": calibration.curve,
+                "caution": loo._caution,
+            },
+            "performance": {
+                "table": table.rename_axis("name").reset_index(),
+                "baseline": _without_columns(loo),
+                "doubts": [*filter(None, [loo._leak]), *measures.attrs["doubts"]],
+                "notes": [note for note in measures.attrs["notes"] if note != loo._leak],
+                "outcome": self.fit.schema.outcome,
+                "of_counts": self.fit.schema.is_of_counts,
+            },
+        }
+
+    def _proportional_odds(self) -> dict[str, Any]:
+        fit = self.fit
+        if obstacle(fit):
+            return {}
+        work = fit.schema.n_rows * len(fit.schema.encoder.names) ** 2 * len(fit.schema.classes)
+        if not self._in_memory or work > ODDS_EFFORT:
+            return {"proportional_odds": None}
+        check = proportional_odds(fit, self._in_memory)
+        slopes, sds = check.table.to_numpy(), check.sd.to_numpy()
+        table = [
+            {"name": name, "slopes": own[:-1], "sds": sd, "p_value": own[-1]}
+            for name, own, sd in zip(check.table.index, slopes, sds, strict=True)
+        ]
+        found = {"columns": list(check.sd), "table": table, "differing": check.differing}
+        return {"proportional_odds": found | {"text": check._lines, "notes": check._notes[:-2]}}
+
+
+def _without_columns(loo: LeaveOneOut) -> dict[str, float]:
+    """The scores of giving every row the classes' overall shares."""
+    shares = loo._scores.shares
+    reported, present = shares[loo._schema.reported_classes], shares[shares > 0]
+    return {"log_loss": -present @ np.log(present), "brier": reported @ (1 - reported)}

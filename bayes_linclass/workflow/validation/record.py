@@ -1,0 +1,87 @@
+"""Everything that a report says, as plain values. The page and the JSON file both come from it."""
+
+import json
+import os
+import platform
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+from bayes_linclass._atomic import atomic_write, require_writable
+from bayes_linclass._version import __version__
+from bayes_linclass.checks.agreement import Agreement
+from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.grouped.fit import GroupedFit
+from bayes_linclass.workflow.validation.findings import Findings
+
+LIBRARIES = ("pymc", "arviz", "nutpie", "numpy", "scipy")
+Path = str | os.PathLike[str] | None
+
+
+def record_of(check: Any, agreement: Agreement, findings: Findings) -> dict[str, Any]:
+    errors = check.probabilities.filter(like="error").abs().max()
+    record = {
+        "verdict": check.verdict,
+        "coefficient_verdict": check.coefficient_verdict,
+        "prediction_verdict": check.prediction_verdict,
+        "reasons": check.reasons,
+        "advice": check._advice,
+        "tolerances": asdict(check.tolerances),
+        **_parameters(agreement.fit, check.table.rename_axis("name").reset_index()),
+        "correlations": check.correlations.head(10),
+        "probabilities": {"rows": agreement.usable.sum()}
+        | {f"largest_{name}": value for name, value in errors.items()},
+        "reference": {"name": agreement.reference.name, **check.diagnostics},
+    }
+    return _completed(record, findings)
+
+
+def unchecked_page(findings: Findings, obstacle: str, title: str | None) -> str:
+    from bayes_linclass.report.page import render
+
+    reasons = ["The posterior could not be compared with a reference."]
+    advice = [obstacle, *findings.fit.review()[0][-1:]]
+    record = {"verdict": "not shown", "reasons": reasons, "advice": advice, "reference": None}
+    return render(_completed(record, findings), findings, None, title)
+
+
+def require_page_options(path: Path, title: str | None) -> None:
+    """Called before the work starts."""
+    if not (title is None or isinstance(title, str)):
+        raise TypeError(f"title must be text, not {title!r}.")
+    if path is not None:
+        require_writable(path)
+
+
+def delivered(page: str, path: Path) -> str | None:
+    if path is None:
+        return page
+    with atomic_write(path) as stream:
+        stream.write(page.encode("utf-8", "replace"))
+    return None
+
+
+def _completed(record: dict[str, Any], findings: Findings) -> dict[str, Any]:
+    fit = findings.fit
+    notes = [*fit.schema.warnings, *getattr(fit, "of_the_prior", []), *getattr(fit, "remarks", [])]
+    versions = {"bayes_linclass": __version__, "python": platform.python_version()}
+    versions |= {name: version(name) for name in LIBRARIES}
+    rest = {"notes": list(dict.fromkeys(notes)), "seed": fit.seed, "versions": versions}
+    return _as_json(record | findings.record() | rest)
+
+
+def _parameters(fit: BayesianFit, table: pd.DataFrame) -> dict[str, Any]:
+    if not isinstance(fit, GroupedFit):
+        return {"coefficients": table}
+    first, last = fit.layout.n_coefficients, fit.n_leading
+    groups = {"text": fit.describe_groups(), "summary": table[first:last], "effects": table[last:]}
+    return {"coefficients": table[:first], "groups": groups}
+
+
+def _as_json(record: dict[str, Any]) -> dict[str, Any]:
+    def plainly(value: Any) -> Any:
+        return value.to_dict("records") if isinstance(value, pd.DataFrame) else value.tolist()
+
+    return json.loads(json.dumps(record, default=plainly), parse_constant=lambda name: None)

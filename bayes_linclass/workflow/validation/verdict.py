@@ -1,0 +1,154 @@
+"""The `Validation` that `validate()` returns, and the rows that it speaks of."""
+
+import os
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass import _checks
+from bayes_linclass.checks import sentences, tables
+from bayes_linclass.checks.agreement import Agreement
+from bayes_linclass.checks.tolerances import GOOD
+from bayes_linclass.data.design import Design
+from bayes_linclass.data.tables.strongest import strongest
+from bayes_linclass.methods import ladder
+from bayes_linclass.numerics.draws import taken
+from bayes_linclass.numerics.rows import Rows, RowSource, spread_positions
+from bayes_linclass.report.cards import MOST_ROWS as MOST_SHOWN
+from bayes_linclass.report.cards import Card, Displayed
+from bayes_linclass.report.templating import figure_text
+from bayes_linclass.workflow.validation.containers import posterior_container, run_container
+from bayes_linclass.workflow.validation.findings import Findings
+from bayes_linclass.workflow.validation.record import delivered, record_of, require_page_options
+
+MOST_ROWS = 20_000
+SHOWN = ["mean", "reference_mean", "mean_error", "mean_error_mcse", "sd_ratio", "sd_ratio_mcse"]
+
+
+class Validation(Displayed):
+    """A posterior set against a reference, as `validate()` returns it.
+
+    Attributes
+    ----------
+    verdict : "good", "fair", "poor" or "inconclusive"; the worse of the next two.
+    coefficient_verdict, prediction_verdict : the same, for each half.
+    reasons : sentences that say what is off, by how much, and what to do.
+    table : a row per coefficient, and with groups per sd, correlation and level effect.
+        `mean_error` is in reference sd; `*_mcse` are Monte Carlo errors.
+    probabilities : a row per row checked, and per class if there are more than two.
+    diagnostics : the reference's own R-hat, ESS, divergences and BFMI, or Pareto k and ESS.
+    tolerances : the bands that were applied.
+    """
+
+    def __init__(
+        self, agreement: Agreement, design: Design | None, index: pd.Index, level: float
+    ) -> None:
+        self._agreement, self._design, self._level = agreement, design, level
+        self.verdict = agreement.verdict_on(agreement.band)
+        self.coefficient_verdict = agreement.verdict_on(agreement.coefficient_band)
+        self.prediction_verdict = agreement.verdict_on(agreement.prediction_band)
+        self.tolerances = agreement.tolerances
+        self.diagnostics = agreement.reference.diagnostics
+        self.table = tables.coefficient_table(agreement, _checks.tails(level))
+        self.probabilities = tables.probability_table(agreement, index)
+        self.reasons = [sentences.headline(agreement, self.verdict)]
+        if not agreement.reference.problems and len(self.probabilities):
+            self.reasons += sentences.findings(agreement, self.table, self.probabilities)
+        self.reasons += sentences.scope(agreement)
+        # What to do about the verdict, which a report puts at its top.
+        self._advice: list[str] = []
+        if self.verdict == "inconclusive":
+            self._advice += sentences.no_verdict(agreement)
+        elif not agreement.band.settled:
+            self._advice.append(sentences.close_call(agreement))
+        shown_to_err = agreement.band.best != GOOD and not agreement.reference.problems
+        if shown_to_err or (self.verdict == "fair" and not agreement.fit.generative):
+            self._advice.append(ladder.cure(agreement, design))
+        self.reasons += self._advice
+
+    @cached_property
+    def correlations(self) -> pd.DataFrame:
+        """A row per pair of coefficients, sds and correlations, the largest error first."""
+        return tables.correlation_table(self._agreement)
+
+    @cached_property
+    def reference(self) -> Any:
+        """The reference draws in ArviZ's container; importance draws are resampled by weight."""
+        source, fit = self._agreement.reference, self._agreement.fit
+        if source.given is not None and not isinstance(source.given, np.ndarray):
+            return source.given
+        if source.run is not None:
+            return run_container(fit, self._design, source.run)
+        draws = taken(source.draws, source.equally_weighted())
+        return posterior_container(fit, self._design, draws, 1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure of the report, as plain values that `json.dumps` accepts."""
+        return deepcopy(self._record)
+
+    @cached_property
+    def _findings(self) -> Findings:
+        return Findings(self._agreement.fit, self._design, self._level)
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        if self._design is not None:
+            self._design.require_unchanged()
+        return record_of(self, self._agreement, self._findings)
+
+    def to_html(
+        self, path: str | os.PathLike[str] | None = None, *, title: str | None = None
+    ) -> str | None:
+        """Write the report as one self-contained file, or return it if there is no path."""
+        from bayes_linclass.report.page import render
+
+        require_page_options(path, title)
+        return delivered(render(self._record, self._findings, self, title), path)
+
+    @cached_property
+    def _samples(self) -> dict[str, Any]:
+        """What figures draw from."""
+        fit, source = self._agreement.fit, self._agreement.reference
+        return {
+            "label": fit.method.title.removeprefix("the "),
+            "reference_label": source.name,
+            "reference": source.values[source.equally_weighted()],
+            "draws": None if fit.is_gaussian else fit.flatten(fit.representatives(8_000)),
+            "correlation": fit.correlation,
+            "run": source.run,
+            "ends": [0.03, 0.97] if fit.by_quantiles else [0.001, 0.999],
+        }
+
+    @property
+    def _leading(self) -> pd.DataFrame:
+        """The table without the effects of single levels."""
+        return self.table[: self._agreement.fit.n_leading]
+
+    def _card(self) -> Card:
+        fit = self._agreement.fit
+        notes = [fit.schema.describe_classes(), fit.schema.describe_rows()]
+        figures = (f"{name} {figure_text(value)}" for name, value in self.diagnostics.items())
+        notes.append(f"Reference: {', '.join(figures)}.")
+        table = self._leading[SHOWN].round(dict.fromkeys(SHOWN[2:], 3))
+        if len(table) > MOST_SHOWN:
+            table, note = strongest(table, MOST_SHOWN // 2, by=table["mean_error"].abs())
+            notes.insert(0, f"Those furthest off are shown. {note}")
+        if hidden := len(self.table) - len(self._leading):
+            notes.insert(
+                0, f"The verdict covers {hidden:,} level effects too, which are not shown."
+            )
+        return Card(f"Verdict: {self.verdict}", self.reasons, table, notes, self.verdict)
+
+
+def sampled_rows(rows: RowSource, index: pd.Index | None) -> tuple[Rows, pd.Index]:
+    """The rows whose probabilities are compared, and their labels."""
+    if rows.n_rows == 0:
+        raise ValueError("X has no rows, so there are no probabilities to check.")
+    chosen = rows.subsample(MOST_ROWS)
+    if not isinstance(rows, Rows) and chosen.n_rows < rows.n_rows:
+        return chosen, pd.Index([f"{place} of a sample" for place in range(chosen.n_rows)])
+    positions = spread_positions(rows.n_rows, chosen.n_rows)
+    return chosen, pd.Index(positions) if index is None else index[positions]
