@@ -11,7 +11,6 @@ import pandas as pd
 from formulaic import FactorValues, ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor, Term
-from scipy import sparse
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import plain
@@ -25,7 +24,7 @@ from bayes_linclass.data.formulas.factors import (
 from bayes_linclass.data.formulas.formula import INTERCEPT, Formula
 from bayes_linclass.data.formulas.functions import as_categorical, columns_of, unwrapped
 from bayes_linclass.data.formulas.term_algebra import count_columns
-from bayes_linclass.data.formulas.term_products import Products, codings_of
+from bayes_linclass.data.formulas.term_products import Products
 from bayes_linclass.numerics.rows import Array
 
 # A matrix is sparse if it has this many columns, and at most this share of a row can be filled.
@@ -92,15 +91,14 @@ def factor_values(
 
 @dataclass(frozen=True, eq=False)
 class MatrixPlan:
-    """The columns that formulaic makes of a formula. Whether they are sparse is the same for any
-    rows. Without `products` of the features and of the offsets, formulaic is asked every time.
-    """
+    """The columns that formulaic makes of a formula. They are sparse for any rows, or for none."""
 
     formula: Formula
     categories: Mapping[str, list[Any]]
     names: list[str]
     is_sparse: bool
-    products: tuple[Products, Products] | None
+    features: Products
+    offsets: Products
 
     @classmethod
     def of(
@@ -108,46 +106,35 @@ class MatrixPlan:
     ) -> Self:
         known = {f: _first_row(_coded(formula, f, each, categories)) for f, each in values.items()}
         with _explained(formula):
-            spec = _by_formulaic(formula, known, 1, False)[1]
-        terms, codings = _split_terms(spec), codings_of(spec, known)
-        features, offsets = (
-            None if codings is None else Products.of(spec, codings, each) for each in terms
-        )
-        names = [formula.spelled_out(spec.column_names[j]) for j in _positions(spec, terms[0])]
+            spec = _laid_out(formula, known)
+            terms, offset_terms = _split_terms(spec)
+            features, offsets = (Products.of(spec, known, each) for each in (terms, offset_terms))
+        places = [place for term in terms for place in spec.term_indices[term]]
+        names = [formula.spelled_out(spec.column_names[j]) for j in places]
         widths = {f: len(columns_of(each)) for f, each in known.items() if f not in categories}
-        products = None if features is None or offsets is None else (features, offsets)
         is_sparse = _is_sparse(len(names), _filled(formula, widths))
-        return cls(formula, categories, names, is_sparse, products)
+        return cls(formula, categories, names, is_sparse, features, offsets)
 
     def matrix(self, values: Mapping[str, Any], n_rows: int) -> tuple[Any, Array | None]:
         """The features, and the sum of the offsets if there are any."""
-        formula = self.formula
-        known = {f: _coded(formula, f, each, self.categories) for f, each in values.items()}
-        with _explained(formula):
-            if self.products is None:
-                matrix, spec = _by_formulaic(formula, known, n_rows, self.is_sparse)
-                places = (_positions(spec, each) for each in _split_terms(spec))
-                features, offsets = (matrix[:, each] for each in places)
-            else:
-                make = Products.as_sparse if self.is_sparse else Products.as_array
-                features = make(self.products[0], known, n_rows)
-                offsets = self.products[1].as_array(known, n_rows)
-            return features, offsets.sum(axis=1) if offsets.shape[1] else None
+        known = {f: _coded(self.formula, f, each, self.categories) for f, each in values.items()}
+        make = self.features.as_sparse if self.is_sparse else self.features.as_array
+        with _explained(self.formula):
+            offsets = self.offsets.as_array(known, n_rows)
+            return make(known, n_rows), offsets.sum(axis=1) if offsets.shape[1] else None
 
 
-def _by_formulaic(
-    formula: Formula, known: Mapping[str, Any], n_rows: int, is_sparse: bool
-) -> tuple[Any, Any]:
-    """formulaic codes the computed factors and multiplies them out. It runs none of their text."""
+def _laid_out(formula: Formula, row: Mapping[str, Any]) -> Any:
+    """formulaic's model spec, from one row of the computed factors. It runs none of their text."""
     terms = [
-        Term([Factor(f, eval_method="lookup" if f in known else "literal") for f in term])
+        Term([Factor(f, eval_method="lookup" if f in row else "literal") for f in term])
         for term in formula.terms
     ]
-    output = "sparse" if is_sparse else "numpy"
-    spec = ModelSpec(SimpleFormula(terms, _ordering="none"), na_action="ignore", output=output)
-    matrix = spec.get_model_matrix(pd.DataFrame(index=range(n_rows)), context=known)
-    convert: Any = sparse.csr_array if is_sparse else np.asarray
-    return convert(matrix.__wrapped__, dtype=np.float64), matrix.model_spec
+    spec = ModelSpec(SimpleFormula(terms, _ordering="none"), na_action="ignore", output="numpy")
+    matrix = spec.get_model_matrix(pd.DataFrame(index=range(1)), context=row)
+    # A term that gives text or dates is refused here.
+    np.asarray(matrix.__wrapped__, dtype=np.float64)
+    return matrix.model_spec
 
 
 @contextmanager
@@ -192,7 +179,3 @@ def _split_terms(spec: Any) -> tuple[list[Any], list[Any]]:
         elif factors != INTERCEPT:
             features.append(term)
     return features, offsets
-
-
-def _positions(spec: Any, terms: list[Any]) -> list[int]:
-    return [position for term in terms for position in spec.term_indices[term]]

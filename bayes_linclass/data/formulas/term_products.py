@@ -4,13 +4,16 @@ formulaic makes each column on its own, which for a factor of many levels costs 
 Here a level is looked up, so a row costs only as much as its entries that are not zero.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from formulaic.transforms.contrasts import TreatmentContrasts
+from formulaic import ModelSpec
+from formulaic.transforms.contrasts import CustomContrasts, TreatmentContrasts
+from formulaic.utils.cast import as_columns
 from scipy import sparse
 
 from bayes_linclass.data.formulas.functions import columns_of, unwrapped
@@ -33,18 +36,26 @@ class Entries(NamedTuple):
 
 
 class Coding(NamedTuple):
-    """One factor in a product. For a category, `by_level` has a column for each level."""
+    """One factor in a product. It is `reduced` if other terms span a column of its own.
+
+    For a category, `by_level` has a column for each level. If its columns are indicators, `levels`
+    says of what, and ends with the reference level if that has no column. `spans_constant` says
+    that the factor's columns, unreduced, add up to 1.
+    """
 
     factor: str
+    reduced: bool
     width: int
-    by_level: Entries | None
+    spans_constant: bool
+    by_level: Entries | None = None
+    levels: Sequence[Any] = ()
 
     def of(self, values: Any) -> Entries:
         if self.by_level is not None:
             codes = unwrapped(values).codes
             places, entries = (each[:, codes] for each in self.by_level[:2])
             return Entries(places, entries, self.width)
-        numbers = np.array(columns_of(values), dtype=np.float64)
+        numbers = np.array(_numeric_columns(values, self.reduced), dtype=np.float64)
         if len(numbers) != self.width:
             raise ValueError(f"{self.factor} has {len(numbers)} columns, and had {self.width}.")
         return Entries(np.arange(self.width)[:, None], numbers, self.width)
@@ -52,33 +63,6 @@ class Coding(NamedTuple):
     @property
     def filled(self) -> int:
         return self.width if self.by_level is None else len(self.by_level.places)
-
-
-# By factor, and by whether its rank is reduced.
-Codings = dict[tuple[str, bool], Coding]
-
-
-def codings_of(spec: Any, values: Mapping[str, Any]) -> Codings | None:
-    """From a model spec and the values that made it. None if only formulaic can code them."""
-    contrasts = {factor.expr: state for factor, state in spec.factor_contrasts.items()}
-    scoped = [part for each in spec.structure for part in each.scoped_terms]
-    uses = {(each.factor.expr, each.reduced) for part in scoped for each in part.factors}
-    codings = {}
-    for factor, reduced in uses:
-        state, own = contrasts.get(factor), values[factor]
-        if state is None:
-            if reduced or _codes_itself(own):
-                return None
-            codings[factor, reduced] = Coding(factor, len(columns_of(own)), None)
-        elif not hasattr(unwrapped(own), "codes") or len(state.levels) < 2:
-            return None
-        elif (factor, not reduced) in uses and not _by_indicators(state):
-            # Once it has coded a factor in full, formulaic may ignore its contrasts.
-            return None
-        else:
-            by_level = _by_level(state, reduced)
-            codings[factor, reduced] = Coding(factor, by_level.width, by_level)
-    return codings
 
 
 class Product(NamedTuple):
@@ -103,16 +87,27 @@ class Products:
     products: list[Product]
 
     @classmethod
-    def of(cls, spec: Any, codings: Codings, terms: Collection[Any]) -> Self | None:
-        """None if they do not come to as many columns as formulaic made."""
+    def of(cls, spec: Any, values: Mapping[str, Any], terms: Collection[Any]) -> Self:
+        """From formulaic's model spec, and the values that made it."""
+        contrasts = {factor.expr: state for factor, state in spec.factor_contrasts.items()}
+
+        @cache
+        def coding(factor: str, reduced: bool) -> Coding:
+            spans = getattr(_metadata(values[factor]), "spans_intercept", factor in contrasts)
+            if factor in contrasts:
+                return _category_coding(factor, reduced, spans, contrasts[factor])
+            return Coding(factor, reduced, len(_numeric_columns(values[factor], reduced)), spans)
+
         chosen = [each for each in spec.structure if each.term in terms]
         products = [
-            Product(float(part.scale), [codings[f.factor.expr, f.reduced] for f in part.factors])
+            Product(float(part.scale), [coding(f.factor.expr, f.reduced) for f in part.factors])
             for each in chosen
             for part in each.scoped_terms
         ]
         found = cls([each for each in products if each.width])
-        return found if found.width == sum(len(each.columns) for each in chosen) else None
+        if found.width != sum(len(each.columns) for each in chosen):
+            raise ValueError("Two of its columns would have the same name. Rename the levels.")
+        return found
 
     @property
     def width(self) -> int:
@@ -146,21 +141,39 @@ class Products:
             first += each.width
 
 
-def _codes_itself(values: Any) -> bool:
-    return getattr(getattr(values, "__formulaic_metadata__", None), "encoder", None) is not None
+def _metadata(values: Any) -> Any:
+    return getattr(values, "__formulaic_metadata__", None)
 
 
-def _by_indicators(state: Any) -> bool:
-    return isinstance(state.contrasts, TreatmentContrasts)
+def _numeric_columns(values: Any, reduced: bool) -> list[Array]:
+    """A caller's transform may bring its own encoder. A reduced spline loses one column."""
+    if encoder := getattr(_metadata(values), "encoder", None):
+        spec = ModelSpec([], output="numpy")
+        values = encoder(
+            values, reduced_rank=reduced, drop_rows=[], encoder_state={}, model_spec=spec
+        )
+    columns = as_columns(values)
+    if reduced and isinstance(columns, dict) and _metadata(columns).spans_intercept:
+        columns = {k: v for k, v in columns.items() if k != _metadata(columns).drop_field}
+    return columns_of(columns)
 
 
-def _by_level(state: Any, reduced: bool) -> Entries:
-    """A level's row of the coding matrix: an indicator's one entry, or else the whole row."""
-    if _by_indicators(state):
-        coding = state.get_coding_matrix(reduced, sparse=True)
-        width = coding.shape[1]
-        places = (coding @ np.arange(width)).astype(np.int32)
-        return Entries(places[None], (coding @ np.ones(width))[None], width)
-    coding = np.asarray(state.get_coding_matrix(reduced), dtype=np.float64).T
-    places = np.broadcast_to(np.arange(len(coding))[:, None], coding.shape)
-    return Entries(places, coding, len(coding))
+def _category_coding(factor: str, reduced: bool, spans: bool, state: Any) -> Coding:
+    """A level's row of the coding matrix is an indicator's one entry, or else the whole row."""
+    contrasts, levels = state.contrasts, state.levels
+    if reduced and len(levels) < 2:
+        return Coding(factor, reduced, 0, spans)
+    names = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
+    # formulaic makes one column for each distinct name, and none for a name like "__this".
+    kept = [j for name, j in {str(n): j for j, n in enumerate(names)}.items() if name[:2] != "__"]
+    width = len(kept)
+    spans = spans and width == len(names) and not isinstance(contrasts, CustomContrasts)
+    if isinstance(contrasts, TreatmentContrasts) or (spans and not reduced):
+        coding = state.get_coding_matrix(reduced, sparse=True).tocsc()[:, kept]
+        places, filled = (coding @ np.arange(width)).astype(np.int32), coding @ np.ones(width)
+        indicated = [*names, *(levels[k] for k in np.flatnonzero(filled == 0))] if spans else []
+        by_level = Entries(places[None], filled[None], width)
+        return Coding(factor, reduced, width, spans, by_level, indicated)
+    coding = np.asarray(state.get_coding_matrix(reduced), dtype=np.float64).T[kept]
+    places = np.broadcast_to(np.arange(width)[:, None], coding.shape)
+    return Coding(factor, reduced, width, spans, Entries(places, coding, width))
