@@ -115,9 +115,6 @@ class SplineBasis(SplineTransformer):
     Rows more than a tenth of a column's training range beyond it give a `DataWarning`.
     """
 
-    # The least and greatest of each column. One that an earlier release pickled has none.
-    _ranges: Any = ()
-
     def __init__(self, n_knots: int = 5, degree: int = 3, knots: Any = "uniform") -> None:
         super().__init__(n_knots, degree, knots=knots, extrapolation="linear", include_bias=False)
 
@@ -130,7 +127,7 @@ class SplineBasis(SplineTransformer):
     def transform(self, X: Any) -> Any:
         basis = super().transform(X)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        columns = zip(names, np.asarray(X, dtype=np.float64).T, self._ranges, strict=False)
+        columns = zip(names, np.asarray(X, dtype=np.float64).T, self._ranges, strict=True)
         point_out_extrapolation(SplineInput(name, x, *ends) for name, x, ends in columns)
         return basis
 
