@@ -11,38 +11,50 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
 
-def _zipped(content: bytes, name: str) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(name, content)
-    return buffer.getvalue()
+class Compression(NamedTuple):
+    """A file is written by its suffix, and read by the pattern of its first bytes."""
+
+    title: str
+    start: bytes
+    pack: Callable[[bytes], bytes]
+    unpack: Callable[[bytes], bytes]
 
 
-# From the content and the name that it has when unpacked.
-COMPRESSORS: dict[str, Callable[[bytes, str], bytes]] = {
-    ".bz2": lambda content, name: bz2.compress(content),
-    ".gz": lambda content, name: gzip.compress(content, compresslevel=6, mtime=0),
-    ".xz": lambda content, name: lzma.compress(content),
-    ".zip": _zipped,
-    ".zst": lambda content, name: pa.compress(content, "zstd", asbytes=True),
+# pandas goes by the name alone, and needs a further package for Zstandard. Arrow lacks xz.
+COMPRESSIONS = {
+    ".bz2": Compression("bzip2", rb"BZh[1-9]1AY&SY", bz2.compress, bz2.decompress),
+    ".gz": Compression(
+        "gzip", rb"\x1f\x8b", lambda c: gzip.compress(c, 6, mtime=0), gzip.decompress
+    ),
+    ".xz": Compression("xz", rb"\xfd7zXZ", lzma.compress, lzma.decompress),
+    ".zst": Compression(
+        "Zstandard",
+        rb"\x28\xb5\x2f\xfd",
+        lambda content: pa.compress(content, "zstd", asbytes=True),
+        lambda content: pa.input_stream(pa.py_buffer(content), "zstd").read(),
+    ),
 }
 
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str], compress: bool = True) -> Iterator[BinaryIO]:
     """Yield a stream whose content replaces `path` only if the block finishes."""
-    compressor = COMPRESSORS.get(Path(path).suffix.lower()) if compress else None
+    suffix = Path(path).suffix.lower() if compress else ""
     with _naming(path), open(path, "wb") if _is_device(path) else _replacing(path) as stream:
-        if compressor is None:
-            yield stream
-        else:
+        if suffix == ".zip":
             yield (plain := io.BytesIO())
-            stream.write(compressor(plain.getvalue(), Path(path).stem))
+            with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+                archive.writestr(Path(path).stem, plain.getvalue())
+        elif suffix in COMPRESSIONS:
+            yield (plain := io.BytesIO())
+            stream.write(COMPRESSIONS[suffix].pack(plain.getvalue()))
+        else:
+            yield stream
 
 
 def require_writable(path: str | os.PathLike[str]) -> None:

@@ -1,19 +1,16 @@
 """Binary files, each known by its first bytes and read by its library."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
 import zipfile
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 from pandas.io.stata import StataReader
 from pyarrow import feather, parquet
 
+from bayes_linclass._atomic import COMPRESSIONS
 from bayes_linclass._checks import listing
 from bayes_linclass.cli.files.columns import cell_text, whole_if_possible
 from bayes_linclass.cli.files.value_labels import Labels
@@ -25,12 +22,6 @@ _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = re.compile(r"xl[/\\].*|content\.xml")
 _STATA = re.compile(rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01")
 _SPSS = re.compile(rb"\$FL[23]@")
-_DECOMPRESSORS: dict[bytes, tuple[str, Callable[[bytes], bytes]]] = {
-    rb"\x1f\x8b": ("gzip", gzip.decompress),
-    rb"BZh[1-9]1AY&SY": ("bzip2", bz2.decompress),
-    rb"\xfd7zXZ": ("xz", lzma.decompress),
-    rb"\x28\xb5\x2f\xfd": ("Zstandard", lambda c: pa.input_stream(pa.py_buffer(c), "zstd").read()),
-}
 
 
 def foreign(kind: str, read: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -48,9 +39,9 @@ def foreign(kind: str, read: Callable[..., Any], *arguments: Any, **options: Any
 
 
 def unpacked(content: bytes) -> bytes:
-    for start, (kind, decompress) in _DECOMPRESSORS.items():
-        if re.match(start, content):
-            return foreign(kind, decompress, content)
+    for each in COMPRESSIONS.values():
+        if re.match(each.start, content):
+            return foreign(each.title, each.unpack, content)
     if not content.startswith(ZIP) or is_workbook(content):
         return content
     archive = _zip(content)

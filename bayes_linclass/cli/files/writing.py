@@ -5,28 +5,18 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_linclass._atomic import COMPRESSORS, atomic_write
+from bayes_linclass._atomic import COMPRESSIONS, atomic_write
 from bayes_linclass._spreadsheet import inert
 from bayes_linclass.cli.files.columns import looks_numeric
 
-_NOT_WRITTEN: tuple[str, ...] = (
-    ".7z",
-    ".arrow",
-    ".dta",
-    ".feather",
-    ".json",
-    ".jsonl",
-    ".sav",
-    ".tar",
-    ".tgz",
-)
-_NOT_WRITTEN += (".ods", ".xls", ".xlsx")
+_ARCHIVES = (".7z", ".tar", ".tgz")
+_ONLY_READ = (".arrow", ".dta", ".feather", ".json", ".jsonl", ".ods", ".sav", ".xls", ".xlsx")
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:
     name = Path(Path(path).name.lower())
-    suffix = Path(name.stem).suffix if name.suffix in COMPRESSORS else name.suffix
-    if suffix in _NOT_WRITTEN:
+    suffix = Path(name.stem).suffix if name.suffix in (*COMPRESSIONS, ".zip") else name.suffix
+    if suffix in _ARCHIVES + _ONLY_READ:
         raise ValueError(f"Cannot write {path}: choose a name that ends in .csv, .tsv or .parquet.")
     with atomic_write(path) as stream:
         if suffix == ".parquet":
