@@ -16,6 +16,7 @@ from bayes_linclass.cli.priors import stated_priors
 from bayes_linclass.data.schema import unique_names
 from bayes_linclass.data.tables import frames
 from bayes_linclass.estimators.functions import fit_formula, load
+from bayes_linclass.workflow.validation.checking import Uncheckable
 
 MODELS = {
     "logistic": estimators.BayesianLogisticRegression,
@@ -36,12 +37,18 @@ def report(options: Namespace) -> None:
             "or naive-bayes without --method ml, or use the fit command."
         )
     model = _fitted(estimator, options)
-    check = model.validate(options.against)
-    check.to_html(options.output, title=options.title)
+    try:
+        check = model.validate(options.against)
+    except Uncheckable as obstacle:
+        model.to_html(options.output, title=options.title)
+        summary, record = "Verdict: not shown", {"verdict": "not shown", "reasons": [str(obstacle)]}
+    else:
+        check.to_html(options.output, title=options.title)
+        summary, record = str(check), check.to_dict()
     if options.json is not None:
         with atomic_write(options.json) as stream:
-            stream.write(json.dumps(check.to_dict(), indent=1, allow_nan=False).encode())
-    print(f"{check}\nWrote {options.output}")
+            stream.write(json.dumps(record, indent=1, allow_nan=False).encode())
+    print(f"{summary}\nWrote {options.output}")
 
 
 def fit(options: Namespace) -> None:

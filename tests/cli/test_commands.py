@@ -28,6 +28,17 @@ def run(line, *more):
     return main([*line.split(), *map(str, more)])
 
 
+def test_a_model_too_large_to_check_still_gets_a_report(folder, capsys, monkeypatch):
+    monkeypatch.setattr("bayes_linclass._limits.TWIN_PARAMETERS", 1)
+    line = "report data.csv --formula y~x --model gaussian -o r.html --json r.json"
+    assert run(line) == 0
+    shown = capsys.readouterr()
+    assert "Verdict: not shown" in shown.out and "is not checked" in shown.err
+    assert "Verdict: not shown" in (folder / "r.html").read_text()
+    assert json.loads((folder / "r.json").read_text())["verdict"] == "not shown"
+    assert run(f"{line} --against nuts") == 2
+
+
 def test_the_main_job(folder, capsys):
     assert (
         run(
