@@ -37,13 +37,13 @@ GROUP_TERM = Part(GroupTerm, {"grouping": list[str], "terms": list[list[str]], "
 FORMULA = Part(
     Formula,
     {"text": str, "aliases": dict[str, str], "response": list[str], "terms": list[list[str]]}
-    | {"uses_every_column": bool, "on_floats": bool, "intercept_withheld": bool}
+    | {"uses_every_column": bool, "intercept_withheld": bool}
     | {"groups": Several(GROUP_TERM).or_absent()},
 )
 FORMULA_ENCODER = Part(
     FormulaEncoder,
     {"formula": FORMULA, "names": list[str], "levels": LEVELS, "categories": LEVELS}
-    | {"text_columns": list[str], "boolean_columns": tuple}
+    | {"text_columns": list[str], "boolean_columns": tuple | None}
     | {"state": Field(dict[str, Any], finite=True)},
 )
 ENCODERS = {

@@ -16,6 +16,7 @@ from bayes_linclass.grouped.stated import GroupPrior
 from bayes_linclass.regression.priors.default import StatedPrior
 from bayes_linclass.storage import archive, format_1, layout
 from bayes_linclass.storage.earlier_counts import with_table_rows
+from bayes_linclass.storage.earlier_formulas import without_on_floats
 from bayes_linclass.storage.values import Section
 
 # A parameter's name joins those of a class, a column and a level, so each is written many times.
@@ -55,7 +56,7 @@ def load(path: str | os.PathLike[str], restore: Callable[..., Any]) -> Any:
 
 
 def _read(estimator: str, params: dict[str, Any], schema: Any, model: Any, data: Any) -> tuple:
-    schema = layout.SCHEMA.read("schema", schema, {})
+    schema = layout.SCHEMA.read("schema", without_on_floats(schema), {})
     classes, columns = len(schema.classes), len(schema.encoder.names)
     usable = schema.classes.ndim == 1 and 1 < classes <= _limits.CLASSES
     if not (usable and _has_possible_roles(schema, "order" in params) and _is_brief(schema)):

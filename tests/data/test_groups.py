@@ -296,7 +296,7 @@ def test_dask_partitions_agree_on_codes():
 
 
 def test_an_unseen_code_is_the_same_in_another_process():
-    code = "from bayes_linclass.data.group_labels import *; print(unseen_codes(['new'])[0])"
+    code = "from bayes_linclass.data.groups.group_labels import *; print(unseen_codes(['new'])[0])"
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment)
     assert int(printed) == codes(labelled(["p", "q"]), {"g": ["new"]})

@@ -11,6 +11,8 @@ from sklearn.base import clone
 
 import bayes_linclass as blc
 from bayes_linclass.data.schema import Schema
+from bayes_linclass.storage import layout
+from bayes_linclass.storage.earlier_formulas import without_on_floats
 from tests import tables
 
 DATA = tables.mixed()
@@ -50,6 +52,37 @@ def test_a_model_saved_with_a_sum_of_booleans_as_or_still_predicts_so():
     assert_allclose(refitted.predict_proba(data)[:, 1], expected)
 
 
+@pytest.mark.parametrize("storage", [bool, int, float])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(a + b + (x > 0))",
+        "I(a * b + a + 1)",
+        "I(-a)",
+        "I(x * -(a + b))",
+        "np.log1p(a)",
+        "np.exp(-x / 2)",
+        "center(a + b)",
+        "C(a + b > 0)",
+    ],
+)
+def test_a_formula_of_the_first_release_keeps_the_arithmetic_of_its_storage(term, storage):
+    data = DATA.assign(a=DATA.flag.astype(storage), b=(DATA["size"] > 1).astype(storage))
+    model = blc.fit(f"y ~ {term}", data.astype({"a": float, "b": float}), method="laplace")
+    section = layout.SCHEMA.write(model._schema)
+    for formula in (section["formula"], section["encoder"]["formula"]):
+        formula["on_floats"] = False
+    upgraded = without_on_floats(section)
+    assert "on_floats" not in repr(upgraded) and without_on_floats(upgraded) == upgraded
+    schema = layout.SCHEMA.read("schema", upgraded, {})
+    schema.require_saveable()
+    mean = (1.0 * data.a + data.b).mean()
+    names = {"np": np, "I": np.asarray, "C": np.asarray, "center": lambda values: values - mean}
+    columns = {name: data[name] if storage is bool else 1.0 * data[name] for name in "ab"}
+    expected = np.asarray(eval(term, names | columns | {"x": data.x}), float)
+    assert_allclose(schema.encoder.encode(data, "model").dense()[:, 0], expected, 1e-12)
+
+
 @pytest.mark.parametrize(
     ("term", "state"),
     [
@@ -64,6 +97,7 @@ def test_a_model_saved_with_a_sum_of_booleans_as_or_still_predicts_so():
         ("I(np.where(X > 0, 9, None) ** 999999999)", None),
         ("I(np.abs([1, 2]) + np.abs([[1], [2]]) + np.abs([[[1]], [[2]]]))", None),
         ("I(poly(X, 1) > X)", None),
+        ("as_stored('add', poly(X, 1), X)", None),
         ("poly(X, 300000000, raw=True)", None),
         ("poly(X, 4000, raw=True)", None),
         ("bs(X, degree=4000)", None),

@@ -40,7 +40,8 @@ _SPARE_COLUMNS = 100
 class FormulaEncoder:
     """`levels` are those of raw columns, `categories` those of factors, `state` of transforms.
 
-    `boolean_columns` held booleans when it was fitted, so functions get them as such again.
+    `boolean_columns` held booleans when it was fitted, so functions get them as such again. It is
+    None if a saved model does not say, and then a column is taken as it is stored.
     """
 
     formula: Formula
@@ -49,7 +50,7 @@ class FormulaEncoder:
     categories: dict[str, list[Any]]
     state: dict[str, Any]
     names: list[str]
-    boolean_columns: tuple[str, ...] = ()
+    boolean_columns: tuple[str, ...] | None = ()
 
     named = True
     kind = "formula"
@@ -114,10 +115,10 @@ class FormulaEncoder:
             if name in self.text_columns:
                 return pd.Categorical.from_codes(codes, self.levels[name])
             return np.array(self.levels[name])[codes]
-        if column.dtype == bool and not self.formula.on_floats:
+        if self.boolean_columns is None and column.dtype == bool:
             return column.to_numpy()
         numbers = frames.as_numbers(column).to_numpy()
-        if name in self.boolean_columns and ((numbers == 0) | (numbers == 1)).all():
+        if name in (self.boolean_columns or ()) and ((numbers == 0) | (numbers == 1)).all():
             return numbers == 1
         return numbers
 

@@ -41,9 +41,7 @@ def evaluate(
             if width is not None and learning:
                 require_room(width, len(next(iter(columns.values()))), "Ask for fewer.")
             return function(*args, **options, _state=state.setdefault(source, {}))
-        if formula.on_floats:
-            return as_on_floats(function, args, options)
-        return function(*args, **options)
+        return as_on_floats(function, args, options)
 
     # Copies, with no index but their order: a function can neither change nor align the data.
     series = {a: pd.Series(columns[a], name=a, copy=True) for a in set(ALIAS.findall(expression))}
@@ -81,6 +79,5 @@ def label_columns(formula: Formula, frame: pd.DataFrame) -> Columns:
     columns = {}
     for alias in set(ALIAS.findall(" ".join(formula.response))):
         column = frame[formula.aliases[alias]]
-        widen = formula.on_floats and frames.is_numeric(column)
-        columns[alias] = frames.at_full_width(column) if widen else column.array
+        columns[alias] = frames.at_full_width(column) if frames.is_numeric(column) else column.array
     return columns

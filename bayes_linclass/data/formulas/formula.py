@@ -31,8 +31,7 @@ class Formula:
     """Expressions name columns by alias. A term is the list of the factors that it multiplies.
 
     `response` is one expression for a label, or two for counts of successes and failures.
-    `context` holds the caller's own functions and constants that the terms use. Without
-    `on_floats`, as in older saved models, arithmetic is that of the columns' own storage.
+    `context` holds the caller's own functions and constants that the terms use.
     `intercept_withheld` says that the text has an intercept and the estimator wanted none.
     `terms` and the factors are the population's alone; `parts` has those of the `groups` too.
     """
@@ -43,7 +42,6 @@ class Formula:
     terms: list[list[str]]
     context: dict[str, Any] = field(default_factory=dict)
     uses_every_column: bool = False
-    on_floats: bool = False
     intercept_withheld: bool = False
     groups: tuple[GroupTerm, ...] = ()
 
@@ -116,7 +114,7 @@ class Formula:
         terms = [INTERCEPT] * self.intercept_withheld + self.terms
         withheld = INTERCEPT in terms and not intercept
         terms = [term for term in terms if intercept or term != INTERCEPT]
-        return replace(self, terms=terms, on_floats=True, intercept_withheld=withheld)
+        return replace(self, terms=terms, intercept_withheld=withheld)
 
     def __getstate__(self) -> dict[str, Any]:
         """A module, as in pd.cut(x, ...), can be pickled and copied only by its name."""
@@ -132,7 +130,7 @@ class Formula:
 def formula_of_columns(columns: Sequence[str], intercept: bool) -> Formula:
     aliases = aliases_for(columns)
     terms = [INTERCEPT] * intercept + [[alias] for alias in aliases]
-    return Formula("", aliases, [], terms, uses_every_column=True, on_floats=True)
+    return Formula("", aliases, [], terms, uses_every_column=True)
 
 
 def parse_formula(

@@ -9,6 +9,7 @@ import pandas as pd
 from formulaic import FactorValues
 from formulaic.transforms import TRANSFORMS, stateful_transform
 
+from bayes_linclass._checks import choice
 from bayes_linclass.data.tables.frames import places_among
 
 # Keys that we add to a transform's state when its input has too few values to learn from.
@@ -97,12 +98,19 @@ def _spline(transform: Callable[..., Any]) -> Any:
     return stateful_transform(spline)
 
 
+def _as_stored(name: str, *operands: Any) -> Any:
+    """NumPy's own arithmetic, in which a sum of booleans is their OR. Upgraded files call it."""
+    names = ("add", "negative", "cos", "exp", "expm1", "log1p", "sin", "tan", "tanh")
+    return getattr(np, choice("The function", name, names))(*operands)
+
+
 FUNCTIONS = {
     **TRANSFORMS,
     **{name: _scaling(TRANSFORMS[name]) for name in ("center", "scale", "standardize")},
     **{name: _spline(TRANSFORMS[name]) for name in ("bs", "cc", "cr", "cs")},
     "C": _category,
     "abs": np.abs,
+    "as_stored": _as_stored,
     # formulaic's own is x to the power of 10.
     "exp10": lambda x: 10.0**x,
     "log1p": np.log1p,

@@ -19,7 +19,7 @@ _ELEMENTWISE = (
     "abs ceil clip cos exp exp2 expm1 floor log log10 log1p log2 maximum minimum power sign sin "
     "sqrt square tan tanh where"
 )
-_TERMS = "C I Treatment bs cc center cr cs offset poly scale standardize"
+_TERMS = "C I Treatment as_stored bs cc center cr cs offset poly scale standardize"
 SAVEABLE_CALLS = frozenset(
     [*_TERMS.split(), "abs", "exp", "exp2", "log", "log10", "log1p", "log2", "sqrt"]
     + [f"np.{name}" for name in _ELEMENTWISE.split()]
@@ -33,7 +33,7 @@ _MULTIPLYING = (operator.mul, operator.mod, operator.pow, np.power, np.square)
 _BROADCASTING = (
     *OPERATORS.values(),
     *(getattr(np, name) for name in _ELEMENTWISE.split()),
-    *(FUNCTIONS[name] for name in ("scale", "standardize")),
+    *(FUNCTIONS[name] for name in ("as_stored", "scale", "standardize")),
 )
 _TRIAL_ROWS = 3
 # Parsing takes hundreds of bytes for each character.
