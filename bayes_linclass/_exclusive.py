@@ -6,13 +6,10 @@ silence every later warning.
 """
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 _LOCK = threading.RLock()
 
 
-@contextmanager
-def exclusive() -> Iterator[None]:
-    with _LOCK:
-        yield
+def exclusive() -> AbstractContextManager[bool]:
+    return _LOCK

@@ -3,11 +3,14 @@
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from itertools import takewhile
 from pathlib import Path
-from types import FrameType
+from traceback import walk_stack
+from typing import TypeVar
 
+T = TypeVar("T")
 _PACKAGE = str(Path(__file__).parent)
 _QUIET = ContextVar("quiet", default=False)
 _NOTED: ContextVar[list[str] | None] = ContextVar("noted", default=None)
@@ -38,24 +41,24 @@ class DataWarning(Remark):
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """Hold back our own warnings, in this thread alone."""
-    token = _QUIET.set(True)
+def setting(variable: ContextVar[T], value: T) -> Iterator[T]:
+    """Give a context variable a value for the length of a block."""
+    token = variable.set(value)
     try:
-        yield
+        yield value
     finally:
-        _QUIET.reset(token)
+        variable.reset(token)
 
 
-@contextmanager
-def noting() -> Iterator[None]:
+def quietly() -> AbstractContextManager[bool]:
+    """Hold back our own warnings, in this thread alone."""
+    return setting(_QUIET, True)
+
+
+def noting() -> AbstractContextManager[list[str] | None]:
     """Keep our warnings for `noted`. Within another such block, add to its list."""
     outer = _NOTED.get()
-    token = _NOTED.set([] if outer is None else outer)
-    try:
-        yield
-    finally:
-        _NOTED.reset(token)
+    return setting(_NOTED, [] if outer is None else outer)
 
 
 def noted() -> list[str]:
@@ -68,9 +71,13 @@ def warn(message: str, category: type[Warning]) -> str:
         return message
     if issubclass(category, Remark) and (kept := _NOTED.get()) is not None:
         kept.append(message)
-    level = 1
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    files = (frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe()))
+    ours = list(takewhile(lambda name: name.startswith(_PACKAGE), files))
+    warnings.warn(message, category, stacklevel=len(ours) + 1)
     return message
+
+
+def called_from(package: str) -> bool:
+    """In a call from scikit-learn's own tools, what looks like a slip may be meant."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    return any(name.startswith(f"{package}.") for name in modules)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bayes_linclass._dialect import ON_THE_COMMAND_LINE
-from bayes_linclass._warnings import Remark
+from bayes_linclass._warnings import Remark, setting
 from bayes_linclass.cli import commands
 from bayes_linclass.cli.arguments import parser
 
@@ -28,9 +28,8 @@ def run(argv: Sequence[str] | None) -> int:
             notes.append(text)
             print(f"note: {text}", file=sys.stderr)
 
-    dialect = ON_THE_COMMAND_LINE.set(True)
     try:
-        with warnings.catch_warnings():
+        with setting(ON_THE_COMMAND_LINE, True), warnings.catch_warnings():
             warnings.showwarning = note
             warnings.simplefilter("always", Remark)
             getattr(commands, options.command)(options)
@@ -40,8 +39,6 @@ def run(argv: Sequence[str] | None) -> int:
     except (ValueError, TypeError, OSError, MemoryError) as error:
         print(f"error: {_explained(error)}", file=sys.stderr)
         return BAD_INPUT
-    finally:
-        ON_THE_COMMAND_LINE.reset(dialect)
     return 0
 
 

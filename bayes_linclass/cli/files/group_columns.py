@@ -9,13 +9,8 @@ import pandas as pd
 
 from bayes_linclass.cli.files.columns import MISSING_NUMBER, NUMBER, TEXT, as_floats
 from bayes_linclass.cli.files.data_file import DataFile
-from bayes_linclass.data.groups.group_labels import (
-    blanks_as_missing,
-    by_likeness,
-    kind_of,
-    likeness,
-)
-from bayes_linclass.data.tables.frames import in_other_precision
+from bayes_linclass.data.groups.group_labels import blanks_as_missing, kind_of, likeness
+from bayes_linclass.data.tables.lookalikes import grouped_by, in_other_precision
 
 
 def labels_to_fit(file: DataFile, name: str) -> pd.Series:
@@ -46,7 +41,7 @@ def labels_to_predict(file: DataFile, name: str, known: Collection[Any]) -> pd.S
     if numeric and file.notation.markers is None:
         texts = texts.mask(texts.astype(TEXT).str.lower().isin(MISSING_NUMBER))
     codes, distinct = pd.factorize(texts)
-    spelled, alike, stored = set(words), by_likeness(others), in_other_precision(others)
+    spelled, alike, stored = set(words), grouped_by(likeness, others), in_other_precision(others)
     labels = np.full(len(distinct) + 1, None)
     for j, (text, value) in enumerate(zip(distinct, _values(distinct, file), strict=True)):
         meant = None if text in spelled else alike.get(likeness(stored.get(value, value)))

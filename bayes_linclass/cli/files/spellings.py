@@ -1,7 +1,6 @@
 """Codes that look like numbers, such as 00310, and levels that can be spelled in two ways."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
@@ -9,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass.cli.files.columns import NUMBER, TEXT, as_floats, cell_text
-from bayes_linclass.data.tables.frames import lookalikes
-from bayes_linclass.data.tables.lookalikes import merged
+from bayes_linclass.data.tables.lookalikes import lookalikes, merged, respellings
 
 _PADDED = "0[0-9]"
 # A float cannot tell such numbers apart.
@@ -47,12 +45,12 @@ def as_codes(cells: pd.Series, numbers: pd.Series, notes: list[str]) -> pd.Serie
         kind="stable"
     )
     spelled = cells[distinct.index]
-    twins = distinct.index[distinct.duplicated(keep=False) & (distinct.abs() < 2**53)]
+    repeats = distinct.index[distinct.duplicated(keep=False) & (distinct.abs() < 2**53)]
     kept = spelled.str.match(f"{_PADDED}|{_TOO_LONG}").any()
-    if len(twins):
+    if len(repeats):
         outcome = "kept apart" if kept else "one level; --categorical keeps them apart"
         notes.append(
-            f"In column {cells.name!r}, lines {min(twins[:2])} and {max(twins[:2])} spell one "
+            f"In column {cells.name!r}, lines {min(repeats[:2])} and {max(repeats[:2])} spell one "
             f"number in two ways, and are {outcome}. If they mean the same, make them the same."
         )
     # The reference level stays the lowest number.
@@ -71,12 +69,12 @@ def in_order_of_numbers(texts: pd.Series, decimal: str) -> pd.Series:
 
 def level_meant(text: str, levels: Collection[Any]) -> Any:
     """The one level that differs from `text` at most in leading zeros or its accents' encoding."""
-    return _respellings([text], levels).get(text, text)
+    return respellings([text], levels, _bare).get(text, text)
 
 
 def as_levels(values: pd.Series, levels: Collection[Any], notes: list[str]) -> pd.Series:
     """Text as a fitted model spells it."""
-    changes = _respellings(values.dropna().unique().tolist(), levels)
+    changes = respellings(values.dropna().unique().tolist(), levels, _bare)
     padded = [text for text in changes if text.isdigit() and text != cell_text(changes[text])]
     if padded:
         notes.append(
@@ -87,16 +85,10 @@ def as_levels(values: pd.Series, levels: Collection[Any], notes: list[str]) -> p
     return values.map(lambda text: changes.get(text, text)) if changes else values
 
 
-def _respellings(texts: list[str], levels: Collection[Any]) -> dict[str, Any]:
-    known, bare = set(levels), {level: _bare(cell_text(level)) for level in levels}
-    counts = Counter(bare.values())
-    only = {text: level for level, text in bare.items() if counts[text] == 1}
-    return {t: only[own] for t in texts if t not in known and (own := _bare(t)) in only}
-
-
-def _bare(text: str) -> str:
+def _bare(cell: Any) -> str:
     """A number without what its storage adds: zeros, or the digits of single precision."""
+    text = cell_text(cell)
     if re.fullmatch(r"-?[0-9]+\.([0-9]{3}0?|[0-9]{9,})", text):
         single = np.float32(text)
         return str(single if single.item() == float(text) else float(text))
-    return re.sub(r"^0+(?=[0-9]+$)", "", cell_text(text))
+    return re.sub(r"^0+(?=[0-9]+$)", "", text)

@@ -11,8 +11,8 @@ from bayes_linclass import _limits
 from bayes_linclass._checks import counted, listing, plain
 from bayes_linclass._dialect import numbered
 from bayes_linclass._warnings import warn
-from bayes_linclass.data.tables.frames import in_pandas, places_among, point_out_lookalikes
-from bayes_linclass.data.tables.lookalikes import merged_levels, respellings
+from bayes_linclass.data.tables.frames import in_pandas, places_among
+from bayes_linclass.data.tables.lookalikes import merged_levels, point_out_lookalikes, respellings
 
 COLUMN_VECTOR = (
     "A column-vector y was passed when a 1d array was expected. It is read as one label per row."

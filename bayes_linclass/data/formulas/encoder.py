@@ -29,7 +29,7 @@ from bayes_linclass.data.formulas.term_algebra import count_columns
 from bayes_linclass.data.formulas.transforms import unlisted_part, widest_step
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.dates import point_out_dates
-from bayes_linclass.data.tables.lookalikes import level_codes, merged_levels
+from bayes_linclass.data.tables.lookalikes import level_codes, merged_levels, point_out_lookalikes
 from bayes_linclass.numerics.rows import Rows
 
 _REPEATED_ROWS = 2_000_000
@@ -197,7 +197,7 @@ def _reader(formula: Formula, frame: pd.DataFrame) -> FormulaEncoder:
             booleans.append(name)
         if name in declared or name in text_columns:
             levels[name] = merged_levels(frames.levels_of(column, declared=name in declared), name)
-            frames.point_out_lookalikes(levels[name], f"column {name!r}")
+            point_out_lookalikes(levels[name], f"column {name!r}")
             if name in bare:
                 point_out_dates(column, levels[name])
         if (formula.uses_every_column or name in text_columns) and name not in declared:

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import lru_cache, wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from bayes_linclass._checks import counted
-from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass._warnings import DataWarning, setting, warn
 from bayes_linclass.data.formulas.factors import Columns, evaluate
 from bayes_linclass.data.formulas.formula import Formula
 from bayes_linclass.data.formulas.functions import CONSTANT, DATA_RANGE, unwrapped
@@ -53,14 +53,16 @@ def spline_inputs(
 
 
 def point_out_extrapolation(inputs: Iterable[SplineInput]) -> None:
-    far, watcher = {}, _WATCHER.get()
+    far, watcher, said = {}, _WATCHER.get(), _SAID.get()
     for each in inputs:
         excess, width = each.excess, each.high - each.low
         if watcher is not None:
             watcher.append(excess > 0)
         if excess.max(initial=0.0) > FAR * width > 0:
             far[each.name] = each
-    if far and (names := _not_yet_named(list(far))):
+    if names := [name for name in far if name not in (said or ())]:
+        if said is not None:
+            said.update(names)
         parts = [_described(far[name]) for name in names[:MOST_NAMED]]
         if len(names) > MOST_NAMED:
             parts.append(f"The same holds for {counted(len(names) - MOST_NAMED, 'more column')}.")
@@ -77,24 +79,15 @@ def each_spline_once(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def wrapped(*args: P.args, **options: P.kwargs) -> R:
-        token = _SAID.set(set() if _SAID.get() is None else _SAID.get())
-        try:
+        with setting(_SAID, set() if _SAID.get() is None else _SAID.get()):
             return function(*args, **options)
-        finally:
-            _SAID.reset(token)
 
     return wrapped
 
 
-@contextmanager
-def rows_beyond() -> Iterator[list[Array]]:
+def rows_beyond() -> AbstractContextManager[Any]:
     """Collects a mask of the rows beyond its data from each spline, however deep in a pipeline."""
-    masks: list[Array] = []
-    token = _WATCHER.set(masks)
-    try:
-        yield masks
-    finally:
-        _WATCHER.reset(token)
+    return setting(_WATCHER, [])
 
 
 def _described(spline: SplineInput) -> str:
@@ -125,12 +118,3 @@ def _training_range(state: Mapping[str, Any]) -> tuple[float, float] | None:
         return None
     low, high = state.get(DATA_RANGE, (state["lower_bound"], state["upper_bound"]))
     return float(low), float(high)
-
-
-def _not_yet_named(names: list[str]) -> list[str]:
-    said = _SAID.get()
-    if said is None:
-        return names
-    fresh = [name for name in names if name not in said]
-    said.update(fresh)
-    return fresh

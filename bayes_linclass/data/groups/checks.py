@@ -10,7 +10,7 @@ from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.groups import group_labels
 from bayes_linclass.data.groups.encoder import GroupedEncoder
 from bayes_linclass.data.groups.factor import GroupFactor
-from bayes_linclass.data.tables.lookalikes import merged_levels
+from bayes_linclass.data.tables.lookalikes import grouped_by, merged_levels
 from bayes_linclass.numerics.rows import Array, Rows, spread_positions
 
 # A spread this small beside the values themselves is rounding.
@@ -151,7 +151,7 @@ def _check_spellings(frame: pd.DataFrame, name: str) -> None:
     if frame[name].dtype.kind not in "OU":
         return
     labels = merged_levels(list(dict.fromkeys(group_labels.labels_in(frame, [name])[1])), name)
-    alike = [each for each in group_labels.by_likeness(labels).values() if len(each) > 1]
+    alike = [each for each in grouped_by(group_labels.likeness, labels).values() if len(each) > 1]
     for first, *others in alike:
         if not all(group_labels.of_one_type(first, other) for other in others):
             raise ValueError(

@@ -10,10 +10,9 @@ import pandas as pd
 
 from bayes_linclass._checks import counted, listing, suggestion
 from bayes_linclass._dialect import numbered
-from bayes_linclass._warnings import DataWarning, warn
+from bayes_linclass._warnings import DataWarning, called_from, warn
 from bayes_linclass.data.groups import group_labels
-from bayes_linclass.data.tables.callers import called_from
-from bayes_linclass.data.tables.lookalikes import Typos, as_seen, note_respellings
+from bayes_linclass.data.tables.lookalikes import Typos, as_seen, grouped_by, note_respellings
 from bayes_linclass.numerics.rows import Array
 
 # Slips are sought among this many levels and new labels at most. More are codes, not typed names.
@@ -42,7 +41,7 @@ class GroupFactor:
 
     @cached_property
     def _alike(self) -> dict[Any, list[Any]]:
-        return group_labels.by_likeness(self.levels)
+        return grouped_by(group_labels.likeness, self.levels)
 
     @cached_property
     def _typos(self) -> Typos:

@@ -169,13 +169,6 @@ def likeness(label: Any) -> Any:
     return whole[1] if whole else text.removesuffix("+00:00").removesuffix(" 00:00:00")
 
 
-def by_likeness(labels: Sequence[Any]) -> dict[Any, list[Any]]:
-    alike: dict[Any, list[Any]] = {}
-    for label in labels:
-        alike.setdefault(likeness(label), []).append(label)
-    return alike
-
-
 def of_one_type(first: Any, second: Any) -> bool:
     if isinstance(first, tuple) and isinstance(second, tuple):
         return all(map(of_one_type, first, second))

@@ -1,7 +1,5 @@
 """Recognising tables and their columns, whichever library they come from."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -164,7 +162,7 @@ def levels_of(column: pd.Series, keep_unused: bool = False, declared: bool = Fal
     """
     if isinstance(column.dtype, pd.CategoricalDtype):
         used = column if keep_unused else column.cat.remove_unused_categories()
-        levels = _values(used.cat.categories)
+        levels = distinct_values(used.cat.categories)
     elif column.dtype.kind in ("c" if declared else "mMc"):
         raise ValueError(
             f"Column {column.name!r} has type {column.dtype}, which is neither numbers nor "
@@ -172,7 +170,7 @@ def levels_of(column: pd.Series, keep_unused: bool = False, declared: bool = Fal
         )
     else:
         try:
-            levels = [plain(value) for value in _values(column.dropna().unique())]
+            levels = [plain(value) for value in distinct_values(column.dropna().unique())]
         except TypeError as error:
             raise TypeError(
                 f"In column {column.name!r} each argument must be a string or a number ({error})."
@@ -191,18 +189,9 @@ def as_printed(numbers: np.ndarray) -> np.ndarray:
     return np.where(numbers == np.round(numbers), numbers, printed)
 
 
-def _values(distinct: Any) -> list[Any]:
+def distinct_values(distinct: Any) -> list[Any]:
     single = distinct.dtype in (np.float32, pd.Float32Dtype())
     return (as_printed(np.asarray(distinct, np.float32)) if single else distinct).tolist()
-
-
-def in_other_precision(levels: Iterable[Any]) -> dict[float, float]:
-    """What each fractional level becomes if it is stored in single precision, or printed so."""
-    fractions = [level for level in levels if isinstance(level, float) and level % 1 > 0]
-    single = np.array(fractions, dtype=np.float32)
-    others = np.where(single == fractions, as_printed(single), single).tolist()
-    counts = Counter([*others, *fractions])
-    return {other: at for other, at in zip(others, fractions, strict=True) if counts[other] == 1}
 
 
 def places_among(values: Sequence[Any], levels: Iterable[Any]) -> tuple[np.ndarray, list[Any]]:
@@ -210,24 +199,6 @@ def places_among(values: Sequence[Any], levels: Iterable[Any]) -> tuple[np.ndarr
     position = {level: index for index, level in enumerate(levels)}
     places = np.array([position.get(value, -1) for value in values], dtype=np.intp)
     return places, [value for value in values if value not in position]
-
-
-def codes_of(column: pd.Series, levels: Sequence[Any]) -> np.ndarray:
-    """Each value's position among the levels, -1 if missing. An unknown value is an error."""
-    codes, seen = pd.factorize(column)
-    values = _values(seen)
-    places, new = places_among(values, levels)
-    if new:
-        meant = in_other_precision(levels)
-        places, new = places_among([meant.get(value, value) for value in values], levels)
-    if new:
-        row = column.index[np.argmax(codes == places.argmin())]
-        raise ValueError(
-            f"Column {column.name!r} has the level {listing(new)} (first in row "
-            f"{numbered([row])}), which the model was not fitted with. It knows {listing(levels)}. "
-            "Correct or remove those rows, or refit with the level present."
-        )
-    return np.append(places, -1).astype(np.int16)[codes]
 
 
 def missing_by_column(frame: pd.DataFrame) -> dict[str, int]:
@@ -254,24 +225,6 @@ def refuse_stray_words(column: pd.Series) -> None:
             as_numbers(column)
         except ValueError as error:
             raise ValueError(f"{error} If it does hold categories, use C() in a formula.") from None
-
-
-def lookalikes(values: Iterable[Any]) -> list[list[str]]:
-    groups: dict[str, list[str]] = {}
-    for value in values:
-        if isinstance(value, str):
-            bare = unicodedata.normalize("NFKC", value).casefold().strip().rstrip(".,;")
-            groups.setdefault(" ".join(bare.split()), []).append(value)
-    return [group for group in groups.values() if len(group) > 1]
-
-
-def point_out_lookalikes(values: Iterable[Any], where: str) -> None:
-    for group in lookalikes(values):
-        warn(
-            f"In {where}, {listing(group)} differ only in case or padding or the like, and are "
-            "kept apart. If they mean the same, make them the same.",
-            DataWarning,
-        )
 
 
 def point_out_identifier(column: pd.Series) -> None:

@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_linclass._checks import listing
+from bayes_linclass._dialect import numbered
 from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.tables import frames
 
@@ -56,26 +58,73 @@ def merged_levels(levels: Sequence[Any], column: Any) -> list[Any]:
 
 
 def level_codes(column: pd.Series, levels: Sequence[Any], note: bool = False) -> np.ndarray:
-    """As `frames.codes_of`, but a value also finds the one level that prints as it does."""
-    try:
-        return frames.codes_of(column, levels)
-    except ValueError:
-        meant = respellings(column.dropna().unique().tolist(), levels)
-        if not meant:
-            raise
-    codes = frames.codes_of(column.astype(object).replace(meant), levels)
-    if note:
-        note_respellings(meant, str(column.name), "padding or invisible characters")
-    return codes
+    """Each value's position among the levels, -1 if missing. An unknown value is an error.
+
+    A value also finds the one level that prints as it does, or that it is in another precision.
+    """
+    codes, seen = pd.factorize(column)
+    values, respelled = frames.distinct_values(seen), {}
+    places, new = frames.places_among(values, levels)
+    if new:
+        respelled = respellings(new, levels)
+        meant = in_other_precision(levels) | respelled
+        places, new = frames.places_among([meant.get(value, value) for value in values], levels)
+    if new:
+        row = column.index[np.argmax(codes == places.argmin())]
+        raise ValueError(
+            f"Column {column.name!r} has the level {listing(new)} (first in row "
+            f"{numbered([row])}), which the model was not fitted with. It knows {listing(levels)}. "
+            "Correct or remove those rows, or refit with the level present."
+        )
+    if note and respelled:
+        note_respellings(respelled, str(column.name), "padding or invisible characters")
+    return np.append(places, -1).astype(np.int16)[codes]
 
 
-def respellings(values: Iterable[Any], levels: Sequence[Any]) -> dict[Any, Any]:
-    """For each value that is no level, the one level that prints alike, if there is one."""
-    known, alike = set(levels), defaultdict(list)
-    for level in levels:
-        alike[as_seen(level)].append(level)
-    fitting = ((value, alike[as_seen(value)]) for value in values if value not in known)
+def in_other_precision(levels: Iterable[Any]) -> dict[float, float]:
+    """What each fractional level becomes if it is stored in single precision, or printed so."""
+    fractions = [level for level in levels if isinstance(level, float) and level % 1 > 0]
+    single = np.array(fractions, dtype=np.float32)
+    others = np.where(single == fractions, frames.as_printed(single), single).tolist()
+    counts = Counter([*others, *fractions])
+    return {other: at for other, at in zip(others, fractions, strict=True) if counts[other] == 1}
+
+
+def grouped_by(key: Callable[[Any], Any], labels: Iterable[Any]) -> dict[Any, list[Any]]:
+    groups: dict[Any, list[Any]] = {}
+    for label in labels:
+        groups.setdefault(key(label), []).append(label)
+    return groups
+
+
+def respellings(
+    values: Iterable[Any], levels: Iterable[Any], key: Callable[[Any], Any] = as_seen
+) -> dict[Any, Any]:
+    """For each value that is no level, the one level that has its `key`, if there is one."""
+    known = dict.fromkeys(levels)
+    alike = grouped_by(key, known)
+    fitting = ((value, alike.get(key(value), [])) for value in values if value not in known)
     return {value: fits[0] for value, fits in fitting if len(fits) == 1}
+
+
+def lookalikes(values: Iterable[Any]) -> list[list[str]]:
+    """Sets of texts that differ only in case, padding or closing punctuation."""
+
+    def bare(text: str) -> str:
+        folded = unicodedata.normalize("NFKC", text).casefold()
+        return " ".join(folded.strip().rstrip(".,;").split())
+
+    groups = grouped_by(bare, (value for value in values if isinstance(value, str)))
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def point_out_lookalikes(values: Iterable[Any], where: str) -> None:
+    for group in lookalikes(values):
+        warn(
+            f"In {where}, {listing(group)} differ only in case or padding or the like, and are "
+            "kept apart. If they mean the same, make them the same.",
+            DataWarning,
+        )
 
 
 def note_respellings(meant: dict[Any, Any], name: str, difference: str) -> None:

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_linclass._warnings import DataWarning, warn
-from bayes_linclass.data.tables.callers import called_from
+from bayes_linclass._warnings import DataWarning, called_from, warn
 
 INDEXED = pd.Series | pd.DataFrame
 

@@ -14,7 +14,12 @@ from bayes_linclass._dialect import spelled
 from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.dates import point_out_dates
-from bayes_linclass.data.tables.lookalikes import level_codes, merged_levels
+from bayes_linclass.data.tables.lookalikes import (
+    in_other_precision,
+    level_codes,
+    merged_levels,
+    point_out_lookalikes,
+)
 from bayes_linclass.data.tables.matrices import as_matrix, positional_names, require_width
 from bayes_linclass.numerics.rows import Rows
 from bayes_linclass.numerics.threads import in_order
@@ -79,7 +84,7 @@ def _states_in(column: pd.Series, levels: list[Any]) -> np.ndarray:
     """A new level is an error, except among measurements, where it takes the nearest state."""
     if _fractional(levels) and frames.is_numeric(column) and str not in map(type, levels):
         values, ordered = frames.as_numbers(column), np.sort(levels)
-        known = values.isin([*levels, *frames.in_other_precision(levels)])
+        known = values.isin([*levels, *in_other_precision(levels)])
         new = np.isfinite(values) & ~known
         if new.any():
             warn(
@@ -172,7 +177,7 @@ def _states_of(column: pd.Series, declared: bool, named: bool) -> list[Any]:
         warn(f"{found} is taken as a state. {cure}", DataWarning)
     elif len(levels) > MANY_STATES and not declared:
         frames.point_out_identifier(column)
-    frames.point_out_lookalikes(levels, f"column {column.name!r}")
+    point_out_lookalikes(levels, f"column {column.name!r}")
     if levels in ([0], [1]):
         # A binary feature that happened never to vary still has two states.
         return [False, True] if isinstance(levels[0], bool) else [0, 1]
