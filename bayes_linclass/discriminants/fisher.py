@@ -37,20 +37,20 @@ def fit_fisher(design: Design, rule: str | float, n_components: int | None) -> F
     if n_classes > 2 and rule != "gaussian":
         raise ValueError(f"threshold applies to two classes, and there are {n_classes}.")
     moments = class_moments(design.rows, standardiser, n_classes, "per_class")
-    full = fisher_projection(moments)
-    kept = slice(n_components)
-    if (n_components or 0) > len(full.directions):
-        raise ValueError(f"n_components can be at most {len(full.directions)} for this data.")
-    projection = Projection(full.directions[kept], full.between_share[kept])
-    lengths = np.linalg.norm(projection.directions / standardiser.scale, axis=1, keepdims=True)
-    directions = projection.directions / standardiser.scale / lengths
+    axes, between = fisher_projection(moments)
+    if (n_components or 0) > len(axes):
+        raise ValueError(f"n_components can be at most {len(axes)} for this data.")
+    axes, between = axes[:n_components], between[:n_components]
+    within = np.maximum(1 - between, PERFECT)
+    lengths = np.linalg.norm(axes / standardiser.scale, axis=1, keepdims=True)
+    directions = axes / standardiser.scale / lengths
 
-    first, counts = projection.directions[0] / lengths[0], moments.counts
+    first, counts = axes[0] / lengths[0], moments.counts
     origin, means = directions[0] @ standardiser.centre, moments.means @ first
     variances = np.maximum(moments.scatter @ first @ first, 0.0) / counts
-    criterion = float(np.sum(projection.between_share / projection.within_share))
+    criterion = float(np.sum(between / within))
     if n_classes > 2:
-        weights, threshold = nearest_class_weights(moments, projection), None
+        weights, threshold = nearest_class_weights(moments, axes, within), None
     else:
         # Equation 4.27 leaves out the counts that the K-class scatter has.
         criterion *= counts.sum() / counts.prod()
@@ -77,20 +77,11 @@ def _cut(rule: str | float, counts: Array, means: Array, variances: Array, origi
     return float(means.mean())
 
 
-@dataclass(frozen=True, eq=False)
-class Projection:
-    """Directions (L, d) of unit total scatter, and the share of it that lies between classes."""
+def fisher_projection(moments: ClassMoments) -> tuple[Array, Array]:
+    """Directions (L, d) of unit total scatter, and the share of it that lies between classes.
 
-    directions: Array
-    between_share: Array
-
-    @property
-    def within_share(self) -> Array:
-        return np.maximum(1 - self.between_share, PERFECT)
-
-
-def fisher_projection(moments: ClassMoments) -> Projection:
-    """Solve S_B w = lambda S_W w through the total scatter, which S_W's null space cannot break."""
+    S_B w = lambda S_W w is solved through the total scatter, which S_W's null space cannot break.
+    """
     between = moments.between
     whitener = spectrum(moments.scatter.sum(axis=0) + between, moments.counts.sum()).whitener
     if whitener.size == 0:
@@ -104,13 +95,13 @@ def fisher_projection(moments: ClassMoments) -> Projection:
         np.linalg.eigh(directions[perfect] @ directions[perfect].T)[1].T @ directions[perfect]
     )
     lower = directions @ (moments.means[-1] - moments.means[0]) < 0
-    return Projection(np.where(lower[:, None], -directions, directions), shares[leading])
+    return np.where(lower[:, None], -directions, directions), shares[leading]
 
 
-def nearest_class_weights(moments: ClassMoments, projection: Projection) -> Array:
+def nearest_class_weights(moments: ClassMoments, directions: Array, within: Array) -> Array:
     """(K, M) weights of Gaussians with one covariance, fitted to the projections."""
     total = moments.counts.sum()
-    axes = projection.directions * np.sqrt(total / projection.within_share)[:, None]
+    axes = directions * np.sqrt(total / within)[:, None]
     centres = moments.means @ axes.T
     bias = np.log(moments.counts / total) - (centres**2).sum(axis=1) / 2
     return np.column_stack([bias, centres @ axes])

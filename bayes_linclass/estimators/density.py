@@ -85,9 +85,9 @@ def laplace(
             return -np.inf
 
     slope = None if gradient is None else shaped(gradient, "gradient", (size,))
-    bend = None if hessian is None else shaped(hessian, "Hessian", (size, size))
+    curvature = None if hessian is None else shaped(hessian, "Hessian", (size, size))
     names = ["z"] if scalar else [f"z[{j}]" for j in range(size)]
-    return _approximation(find_maximum(value, point, slope, bend), names, value)
+    return _approximation(find_maximum(value, point, slope, curvature), names, value)
 
 
 def _of_model(model: Any, start: Any) -> LaplaceApproximation:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter
+from scipy.stats import norm
 
 from bayes_linclass._checks import listing
 from bayes_linclass.numerics.rows import Array
@@ -44,7 +45,7 @@ def marginals(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Any
         panel.stairs(height, x[::5], fill=True, color=PALE, label=samples[0]["reference_label"])
         for k, ((name, check), sample) in enumerate(zip(named.items(), samples, strict=True)):
             if sample["draws"] is None:
-                curve = _style.normal_density(x, *check.table[["mean", "sd"]].iloc[j])
+                curve = norm.pdf(x, *check.table[["mean", "sd"]].iloc[j])
             else:
                 curve = _smoothed(sample["draws"][:, [j]], [x])
             panel.plot(x, curve, label=literal(name or sample["label"]), **dashed(k))

@@ -10,7 +10,6 @@ from bayes_linclass.data.formulas.extrapolation import each_spline_once
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot._data import inputs_of
 from bayes_linclass.plot._predictions import (
-    Curve,
     Prediction,
     described,
     predicted,
@@ -18,14 +17,7 @@ from bayes_linclass.plot._predictions import (
     value_text,
 )
 from bayes_linclass.plot._scenarios import scenarios_for
-from bayes_linclass.plot._series import (
-    already_on,
-    crossed,
-    dodged,
-    joined,
-    numbers_of,
-    redrawn,
-)
+from bayes_linclass.plot._series import already_on, crossed, dodged, joined, numbers_of, redrawn
 from bayes_linclass.plot._style import (
     GREY,
     INK,
@@ -99,11 +91,13 @@ def _draw(ax: Axes, predictions: list[Prediction]) -> None:
     if len(series) == 1 and "label" not in styles[0]:
         styles[0]["label"], held = held or None, ""
     for j, ((k, curve), style) in enumerate(zip(series, styles, strict=True)):
-        if discrete:
-            room = min(0.15 * len(series), 0.7)
-            _points(ax, places[k] + dodged(j, len(series), room), curve, style)
-        else:
-            _line(ax, places[k], curve, style, 0.2 if len(series) <= 4 else 0.1)
+        x = places[k] + discrete * dodged(j, len(series), min(0.15 * len(series), 0.7))
+        if curve.band is not None and discrete:
+            ax.vlines(x, *curve.band, color=style["color"])
+        elif curve.band is not None:
+            alpha = 0.2 if len(series) <= 4 else 0.1
+            ax.fill_between(x, *curve.band, color=style["color"], alpha=alpha, linewidth=0)
+        ax.plot(x, curve.probability, **style)
     if discrete and len(series) > 4:
         for edge in np.arange(np.concatenate(places).max()) + 0.5:
             ax.axvline(edge, color=PALE, linewidth=0.6, zorder=0)
@@ -163,18 +157,6 @@ def _styles(keys: list[tuple[str, str, str]], discrete: bool) -> tuple[list[Styl
     entries = [style(k, 0) | bar | {"label": text} for k, text in enumerate(dict.fromkeys(firsts))]
     entries += [style(0, k) | ink | {"label": t} for k, t in enumerate(dict.fromkeys(seconds))]
     return [style(*pair) for pair in zip(colours, dashes, strict=True)], entries
-
-
-def _line(ax: Axes, x: Array, curve: Curve, style: Style, alpha: float) -> None:
-    if curve.band is not None:
-        ax.fill_between(x, *curve.band, color=style["color"], alpha=alpha, linewidth=0)
-    ax.plot(x, curve.probability, **style)
-
-
-def _points(ax: Axes, x: Array, curve: Curve, style: Style) -> None:
-    if curve.band is not None:
-        ax.vlines(x, *curve.band, color=style["color"])
-    ax.plot(x, curve.probability, **style)
 
 
 def _hatch(ax: Axes, places: list[Array], predictions: list[Prediction]) -> None:

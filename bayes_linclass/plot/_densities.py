@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.stats import norm
 
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot import _style
@@ -66,7 +67,7 @@ def laplace(approximation: Any, *, width: float = 4.0, ax: Axes | None = None) -
     if len(mean) == 1:
         x = mesh[0]
         ax.fill_between(x, height / np.trapezoid(height, x), color=PALE, label="density")
-        ax.plot(x, _style.normal_density(x, mean[0], sd[0]), label="Laplace", **dashed(0))
+        ax.plot(x, norm.pdf(x, mean[0], sd[0]), label="Laplace", **dashed(0))
         ax.set(xlabel=literal(names[0]), ylabel="density", ylim=(0, None))
     else:
         mass_contours(ax, mesh, height, "density")
@@ -98,6 +99,6 @@ def _curves(
             height = shares[k] * counts / max(counts.sum(), 1) / np.diff(edges)
             ax.stairs(height, edges, fill=True, color=_style.colour(k), alpha=0.25)
         if sds[k] > 0:
-            curve = shares[k] * _style.normal_density(x, means[k], sds[k])
+            curve = shares[k] * norm.pdf(x, means[k], sds[k])
             ax.plot(x, curve, label=literal(label), **dashed(k))
     ax.set(ylabel="density × class probability", ylim=(0, None))

@@ -98,10 +98,6 @@ def padded(values: Array, margin: float = 0.08) -> tuple[float, float]:
     return low - room, high + room
 
 
-def normal_density(x: Array, mean: float, sd: float) -> Array:
-    return np.exp(-(((x - mean) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
-
-
 def ellipses(ax: Axes, mean: Array, covariance: Array, k: int, label: str | None) -> None:
     """The contours that hold half and 95% of a Gaussian."""
     angle = np.linspace(0, 2 * np.pi, 200)
