@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from bayes_linclass._warnings import DataWarning, warn
-from bayes_linclass.cli import column_uses, labelled_fit, labelled_predict
+from bayes_linclass.cli import column_uses, labelled
 from bayes_linclass.cli.files.columns import cell_text
 from bayes_linclass.cli.files.data_file import DataFile
 from bayes_linclass.cli.files.group_columns import labels_to_fit, labels_to_predict
@@ -48,7 +48,7 @@ def rows_to_fit(options: Namespace, discrete: bool) -> ToFit:
 
         columns, remembered = {}, {}
         for name in filter(file.labels.__contains__, used):
-            columns[name], remembered[name] = labelled_fit.as_used(
+            columns[name], remembered[name] = labelled.as_used(
                 file, name, formula, name in codes | categorical, name in numeric
             )
         table = _table(file.with_columns(columns), formula, used, categorical, codes, numeric)
@@ -89,7 +89,7 @@ def rows_to_predict(options: Namespace, schema: Schema) -> tuple[pd.DataFrame, p
         numeric, known, columns = _listed(given, options.numeric), encoder.levels | groups, {}
         for name in [*schema.columns_in_terms, *groups]:
             if name in remembered or cell_text(name) in given.labels:
-                columns[name] = labelled_predict.as_fitted(
+                columns[name] = labelled.as_fitted(
                     given, name, known.get(name, ()), remembered.get(name), name in numeric
                 )
         file = given.with_columns(columns)

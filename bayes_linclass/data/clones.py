@@ -1,4 +1,4 @@
-"""What a clone knows of its original, and how it reads the labels that scikit-learn gives it.
+"""What a clone knows of its original: its formula, and the labels that scikit-learn gives it.
 
 `cross_val_predict`, voting, stacking and bagging replace each label by its position among the
 sorted classes before they call `fit`.
@@ -13,8 +13,9 @@ import pandas as pd
 from bayes_linclass._checks import listing
 from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.classes.roles import Asked, are_classes
-from bayes_linclass.data.formulas.formula import Formula
+from bayes_linclass.data.formulas.formula import INTERCEPT, Formula
 from bayes_linclass.data.schema import Schema
+from bayes_linclass.data.tables import frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,3 +80,36 @@ def _as_codes(y: Any) -> list[int]:
     """0 up to the largest label, if scikit-learn could have made these labels. Otherwise none."""
     coded = isinstance(y, np.ndarray) and y.dtype == np.intp and y.size and y.min() >= 0
     return list(range(y.max() + 1)) if coded and y.max() < y.size else []
+
+
+def formula_applies(formula: Formula, X: Any) -> bool:
+    """It does to any frame that has its columns. Other data may stand in only for a plain sum."""
+    wanted, frame = formula.feature_columns, frames.as_table(X)
+    if frame is None:
+        shape = X.shape if hasattr(X, "shape") else np.shape(X)
+        width, given = shape[-1] if shape else 0, set()
+        cause, cure = "X has no column names", "pass a data frame"
+    elif absent := [name for name in wanted if name not in frame.columns]:
+        width, given = len(frame.columns), set(frame.columns)
+        cause, cure = f"X has no column {listing(absent)}", "pass its columns"
+    else:
+        return True
+    cure = f"To use the formula, {cure}; to do without it, make a new estimator."
+    # A pipeline may select or combine columns. But more of them, or the label, is another model.
+    extra = width > len(wanted) and not formula.uses_every_column
+    if extra or given & set(formula.columns_in(formula.response)) or not _is_plain(formula):
+        raise ValueError(f"{cause}, so the model's formula {formula.text!r} cannot be used. {cure}")
+    if frame is not None or width != len(wanted):
+        warn(
+            f"{cause}, so its columns are fitted as they are, without the model's formula "
+            f"{formula.text!r}. {cure}",
+            DataWarning,
+        )
+    return False
+
+
+def _is_plain(formula: Formula) -> bool:
+    """Whether it says no more than which columns to use."""
+    has_intercept = INTERCEPT in formula.terms or formula.intercept_withheld
+    additive = all(len(term) == 1 for term in formula.terms)
+    return has_intercept and additive and not (formula.computed_factors or formula.groups)

@@ -148,6 +148,7 @@ def build_design(
     encoder = learn_encoder(table, needs, formula)
     seen = pd.unique(table.labels) if classes is None else np.asarray(classes)
     if pd.isna(seen).any():
+        # This raises the error that names the row.
         labels.distinct_labels(table.labels)
     found = labels.classes_among(labels.distinct_labels(seen)[1], table.label_name)
     declared = labels.declared_order(table.labels)

@@ -17,10 +17,9 @@ from sklearn.utils.metaestimators import available_if
 from bayes_linclass._dialect import spelled
 from bayes_linclass._warnings import noting
 from bayes_linclass.data.classes.roles import Asked
-from bayes_linclass.data.clones import Inheritance, inheritance_from, roles_for
+from bayes_linclass.data.clones import Inheritance, formula_applies, inheritance_from, roles_for
 from bayes_linclass.data.design import Design, Needs, build_design
 from bayes_linclass.data.formulas.formula import Formula
-from bayes_linclass.data.formulas.refits import formula_applies
 from bayes_linclass.data.formulas.turns import turn_with
 from bayes_linclass.data.new_rows import new_rows
 from bayes_linclass.data.schema import Schema

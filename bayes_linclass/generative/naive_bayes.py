@@ -144,7 +144,7 @@ class NaiveBayesFit(GenerativeFit):
 
     def twin(self, design: Design) -> Twin:
         rows = twin_rows(design, len(self.names))
-        from bayes_linclass.twins.flat_naive_bayes import naive_bayes_twin
+        from bayes_linclass.twins.naive_bayes import naive_bayes_twin
 
         return naive_bayes_twin(rows, self.states.sizes, self.alpha, self.label_prior)
 

@@ -5,15 +5,14 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import chardet
 
-from bayes_linclass.cli.files.columns import looks_numeric
-from bayes_linclass.cli.files.joined_rows import holds_rows
+from bayes_linclass.cli.files.columns import MISSING, looks_numeric
 
 NumberedRow = tuple[int, list[str]]
 
@@ -93,7 +92,7 @@ def _rows(
         if any(map(str.strip, cells)):
             yield line, cells
         line = reader.line_num + 1
-    joined = [span for span, row in long_rows.items() if holds_rows(row, separator, sample[1:])]
+    joined = [span for span, row in long_rows.items() if _holds_rows(row, separator, sample[1:])]
     # Where cells often hold line breaks, a few look like rows by chance.
     if joined and len(joined) >= len(long_rows) / 2:
         more = f", as are {len(joined) - 1:,} more runs of lines" * (len(joined) > 1)
@@ -101,6 +100,35 @@ def _rows(
             f"Lines {joined[0][0]} to {joined[0][1]} are rows that a pair of quotation marks joins "
             f"into one{more}. Remove the marks"
         )
+
+
+def _holds_rows(cells: list[str], separator: str, others: Sequence[list[str]]) -> bool:
+    """Whether stray quotation marks have joined several rows that are like the `others`."""
+    lines = [line.split(separator) for line in _unquoted(cells, separator).split("\n") if line]
+    if len(lines) < 2 or any(len(line) != len(cells) for line in lines):
+        return False
+    quoted = next(j for j, cell in enumerate(cells) if "\n" in cell)
+    fitting = 0
+    for j in {*range(len(cells))} - {quoted}:
+        # The first line's start and the last line's end were outside the marks.
+        inside = [line[j].strip() for line in (lines[1:] if j < quoted else lines[:-1])]
+        inside = [cell for cell in inside if _is_filled(cell)]
+        usual = {row[j].strip() for row in [cells, *others] if len(row) == len(cells)}
+        if all(map(looks_numeric, filter(_is_filled, usual))):
+            if not all(map(looks_numeric, inside)):
+                return False
+            fitting += len(inside)
+        else:
+            fitting += sum(cell in usual or looks_numeric(cell) for cell in inside)
+    return fitting > 0
+
+
+def _unquoted(cells: list[str], separator: str) -> str:
+    return separator.join(cell if "\n" in cell else cell.replace(separator, "") for cell in cells)
+
+
+def _is_filled(cell: str) -> bool:
+    return cell.lower() not in ("", *MISSING)
 
 
 def _sample(head: str, separator: str, skip_spaces: bool = True) -> list[list[str]]:

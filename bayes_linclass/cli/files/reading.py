@@ -10,8 +10,7 @@ from bayes_linclass.cli.files.data_file import DataFile
 from bayes_linclass.cli.files.delimited import decode, split_rows
 from bayes_linclass.cli.files.grid import read_grid
 from bayes_linclass.cli.files.json_rows import is_json, json_grid
-from bayes_linclass.cli.files.second_header import second_header_in
-from bayes_linclass.cli.files.totals import mean_in, totals_in
+from bayes_linclass.cli.files.suspect_rows import mean_in, second_header_in, totals_in
 from bayes_linclass.cli.files.workbooks import sheet_rows
 
 

@@ -1,18 +1,27 @@
-"""Rows of totals, found by their sums.
+"""Rows that are not data: totals, means, and a second header such as a survey's questions.
 
 One cell can equal a sum by chance, as 3 does below 1 and 2. So a total must also call itself one,
 or else end the table and hold sums in most of its columns, or the sum of many rows.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayes_linclass._checks import listing
-from bayes_linclass.cli.files.columns import NUMBER, TEXT, as_floats
+from bayes_linclass.cli.files.columns import (
+    ERRORS,
+    MISSING,
+    MISSING_NUMBER,
+    NUMBER,
+    TEXT,
+    as_floats,
+    looks_numeric,
+)
 from bayes_linclass.data.tables.frames import holds_numbers
 from bayes_linclass.numerics.rows import Array
 
@@ -29,6 +38,10 @@ _CLEAR = r"\w{0,9}(tota+l[eis]*|summe)|\w{0,3}gesamt\w*|итого|всего|[�
 _COMMON = r"all|overall|sum|summ?a|somm[ae]|soma|razem|toplam|yhteensä|σ|∑"
 _TOTAL = re.compile(rf"(\S+ ){{0,2}}({_CLEAR})\W*( \S+){{0,2}}|({_COMMON})\W*( \S+)?", re.I)
 _MEAN = re.compile(r"(mean|average|avg|mittelwert|moyenne|media|promedio)\W*", re.IGNORECASE)
+
+# A second header is compared with this many lines below it.
+SAMPLE_ROWS = 300
+_ABSENT = frozenset(["", *MISSING, *MISSING_NUMBER, *ERRORS])
 
 
 class _Total(NamedTuple):
@@ -127,3 +140,38 @@ def _floats(cells: pd.DataFrame, decimal: str) -> Array:
         parsed[numeric] = as_floats(joined[numeric], decimal)
         values[:, texts] = parsed.reshape(len(texts), -1).T
     return np.where(np.abs(values) < 1e300, values, np.nan)
+
+
+def second_header_in(cells: pd.DataFrame) -> str | None:
+    """It holds only words that its columns do not, above numbers or two columns of categories."""
+    first = cells.iloc[0].tolist() if len(cells) > 2 else []
+    words = {j: cell for j, cell in enumerate(first) if _is_filled(cell)}
+    if any(map(_is_number, words.values())):
+        return None
+    numbers, categories = [], []
+    for j, word in words.items():
+        second, *rest = cells.iloc[1:SAMPLE_ROWS, j].tolist()
+        # The next line may be a third header line.
+        below = Counter(filter(_is_filled, rest))
+        if word in below or (_is_filled(second) and word == second):
+            return None
+        if below and all(map(_is_number, below)):
+            numbers.append(j)
+        elif len(below) > 1 and min(below.values()) > 1:
+            categories.append(j)
+    if not numbers and len(categories) < 2:
+        return None
+    unlike = numbers or categories
+    return (
+        f"Line {cells.index[0]} is a second header line: in column "
+        f"{listing(cells.columns[unlike], 3)} it is unlike the lines below "
+        f"({words[unlike[0]][:60]!r}). Remove every such line"
+    )
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell.lower() not in _ABSENT if isinstance(cell, str) else pd.isna(cell) is not True
+
+
+def _is_number(cell: Any) -> bool:
+    return not isinstance(cell, str) or looks_numeric(cell)
