@@ -5,11 +5,9 @@ than the first. The encoded columns and the intercept are a basis of the monomia
 involve, so one sparse solve gives the others. No row is read.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import reduce
-from itertools import product as every_combination
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +15,8 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from bayes_linclass.data.formulas.encoder import FormulaEncoder
-from bayes_linclass.data.formulas.formula import INTERCEPT, Formula
-from bayes_linclass.data.formulas.term_products import Coding, Product
+from bayes_linclass.data.formulas.formula import INTERCEPT
+from bayes_linclass.data.formulas.term_products import Coding, Product, in_column_order
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.numerics.rows import Array
 
@@ -53,19 +51,18 @@ def omitted_levels(schema: Schema) -> OmittedLevels | None:
     encoder = getattr(schema.encoder, "population", schema.encoder)
     if not isinstance(encoder, FormulaEncoder) or not encoder.categories:
         return None
-    intercept, names = INTERCEPT in encoder.formula.terms, iter(encoder.names)
+    intercept = INTERCEPT in encoder.formula.terms
     given, omitted = list[_Column](), list[_Column]()
-    for number, product in enumerate(vars(encoder)["plan"].features.products):
-        own = {places: next(names) for places in _places([c.width for c in product.codings])}
+    for number, product in enumerate(vars(encoder)["plan"].features):
         # A change of a lone indicator's reference only flips its sign and moves the intercept.
         lone = intercept and len(product.codings) == 1 and product.width == 1
         for places, expansion in _in_full(product):
-            pairs = zip(product.codings, places, strict=True)
-            kin = (number, *(place for coding, place in pairs if not coding.levels))
-            if places in own:
-                given.append(_Column(own[places], expansion, kin))
+            pairs = list(zip(product.codings, places, strict=True))
+            name = ":".join((coding.indicators or coding.names)[place] for coding, place in pairs)
+            kin = (number, *(place for coding, place in pairs if not coding.indicators))
+            if all(place < coding.width for coding, place in pairs):
+                given.append(_Column(name, expansion, kin))
             elif not lone:
-                name = _name(encoder.formula, product, places, own)
                 omitted.append(_Column(name, expansion, kin))
 
     basis = [each.expansion for each in given] + [{CONSTANT: 1.0}] * intercept
@@ -77,17 +74,14 @@ def omitted_levels(schema: Schema) -> OmittedLevels | None:
         return None
     weights = _solve(_matrix(basis, rows), _matrix([each.expansion for each in omitted], rows))
     constants = weights[[-1]].toarray()[0] if intercept else np.zeros(len(omitted))
-    return OmittedLevels(weights[: len(given)], constants, [each.name for each in omitted], sets)
-
-
-def _places(widths: list[int]) -> Iterator[tuple[int, ...]]:
-    """Each column's place in each factor. The first factor varies fastest, as in formulaic."""
-    return (places[::-1] for places in every_combination(*map(range, widths[::-1])))
+    names = [encoder.formula.spelled_out(each.name) for each in omitted]
+    return OmittedLevels(weights[: len(given)], constants, names, sets)
 
 
 def _in_full(product: Product) -> Iterator[tuple[tuple[int, ...], Expansion]]:
+    """Each column, omitted ones too: its place in each factor, and its expansion."""
     factors = [_expansions(coding) for coding in product.codings]
-    for places in _places(list(map(len, factors))):
+    for places in in_column_order([range(len(factor)) for factor in factors]):
         parts = (factor[place] for factor, place in zip(factors, places, strict=True))
         yield places, reduce(_times, parts, {CONSTANT: product.scale})
 
@@ -108,24 +102,10 @@ def _expansions(coding: Coding) -> list[Expansion]:
     if coding.by_level is None:
         return indicators[coding.reduced :]
     table = coding.by_level.values
-    if coding.levels:
+    if coding.indicators:
         # Columns keep the order of their levels, and the level with no entry is the reference.
         return [indicators[k] for k in np.argsort(table[0] == 0, kind="stable")]
     return [{CONSTANT: t[0]} | dict(zip(others, t[1:] - t[0], strict=True)) for t in table]
-
-
-def _name(
-    formula: Formula, product: Product, places: tuple[int, ...], given: dict[tuple[int, ...], str]
-) -> str:
-    """That of a given column, with reference levels in the place of first ones."""
-    pairs = list(zip(product.codings, places, strict=True))
-    name = given[tuple(place % coding.width for coding, place in pairs)]
-    for coding in (coding for coding, place in pairs if place == coding.width):
-        first, reference = (
-            formula.spelled_out(f"{coding.factor}[T.{coding.levels[k]}]") for k in (0, -1)
-        )
-        name = reference.join(re.split(f"(?<![^:]){re.escape(first)}", name, maxsplit=1))
-    return name
 
 
 def _sets(kins: list[tuple[int, ...]]) -> Array:

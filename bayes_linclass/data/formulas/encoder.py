@@ -97,7 +97,11 @@ class FormulaEncoder:
     def _plan(self, values: Mapping[str, Any]) -> MatrixPlan:
         """A file does not hold it, so it is made from the first rows that come."""
         if "plan" not in vars(self):
-            vars(self)["plan"] = MatrixPlan.of(self.formula, values, self.categories)
+            # Earlier releases gave some levels no column. Their models must keep their columns.
+            plan = MatrixPlan.of(self.formula, values, self.categories, legacy=True)
+            if len(plan.names) < len(self.names):
+                plan = MatrixPlan.of(self.formula, values, self.categories)
+            vars(self)["plan"] = plan
         return vars(self)["plan"]
 
     def read(self, frame: pd.DataFrame, note: bool = False) -> Columns:

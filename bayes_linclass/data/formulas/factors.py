@@ -74,6 +74,13 @@ def is_categorical(values: Any) -> bool:
     return isinstance(values, pd.Series | pd.Categorical) and values.dtype.kind in "OU"
 
 
+def spans_intercept(values: Any) -> bool:
+    """Whether formulaic drops one of the factor's columns where other terms span their sum."""
+    if isinstance(values, FactorValues):
+        return values.__formulaic_metadata__.spans_intercept
+    return is_categorical(values)
+
+
 def label_columns(formula: Formula, frame: pd.DataFrame) -> Columns:
     """The columns that the label is computed from, with numbers at full width."""
     columns = {}

@@ -127,8 +127,7 @@ def is_stateful(function: Any) -> bool:
 def columns_of(values: Any) -> list[np.ndarray]:
     """The columns in what a function returned: one, a matrix, a frame or a dictionary of these."""
     if isinstance(values, dict | pd.DataFrame):
-        parts = (part for key, part in values.items() if not str(key).startswith("__"))
-        return [column for part in parts for column in columns_of(part)]
+        return [column for _, part in values.items() for column in columns_of(part)]
     array = np.asarray(unwrapped(values))
     return list(array.T) if array.ndim == 2 else [array]
 

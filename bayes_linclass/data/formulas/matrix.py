@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 from typing import Any, Self
 
@@ -20,11 +21,12 @@ from bayes_linclass.data.formulas.factors import (
     evaluate,
     is_categorical,
     require_room,
+    spans_intercept,
 )
 from bayes_linclass.data.formulas.formula import INTERCEPT, Formula
 from bayes_linclass.data.formulas.functions import as_categorical, columns_of, unwrapped
 from bayes_linclass.data.formulas.term_algebra import count_columns
-from bayes_linclass.data.formulas.term_products import Products
+from bayes_linclass.data.formulas.term_products import Product, as_array, as_sparse, coding_of
 from bayes_linclass.numerics.rows import Array
 
 # A matrix is sparse if it has this many columns, and at most this share of a row can be filled.
@@ -91,26 +93,33 @@ def factor_values(
 
 @dataclass(frozen=True, eq=False)
 class MatrixPlan:
-    """The columns that formulaic makes of a formula. They are sparse for any rows, or for none."""
+    """The columns of a formula. They are sparse for any rows, or for none."""
 
     formula: Formula
     categories: Mapping[str, list[Any]]
     names: list[str]
     is_sparse: bool
-    features: Products
-    offsets: Products
+    features: list[Product]
+    offsets: list[Product]
 
     @classmethod
     def of(
-        cls, formula: Formula, values: Mapping[str, Any], categories: Mapping[str, list[Any]]
+        cls,
+        formula: Formula,
+        values: Mapping[str, Any],
+        categories: Mapping[str, list[Any]],
+        legacy: bool = False,
     ) -> Self:
-        known = {f: _first_row(_coded(formula, f, each, categories)) for f, each in values.items()}
+        """With `legacy`, the levels that formulaic would give no column have none."""
+        known = {f: _coded(formula, f, each, categories) for f, each in values.items()}
+        features, offsets = list[Product](), list[Product]()
         with _explained(formula):
-            spec = _laid_out(formula, known)
-            terms, offset_terms = _split_terms(spec)
-            features, offsets = (Products.of(spec, known, each) for each in (terms, offset_terms))
-        places = [place for term in terms for place in spec.term_indices[term]]
-        names = [formula.spelled_out(spec.column_names[j]) for j in places]
+            for term, products in _products(formula, known, legacy):
+                if any(factor.startswith("offset(") for factor in term):
+                    offsets += products
+                elif term != INTERCEPT:
+                    features += products
+        names = [formula.spelled_out(name) for each in features for name in each.names]
         widths = {f: len(columns_of(each)) for f, each in known.items() if f not in categories}
         is_sparse = _is_sparse(len(names), _filled(formula, widths))
         return cls(formula, categories, names, is_sparse, features, offsets)
@@ -118,23 +127,36 @@ class MatrixPlan:
     def matrix(self, values: Mapping[str, Any], n_rows: int) -> tuple[Any, Array | None]:
         """The features, and the sum of the offsets if there are any."""
         known = {f: _coded(self.formula, f, each, self.categories) for f, each in values.items()}
-        make = self.features.as_sparse if self.is_sparse else self.features.as_array
+        make = as_sparse if self.is_sparse else as_array
         with _explained(self.formula):
-            offsets = self.offsets.as_array(known, n_rows)
-            return make(known, n_rows), offsets.sum(axis=1) if offsets.shape[1] else None
+            offset = as_array(self.offsets, known, n_rows).sum(axis=1) if self.offsets else None
+            return make(self.features, known, n_rows), offset
 
 
-def _laid_out(formula: Formula, row: Mapping[str, Any]) -> Any:
-    """formulaic's model spec, from one row of the computed factors. It runs none of their text."""
+def _products(
+    formula: Formula, values: Mapping[str, Any], legacy: bool
+) -> Iterator[tuple[list[str], list[Product]]]:
+    """Each term with its products. formulaic sees stand-ins, and says which factors to reduce."""
+    stand_ins = {
+        factor: FactorValues(np.ones(1), kind="numerical", spans_intercept=spans_intercept(each))
+        for factor, each in values.items()
+    }
     terms = [
-        Term([Factor(f, eval_method="lookup" if f in row else "literal") for f in term])
+        Term([Factor(f, eval_method="lookup" if f in values else "literal") for f in term])
         for term in formula.terms
     ]
     spec = ModelSpec(SimpleFormula(terms, _ordering="none"), na_action="ignore", output="numpy")
-    matrix = spec.get_model_matrix(pd.DataFrame(index=range(1)), context=row)
-    # A term that gives text or dates is refused here.
-    np.asarray(matrix.__wrapped__, dtype=np.float64)
-    return matrix.model_spec
+    spec = spec.get_model_matrix(pd.DataFrame(index=range(1)), context=stand_ins).model_spec
+    coding = cache(lambda factor, reduced: coding_of(factor, values[factor], reduced, legacy))
+    for term, laid_out in zip(formula.terms, spec.structure, strict=True):
+        products = [
+            Product(float(part.scale), [coding(f.factor.expr, f.reduced) for f in part.factors])
+            for part in laid_out.scoped_terms
+        ]
+        names = [name for each in products for name in each.names]
+        if len(set(names)) < len(names):
+            raise ValueError("Two of its columns would have the same name. Rename the levels.")
+        yield term, [each for each in products if each.width]
 
 
 @contextmanager
@@ -145,14 +167,6 @@ def _explained(formula: Formula) -> Iterator[None]:
     except (FormulaicError, TypeError, ValueError, IndexError) as error:
         cause = formula.spelled_out(str(error))
         raise ValueError(f"Cannot compute the formula on this data. {cause}") from None
-
-
-def _first_row(values: Any) -> Any:
-    if isinstance(values, FactorValues):
-        return FactorValues(_first_row(unwrapped(values)), values.__formulaic_metadata__)
-    if isinstance(values, dict):
-        return {k: v if str(k).startswith("__") else _first_row(v) for k, v in values.items()}
-    return getattr(values, "iloc", values)[:1]
 
 
 def _coded(formula: Formula, factor: str, values: Any, categories: Mapping[str, list[Any]]) -> Any:
@@ -167,15 +181,3 @@ def _coded(formula: Formula, factor: str, values: Any, categories: Mapping[str, 
     if isinstance(values, FactorValues):
         return FactorValues(coded, values.__formulaic_metadata__)
     return coded
-
-
-def _split_terms(spec: Any) -> tuple[list[Any], list[Any]]:
-    """Those of the features and those of the offsets; the intercept is neither."""
-    features, offsets = [], []
-    for term in spec.term_indices:
-        factors = [factor.expr for factor in term.factors]
-        if any(factor.startswith("offset(") for factor in factors):
-            offsets.append(term)
-        elif factors != INTERCEPT:
-            features.append(term)
-    return features, offsets
