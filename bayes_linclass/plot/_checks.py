@@ -13,7 +13,8 @@ from bayes_linclass._checks import listing
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot import _style
 from bayes_linclass.plot._densities import mass_contours, mass_levels
-from bayes_linclass.plot._style import GREY, INK, PALE, axes_for, by_name, dashed, legend, literal
+from bayes_linclass.plot._series import by_name
+from bayes_linclass.plot._style import GREY, INK, PALE, axes_for, dashed, legend, literal, padded
 
 
 def marginals(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Any = None) -> Any:
@@ -23,27 +24,20 @@ def marginals(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Any
     there are axes in `ax` (12 without it). Returns an array of axes.
     """
     named = by_name(checks)
-    first, samples = next(iter(named.values())), [check._samples for check in named.values()]
+    first = next(iter(named.values()))
     chosen = positions_of(first, coefficients, 12 if ax is None else np.size(ax))
-    if ax is None:
-        from matplotlib import pyplot
-
-        shape, size = _style.grid_for(len(chosen))
-        ax = pyplot.subplots(*shape, figsize=size, layout="constrained", squeeze=False)[1]
-    panels = np.ravel(ax)
+    panels = np.ravel(_grid(len(chosen)) if ax is None else ax)
     if len(panels) < len(chosen):
         raise ValueError(f"There are {len(chosen)} coefficients to draw and {len(panels)} axes.")
-    outcome = _style.outcome_line([first.table.attrs["outcome"]], 32)
+    reference, outcome = first._samples, _style.outcome_line([first.table.attrs["outcome"]], 32)
     for panel, j in zip(map(axes_for, panels), chosen, strict=False):
-        row, draws = first.table.iloc[j], samples[0]["reference"][:, j]
-        ends = [
-            *np.quantile(draws, samples[0]["ends"]),
-            *(row["mean"] + row["sd"] * np.array([-2, 2])),
-        ]
-        x = np.linspace(*_style.padded(np.array(ends)), 201)
+        row, draws = first.table.iloc[j], reference["reference"][:, j]
+        fitted = row["mean"] + row["sd"] * np.array([-2, 2])
+        x = np.linspace(*padded(np.append(np.quantile(draws, reference["ends"]), fitted)), 201)
         height = np.histogram(draws, x[::5])[0] / len(draws) / (x[5] - x[0])
-        panel.stairs(height, x[::5], fill=True, color=PALE, label=samples[0]["reference_label"])
-        for k, ((name, check), sample) in enumerate(zip(named.items(), samples, strict=True)):
+        panel.stairs(height, x[::5], fill=True, color=PALE, label=reference["reference_label"])
+        for k, (name, check) in enumerate(named.items()):
+            sample = check._samples
             if sample["draws"] is None:
                 curve = norm.pdf(x, *check.table[["mean", "sd"]].iloc[j])
             else:
@@ -76,9 +70,7 @@ def pairs(
         raise ValueError(f"This figure needs two coefficients, not {len(chosen)}.")
     ax, reference = axes_for(ax), first._samples
     draws = reference["reference"][:, chosen]
-    axes = [
-        np.linspace(*_style.padded(np.quantile(v, reference["ends"]), 0.2), 101) for v in draws.T
-    ]
+    axes = [np.linspace(*padded(np.quantile(v, reference["ends"]), 0.2), 101) for v in draws.T]
     mesh = np.meshgrid(*axes, indexing="ij")
     mass_contours(ax, mesh, _smoothed(draws, axes), reference["reference_label"])
     for k, (name, check) in enumerate(named.items()):
@@ -144,6 +136,16 @@ def positions_of(check: Any, names: Sequence[str] | None, most: int) -> Array:
     if (positions < 0).any() or not len(positions):
         raise ValueError(f"Choose among the coefficients {listing(table.index)}, not {names!r}.")
     return positions
+
+
+def _grid(panels: int) -> Any:
+    """New axes, in rows and columns that leave few gaps."""
+    from matplotlib import pyplot
+
+    columns = 4 if panels in (4, 7, 8) or panels > 9 else min(panels, 3)
+    rows = -(-panels // columns)
+    size = np.clip(3.2 * columns, 4.8, 9.6), 2.2 * rows + 0.4
+    return pyplot.subplots(rows, columns, figsize=size, layout="constrained")[1]
 
 
 def _smoothed(draws: Array, axes: list[Array]) -> Array:

@@ -8,14 +8,13 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot._data import classifier_of
-from bayes_linclass.plot._series import model_labels, redrawn
-from bayes_linclass.plot._style import axes_for, by_name, dashed, legend, literal, marked
+from bayes_linclass.plot._series import by_name, redrawn
+from bayes_linclass.plot._style import axes_for, dashed, legend, literal, marked
 
 LOSS = "negative log likelihood above its least"
 
 
 class Path(NamedTuple):
-    name: Any
     x: Array
     y: Array
     xlabel: str
@@ -29,12 +28,11 @@ def convergence(
 
     With `plane`, the path of those two coefficients (the intercept is 0). Needs `keep_path=True`.
     """
-    new = [_path(name, classifier_of(model), plane) for name, model in by_name(models).items()]
+    new = {name: _path(classifier_of(model), plane) for name, model in by_name(models).items()}
     ax = axes_for(ax)
     with redrawn(ax, "convergence", new) as paths:
-        best = min((path.y.min() for path in paths if path.ylabel == LOSS), default=0.0)
-        labels = model_labels([path.name for path in paths])
-        for k, (path, label) in enumerate(zip(paths, labels, strict=True)):
+        best = min((path.y.min() for path in paths.values() if path.ylabel == LOSS), default=0.0)
+        for k, (label, path) in enumerate(paths.items()):
             style = dashed(k) | marked(k) | {"label": label or None, "markersize": 4}
             style["markevery"] = max(len(path.x) // (20 if plane is None else 40), 1)
             if path.ylabel == LOSS:
@@ -49,12 +47,12 @@ def convergence(
     return ax
 
 
-def _path(name: Any, model: Any, plane: tuple[int, int] | None) -> Path:
+def _path(model: Any, plane: tuple[int, int] | None) -> Path:
     if plane is not None:
         x, y = model.path_.reshape(len(model.path_), -1)[:, list(plane)].T
-        return Path(name, x, y, *(literal(model._schema.coefficient_names[j]) for j in plane))
+        return Path(x, y, *(literal(model._schema.coefficient_names[j]) for j in plane))
     if hasattr(model, "mistakes_"):
         # A perceptron that has converged would make no mistake in one more epoch.
         mistakes = np.append(model.mistakes_, [0] * model.converged_)
-        return Path(name, np.arange(len(mistakes)) + 1, mistakes, "epoch", "mistakes")
-    return Path(name, np.arange(len(model.loss_path_)), model.loss_path_, "step", LOSS)
+        return Path(np.arange(len(mistakes)) + 1, mistakes, "epoch", "mistakes")
+    return Path(np.arange(len(model.loss_path_)), model.loss_path_, "step", LOSS)

@@ -8,28 +8,12 @@ from matplotlib.axes import Axes
 
 from bayes_linclass.data.formulas.extrapolation import each_spline_once
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.plot._data import inputs_of
-from bayes_linclass.plot._predictions import (
-    Prediction,
-    described,
-    predicted,
-    require_probabilities,
-    value_text,
-)
+from bayes_linclass.plot import _style
+from bayes_linclass.plot._data import classifier_of, inputs_of
+from bayes_linclass.plot._predictions import Prediction, described, predicted, value_text
 from bayes_linclass.plot._scenarios import scenarios_for
-from bayes_linclass.plot._series import already_on, crossed, dodged, joined, numbers_of, redrawn
-from bayes_linclass.plot._style import (
-    GREY,
-    INK,
-    PALE,
-    axes_for,
-    by_name,
-    colour,
-    dashed,
-    legend_beside,
-    literal,
-    marked,
-)
+from bayes_linclass.plot._series import already_on, by_name, dodged, joined, numbers_of, redrawn
+from bayes_linclass.plot._style import GREY, INK, PALE, axes_for, dashed, legend, literal, marked
 
 # If no interval reaches this, the axis stops short of 1.
 RARE = 0.25
@@ -63,21 +47,24 @@ def probability_curve(
     at : values to hold columns at, such as `{"race": "white"}`.
     """
     named = by_name(model)
-    first, *others = models = list(named.values())
-    for each in models:
-        require_probabilities(each)
-    inputs = inputs_of(first, X, y, others)
-    scenarios = scenarios_for(models, inputs.frame, X, column, by, at)
+    for classifier in map(classifier_of, named.values()):
+        if not hasattr(classifier, "predict_table"):
+            raise ValueError(
+                f"A {type(classifier).__name__} has no predict_table, so there is no probability "
+                "to draw. Use one of this package's logistic or generative models."
+            )
+    inputs = inputs_of(named.values(), X, y)
+    scenarios = scenarios_for(list(named.values()), inputs.frame, X, column, by, at)
     if any(each.scenarios.discrete != scenarios.discrete for each in already_on(ax, "curve")):
         raise ValueError(
             "Levels and numbers cannot share one horizontal axis. Draw "
             f"{scenarios.column!r} on axes of its own."
         )
-    new = [predicted(name, each, inputs, scenarios, level) for name, each in named.items()]
+    new = {name: predicted(name, each, inputs, scenarios, level) for name, each in named.items()}
     ax = axes_for(ax, (7.4 if inputs.frame.shape[1] > 1 else 6.2, 4.0))
     with redrawn(ax, "curve", new) as predictions:
-        _draw(ax, predictions)
-    legend_beside(ax)
+        _draw(ax, list(predictions.values()))
+    legend(ax, beside=True)
     return ax
 
 
@@ -149,8 +136,9 @@ def _styles(keys: list[tuple[str, str, str]], discrete: bool) -> tuple[list[Styl
 
     def style(first: int, second: int) -> Style:
         if discrete:
-            return marked(second) | {"color": colour(first), "linestyle": ""}
-        return crossed(first, second) | {"markersize": 4, "markevery": (12 + 9 * second, 45)}
+            return marked(second) | {"color": _style.colour(first), "linestyle": ""}
+        sparse_markers = {"markersize": 4, "markevery": (12 + 9 * second, 45)}
+        return dashed(second) | marked(first) | sparse_markers
 
     bar: Style = {"marker": "", "linestyle": "-", "linewidth": 4} if discrete else {"markevery": 1}
     ink: Style = {"color": INK} if discrete else {"color": INK, "marker": ""}

@@ -1,6 +1,6 @@
 """A model's input columns, for figures that draw it over its data."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ MOST_POINTS = 5_000
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """The complete rows of the columns that the model reads, and their labels if given."""
+    """The complete rows of the columns that any of the models reads, and their labels if given."""
 
     frame: pd.DataFrame
     labels: Array | None
@@ -47,12 +47,9 @@ class Inputs:
         ax.set(xlabel=literal(self.frame.columns[0]), ylabel=literal(self.frame.columns[1]))
 
 
-def inputs_of(model: Any, X: Any, y: Any, others: Iterable[Any] = ()) -> Inputs:
-    """`y` may be labels, a column's name, or None for the label of the model's formula.
-
-    The columns that `others` read are included, so that all of the models share the rows.
-    """
-    frame, schema = frames.as_frame(X), getattr(model, "_schema", None)
+def inputs_of(models: Collection[Any], X: Any, y: Any) -> Inputs:
+    """`y` may be labels, a column's name, or None for the label of the first model's formula."""
+    frame, schema = frames.as_frame(X), getattr(next(iter(models)), "_schema", None)
     named = frame is not None
     if frame is None:
         frame = pd.DataFrame(X.toarray() if sparse.issparse(X) else np.asarray(X)).add_prefix("x")
@@ -60,7 +57,7 @@ def inputs_of(model: Any, X: Any, y: Any, others: Iterable[Any] = ()) -> Inputs:
         y = schema.label
     labels = frames.select(frame, [y])[y] if isinstance(y, str) else y
     if named:
-        read = (name for each in (model, *others) for name in columns_read(each, frame))
+        read = (name for each in models for name in columns_read(each, frame))
         frame = frames.select(frame, list(dict.fromkeys(read)))
     complete = frame.notna().all(axis=1).to_numpy()
     if labels is None:
@@ -87,17 +84,6 @@ def last_step(model: Any, data: Any) -> tuple[Any, Any]:
     return model[-1], model[:-1].transform(data) if len(model) > 1 else data
 
 
-def shown_order(model: Any) -> list[int]:
-    """Positions among `classes_`, in the order of ordered classes."""
-    schema = getattr(classifier_of(model), "_schema", None)
-    return list(range(len(model.classes_))) if schema is None else schema.shown_order
-
-
 def class_text(schema: Any, label: Any) -> str:
     """A class such as 1 or True says nothing without the name of its column."""
     return literal(label if isinstance(label, str) else f"{schema.label} = {label}", 32)
-
-
-def event_position(model: Any) -> int:
-    schema = getattr(classifier_of(model), "_schema", None)
-    return 1 if schema is None or schema.event is None else schema.event

@@ -14,7 +14,7 @@ from bayes_linclass.plot._style import INK, PALE, axes_for, dashed, legend, lite
 
 def class_densities(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """A `GaussianClassifier`'s classes on one feature, or on two by their 50% and 95% contours."""
-    inputs = inputs_of(model, X, y)
+    inputs = inputs_of([model], X, y)
     points = inputs.points((1, 2))
     if np.shape(getattr(model, "means_", []))[1:] != points.shape[1:]:
         raise ValueError("This figure needs a GaussianClassifier on one or two plain columns.")
@@ -38,7 +38,7 @@ def fisher_projection(model: Any, X: Any, y: Any = None, *, ax: Axes | None = No
     """
     if not hasattr(model, "directions_"):
         raise ValueError("This figure needs a fitted FisherDiscriminant.")
-    inputs, ax = inputs_of(model, X, y), axes_for(ax)
+    inputs, ax = inputs_of([model], X, y), axes_for(ax)
     projected = np.asarray(model.transform(inputs.like_the_data(inputs.frame, model)))
     if projected.shape[1] > 1:
         inputs.scatter(ax, projected[:, :2], model.classes_)

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +14,8 @@ from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 from bayes_linclass.data.tables.strongest import strongest
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot._intervals import ENDS, ESTIMATE, Intervals, chosen, intervals_of
-from bayes_linclass.plot._series import already_on, dodged, model_labels, redrawn
-from bayes_linclass.plot._style import (
-    GREY,
-    axes_for,
-    by_name,
-    legend_beside,
-    literal,
-    marked,
-    outcome_line,
-)
+from bayes_linclass.plot._series import already_on, by_name, dodged, redrawn
+from bayes_linclass.plot._style import GREY, axes_for, legend, literal, marked, outcome_line
 
 MOST_SHOWN, STRONGEST = 80, 30
 # Characters in a line of a label, and in one of a figure narrower than `NARROW` inches.
@@ -35,7 +28,6 @@ MOST_TICKS = 9
 class Forest(NamedTuple):
     """`labels` and `hidden` are those of the whole call that drew this model."""
 
-    name: Any
     found: Intervals
     labels: list[str]
     hidden: frozenset[str]
@@ -73,25 +65,24 @@ def coefficients(
         )
     found, labels = _strongest(found) if len(every) > MOST_SHOWN else (found, every)
     hidden = frozenset(every).difference(labels)
-    new = [Forest(name, each, labels, hidden) for name, each in zip(named, found, strict=True)]
+    new = {name: Forest(each, labels, hidden) for name, each in zip(named, found, strict=True)}
     ax = axes_for(ax, _size(found, labels, beside=None not in named))
     with redrawn(ax, "coefficients", new) as forests:
         _draw(ax, forests)
-    legend_beside(ax)
+    legend(ax, beside=True)
     return ax
 
 
-def _draw(ax: Axes, forests: list[Forest]) -> None:
-    found = [forest.found for forest in forests]
-    labels = pd.Index(list(dict.fromkeys(row for forest in forests for row in forest.labels)))
-    for k, name in enumerate(model_labels([forest.name for forest in forests])):
-        rows = found[k].rows
-        place = labels.get_indexer(rows.index) + dodged(k, len(forests))
-        _marks(ax, rows, place, found[k].ratios, name or None, marked(k))
+def _draw(ax: Axes, by_model: dict[str, Forest]) -> None:
+    found, shown, left_out = zip(*by_model.values(), strict=True)
+    labels = pd.Index(list(dict.fromkeys(chain(*shown))))
+    for k, (name, each) in enumerate(zip(by_model, found, strict=True)):
+        place = labels.get_indexer(each.rows.index) + dodged(k, len(found))
+        _marks(ax, each, place, name or None, marked(k))
     ax.axvline(int(found[0].ratios), color=GREY, linewidth=0.8, zorder=1)
     if found[0].ratios:
         rows = pd.concat([each.rows for each in found])
-        _ratio_axis(ax, *_reach(rows))
+        _ratio_axis(ax, rows)
         _name_references(ax, rows, labels)
 
     width = LINE if ax.figure.bbox.width >= NARROW * ax.figure.dpi else SHORT_LINE
@@ -101,15 +92,14 @@ def _draw(ax: Axes, forests: list[Forest]) -> None:
         ax.set_yticks(range(len(labels)), texts, fontsize="small")
     else:
         ax.set_yticks(range(len(labels)), [literal(row, LINE) for row in labels])
-    hidden = frozenset[str]().union(*(forest.hidden for forest in forests)).difference(labels)
+    hidden = set(chain(*left_out)).difference(labels)
     more = f"\n(the strongest; {len(hidden):,} more are not shown)" if hidden else ""
     ax.set(ylim=(len(labels) - 0.4, -0.6), xlabel=_axis_label(found, width) + more)
 
 
-def _marks(
-    ax: Axes, rows: pd.DataFrame, place: Any, ratios: bool, label: str | None, style: dict[str, Any]
-) -> None:
-    ends = rows[ENDS].clip(LARGEST_RATIO**-2, LARGEST_RATIO**2) if ratios else rows[ENDS]
+def _marks(ax: Axes, found: Intervals, place: Any, label: str | None, style: dict) -> None:
+    rows = found.rows
+    ends = rows[ENDS].clip(LARGEST_RATIO**-2, LARGEST_RATIO**2) if found.ratios else rows[ENDS]
     own = ~rows["reference"].to_numpy(bool)
     ax.hlines(place[own], ends["lower"][own], ends["upper"][own], color=style["color"])
     ax.plot(ends["point"][own], place[own], linestyle="", label=label, **style)
@@ -119,14 +109,6 @@ def _marks(
         text = "> 0.99" if chance > 0.99 else "< 0.01" if chance < 0.01 else f"= {chance:.2f}"
         options = {"xycoords": ax.get_yaxis_transform(), "va": "center", "fontsize": "small"}
         ax.annotate(f"P {text}", (1.02, y), color=style["color"], **options)
-
-
-def _reach(rows: pd.DataFrame) -> tuple[float, float]:
-    points = rows["point"].clip(1 / LARGEST_RATIO, LARGEST_RATIO).fillna(1.0).to_numpy()
-    ends = rows[["lower", "upper"]].fillna(1.0).to_numpy()
-    low, high = points.min(initial=1.0), points.max(initial=1.0)
-    least, most = min(1 / WIDEST_RATIO, low / 10), max(WIDEST_RATIO, high * 10)
-    return max(ends.min(initial=low), least), min(ends.max(initial=high), most)
 
 
 def _name_references(ax: Axes, rows: pd.DataFrame, labels: pd.Index) -> None:
@@ -164,7 +146,7 @@ def _wrapped(label: str, width: int) -> str:
     return "\n".join(literal(line, width + 2) for line in (first, " ".join(rest)) if line)
 
 
-def _axis_label(found: list[Intervals], width: int) -> str:
+def _axis_label(found: Sequence[Intervals], width: int) -> str:
     whats, levels = {each.what for each in found}, {each.level for each in found}
     what = whats.pop() if len(whats) == 1 else "ratio" if found[0].ratios else ESTIMATE
     level = levels.pop() if len(levels) == 1 else None
@@ -174,9 +156,13 @@ def _axis_label(found: list[Intervals], width: int) -> str:
     return f"{literal(what)},{gap}with its {interval}{outcomes}"
 
 
-def _ratio_axis(ax: Axes, low: float, high: float) -> None:
-    """A log axis with plain numbers, from just below `low` to just above `high`, and past 1."""
-    low, high = min(low, 1.0), max(high, 1.0)
+def _ratio_axis(ax: Axes, rows: pd.DataFrame) -> None:
+    """A log axis with plain numbers. It spans 1, the points and, within limits, the intervals."""
+    points = rows["point"].clip(1 / LARGEST_RATIO, LARGEST_RATIO).fillna(1.0).to_numpy()
+    ends = rows[["lower", "upper"]].fillna(1.0).to_numpy()
+    low, high = points.min(initial=1.0), points.max(initial=1.0)
+    least, most = min(1 / WIDEST_RATIO, low / 10), max(WIDEST_RATIO, high * 10)
+    low, high = max(ends.min(initial=low), least), min(ends.max(initial=high), most)
     room = (high / low) ** 0.06 if high > low else 2.0
     ax.set_xscale("log")
     ax.set_xlim(low / room, high * room)

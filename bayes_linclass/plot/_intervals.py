@@ -33,8 +33,8 @@ class Intervals:
     what: str
     ratios: bool
     vocabulary: Any
-    level: float | None = None
-    outcome: str = ""
+    level: float | None
+    outcome: str
 
 
 def intervals_of(source: Any, odds_ratios: bool, level: float) -> Intervals:
@@ -49,8 +49,7 @@ def intervals_of(source: Any, odds_ratios: bool, level: float) -> Intervals:
         )
     if "odds_ratios" in takes:
         table = model.summary(level=level, odds_ratios=odds_ratios)
-        found = _of_regression(table, model._schema, odds_ratios, _step_names(source))
-        return replace(found, level=level if odds_ratios else None, outcome=model._schema.outcome)
+        return _of_regression(table, model._schema, odds_ratios, level, _step_names(source))
     if odds_ratios:
         raise ValueError(
             f"The parameters of a {type(model).__name__} are not log odds. Leave out odds_ratios, "
@@ -73,7 +72,11 @@ def chosen(
         for term in terms:
             picks.append([_named_by(term, each) for each in found])
             if not any(mask.any() for mask in picks[-1]):
-                raise _unknown_term(term, found)
+                known = list(dict.fromkeys(name for each in found for name in each.rows["column"]))
+                raise ValueError(
+                    f"There is no term or coefficient {term!r} to draw.{suggestion(term, known)} "
+                    f"Name a whole term of the formula, or one of {listing(known, 12)}."
+                )
     labels = list(dict.fromkeys(row for masks in picks for m in masks for row in m.index[m]))
     kept = [np.any(masks, axis=0) for masks in zip(*picks, strict=True)]
     return [replace(e, rows=e.rows[mask]) for e, mask in zip(found, kept, strict=True)], labels
@@ -91,16 +94,8 @@ def _named_by(term: Any, found: Intervals) -> pd.Series:
     return whole if whole.any() else whole | labelled | (rows.index == term)
 
 
-def _unknown_term(term: Any, found: Sequence[Intervals]) -> ValueError:
-    known = list(dict.fromkeys(name for each in found for name in each.rows["column"]))
-    return ValueError(
-        f"There is no term or coefficient {term!r} to draw.{suggestion(term, known)} Name a whole "
-        f"term of the formula, or one of {listing(known, 12)}."
-    )
-
-
 def _of_regression(
-    table: pd.DataFrame, schema: Schema, odds_ratios: bool, renamed: dict[str, str]
+    table: pd.DataFrame, schema: Schema, odds_ratios: bool, level: float, renamed: dict[str, str]
 ) -> Intervals:
     # With several sets of slopes, each column has a coefficient for each class but the baseline.
     classes = schema.contrast_names[1:] if schema.n_sets > 1 else [""]
@@ -123,13 +118,11 @@ def _of_regression(
             records.append((*ends, *names, line.name is None, j < len(leading)))
     fields = [*ENDS, "name", "column", "reference", "intercept"]
     rows = pd.DataFrame(records, unique_names(labels), fields)
-    return Intervals(rows, _odds_of(schema) if odds_ratios else ESTIMATE, odds_ratios, schema)
-
-
-def _odds_of(schema: Schema) -> str:
-    if schema.order:
-        return "odds ratio of a higher class"
-    return "odds ratio" if schema.n_sets == 1 else f"odds ratio against {schema.contrast_names[0]}"
+    if not odds_ratios:
+        return Intervals(rows, ESTIMATE, False, schema, None, schema.outcome)
+    against = f" against {schema.contrast_names[0]}" if schema.n_sets > 1 else ""
+    what = "odds ratio of a higher class" if schema.order else f"odds ratio{against}"
+    return Intervals(rows, what, True, schema, level, schema.outcome)
 
 
 def _step_names(source: Any) -> dict[str, str]:

@@ -10,49 +10,32 @@ from matplotlib.axes import Axes
 
 from bayes_linclass import _checks
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.plot._data import (
-    Inputs,
-    columns_read,
-    event_position,
-    inputs_of,
-    last_step,
-    shown_order,
-)
-from bayes_linclass.plot._series import already_on, joined, model_labels, redrawn
-from bayes_linclass.plot._style import (
-    GREY,
-    INK,
-    axes_for,
-    by_name,
-    colour,
-    dashed,
-    legend,
-    legend_beside,
-    literal,
-    padded,
-)
+from bayes_linclass.plot._data import Inputs, classifier_of, columns_read, inputs_of, last_step
+from bayes_linclass.plot._series import already_on, by_name, joined, redrawn
+from bayes_linclass.plot._style import GREY, INK, axes_for, colour, dashed, legend, literal, padded
 
 GRID = 160
 
 
 class Regions(NamedTuple):
-    """`scores` and each of the `draws` have a row for each point of the `mesh`."""
+    """`scores` and each of the `draws` have a row for each point of the `mesh`.
 
-    name: Any
+    `classes` are as the legend lists them, and `order` has their columns among the scores.
+    """
+
     inputs: Inputs
     classes: Array
     order: list[int]
     mesh: Any
     scores: Array
     draws: Sequence[Array]
-    # The position of the class whose probability has contours: -1 for the likeliest.
-    contoured: int | None
+    # The probability that has contours, their levels, and whose probability it is.
+    contours: tuple[Array, list[float], Any] | None
 
 
 class Boundary(NamedTuple):
     """The signed distance of x is x @ normal + bias, and `point` is the one to show it for."""
 
-    name: Any
     inputs: Inputs
     classes: Array
     normal: Array
@@ -76,12 +59,11 @@ def decision_regions(
     `{name: model}`, only the boundaries and draws are shown, each model's in its own colour.
     """
     named, draws = by_name(model), _checks.count("draws", draws, least=0)
-    first, *others = named.values()
-    inputs = _aligned(inputs_of(first, X, y, others), already_on(ax, "regions"))
-    new = [_regions(name, each, inputs, draws, contours) for name, each in named.items()]
+    inputs = _aligned(inputs_of(named.values(), X, y), already_on(ax, "regions"))
+    new = {name: _regions(each, inputs, draws, contours) for name, each in named.items()}
     ax = axes_for(ax)
     with redrawn(ax, "regions", new) as records:
-        for each, label, line in _lines(records):
+        for (label, each), line in zip(records.items(), _lines(records), strict=True):
             if len(records) == 1:
                 _fill(ax, each)
             faint = GREY if len(records) == 1 else line["color"]
@@ -89,13 +71,13 @@ def decision_regions(
                 _boundaries(ax, each.mesh, draw, colors=faint, linewidths=0.6, alpha=0.6)
             if len(each.draws):
                 ax.plot([], [], color=GREY, linewidth=0.6, label="posterior draws")
-            if each.contoured is not None and len(records) == 1:
-                _contours(ax, each)
+            if each.contours is not None and len(records) == 1:
+                _contours(ax, each.mesh, *each.contours)
             style = {"colors": line["color"], "linestyles": [line["linestyle"]]}
             _boundaries(ax, each.mesh, each.scores, linewidths=line["linewidth"], **style)
             if label:
                 ax.plot([], [], label=label, **line)
-        points = _scatter(ax, [(each.inputs, each.classes[each.order]) for each in records])
+        points = _scatter(ax, records)
     ax.set(xlim=padded(points[:, 0]), ylim=padded(points[:, 1]))
     legend(ax)
     return ax
@@ -108,33 +90,31 @@ def discriminant_geometry(
 
     The point is by default the row furthest from the boundary: with `{name: model}`, the first's.
     """
-    named = by_name(model)
-    first, *others = named.values()
-    earlier, new = already_on(ax, "geometry"), []
-    inputs = _aligned(inputs_of(first, X, y, others), earlier)
+    named, earlier, new = by_name(model), already_on(ax, "geometry"), {}
+    inputs = _aligned(inputs_of(named.values(), X, y), earlier)
     if point is None and earlier:
         point = earlier[0].point
     for name, each in named.items():
-        new.append(_boundary(name, each, inputs, point))
-        point = new[-1].point
-    ax = axes_for(ax, (7.4 if others else 5.6, 4.0))
+        new[name] = _boundary(each, inputs, point)
+        point = new[name].point
+    ax = axes_for(ax, (7.4 if len(named) > 1 else 5.6, 4.0))
     with redrawn(ax, "geometry", new) as records:
-        points = _scatter(ax, [(each.inputs, each.classes) for each in records])
-        for k, (each, label, line) in enumerate(_lines(records)):
-            _geometry(ax, each, points, label, line, 0.3 + 0.12 * k)
+        points = _scatter(ax, records)
+        for k, (label, line) in enumerate(zip(records, _lines(records), strict=True)):
+            _geometry(ax, records[label], points, label, line, 0.3 + 0.12 * k)
     ax.set_aspect("equal", adjustable="datalim")
-    (legend if len(records) == 1 else legend_beside)(ax)
+    legend(ax, beside=len(records) > 1)
     return ax
 
 
 def _aligned(inputs: Inputs, earlier: Sequence[Any]) -> Inputs:
     """A later model may name the same two columns the other way round."""
-    if not earlier or set(columns := earlier[0].inputs.frame.columns) != set(inputs.frame.columns):
-        return inputs
-    return replace(inputs, frame=inputs.frame[columns])
+    columns = earlier[0].inputs.frame.columns if earlier else []
+    same = set(columns) == set(inputs.frame.columns)
+    return replace(inputs, frame=inputs.frame[columns]) if same else inputs
 
 
-def _regions(name: Any, model: Any, inputs: Inputs, draws: int, contours: bool) -> Regions:
+def _regions(model: Any, inputs: Inputs, draws: int, contours: bool) -> Regions:
     mesh = np.meshgrid(*(np.linspace(*padded(column), GRID) for column in inputs.points((2,)).T))
     grid = pd.DataFrame(np.reshape(mesh, (2, -1)).T, columns=inputs.frame.columns)
     grid, probable = inputs.like_the_data(grid, model), hasattr(model, "predict_proba")
@@ -146,9 +126,21 @@ def _regions(name: Any, model: Any, inputs: Inputs, draws: int, contours: bool) 
         if not hasattr(classifier, "probability_draws"):
             raise ValueError("Boundaries can be drawn only from a Bayesian model. Set draws=0.")
         drawn = classifier.probability_draws(seen, draws, random_state=0)
-    event = event_position(model) if len(model.classes_) == 2 else -1
-    contoured = event if contours and probable else None
-    return Regions(name, inputs, model.classes_, shown_order(model), mesh, scores, drawn, contoured)
+    classes, schema = model.classes_, getattr(classifier_of(model), "_schema", None)
+    if not (contours and probable):
+        lines = None
+    elif len(classes) == 2:
+        lines = scores[:, _event(model)], [0.1, 0.25, 0.75, 0.9], classes[_event(model)]
+    else:
+        lines = scores.max(axis=1), [0.75, 0.95], "likeliest"
+    order = list(range(len(classes))) if schema is None else schema.shown_order
+    return Regions(inputs, classes[order], order, mesh, scores, drawn, lines)
+
+
+def _event(model: Any) -> int:
+    """Its position among two classes. Other libraries' classifiers speak of the second."""
+    schema = getattr(classifier_of(model), "_schema", None)
+    return 1 if schema is None else schema.event
 
 
 def _fill(ax: Axes, regions: Regions) -> None:
@@ -157,31 +149,25 @@ def _fill(ax: Axes, regions: Regions) -> None:
             ax.contourf(*regions.mesh, lead, [0, lead.max()], colors=colour(k), alpha=0.13)
 
 
-def _contours(ax: Axes, regions: Regions) -> None:
-    scores, event = regions.scores, regions.contoured
-    if event == -1:
-        height, levels, text = scores.max(axis=1), [0.75, 0.95], "likeliest"
-    else:
-        height, levels = scores[:, event], [0.1, 0.25, 0.75, 0.9]
-        text = str(regions.classes[event])
+def _contours(ax: Axes, mesh: Any, height: Array, levels: list[float], text: Any) -> None:
     style: dict[str, Any] = {"colors": INK, "linewidths": 0.7, "linestyles": "dashed"}
-    ax.clabel(ax.contour(*regions.mesh, height.reshape(GRID, GRID), levels, **style), fontsize=8)
+    ax.clabel(ax.contour(*mesh, height.reshape(GRID, GRID), levels, **style), fontsize=8)
     ax.plot([], [], color=INK, linewidth=0.7, linestyle="--", label=f"P({literal(text, 24)})")
 
 
-def _boundary(name: Any, model: Any, inputs: Inputs, point: Any) -> Boundary:
+def _boundary(model: Any, inputs: Inputs, point: Any) -> Boundary:
     points = inputs.points((2,))
     linear = np.shape(getattr(model, "coef_", [])) == (1, 2) and len(model.classes_) == 2
     if not (linear and model.coef_.any()):
         raise ValueError("This figure needs a linear boundary between two classes on two features.")
     # The signed distance is positive towards the second class, whichever is the event.
-    scale = (2 * event_position(model) - 1) / np.linalg.norm(model.coef_)
+    scale = (2 * _event(model) - 1) / np.linalg.norm(model.coef_)
     even = model._fit.discriminants.even_odds if hasattr(model, "_schema") else 0.0
     normal, bias = model.coef_[0] * scale, (model.intercept_[0] - even) * scale
     if inputs.named and columns_read(model, inputs.frame) != list(inputs.frame.columns):
         normal = normal[::-1]
     point = points[np.argmax(points @ normal)] if point is None else np.asarray(point, dtype=float)
-    return Boundary(name, inputs, model.classes_, normal, bias, point)
+    return Boundary(inputs, model.classes_, normal, bias, point)
 
 
 def _geometry(
@@ -203,23 +189,21 @@ def _geometry(
     ax.update_datalim([base, tip])
 
 
-def _lines(records: Sequence[Any]) -> list[tuple[Any, str, dict[str, Any]]]:
-    """Each with its label and the style of its boundary, in a colour that no class has."""
-    labels = model_labels([each.name for each in records])
+def _lines(records: dict[str, Any]) -> list[dict[str, Any]]:
+    """The style of each model's boundary, in a colour that no class has."""
     if len(records) == 1:
-        return [(records[0], labels[0], {"color": INK, "linestyle": "-", "linewidth": 1.5})]
-    taken = max(len(each.classes) for each in records)
-    styles = [dashed(k) | {"color": colour(taken + k)} for k in range(len(records))]
-    return list(zip(records, labels, styles, strict=True))
+        return [{"color": INK, "linestyle": "-", "linewidth": 1.5}]
+    taken = max(len(each.classes) for each in records.values())
+    return [dashed(k) | {"color": colour(taken + k)} for k in range(len(records))]
 
 
-def _scatter(ax: Axes, tables: list[tuple[Inputs, Array]]) -> Array:
+def _scatter(ax: Axes, records: dict[str, Any]) -> Array:
     """Rows that several models share are drawn once. Gives all of the points."""
     drawn: list[Array] = []
-    for inputs, classes in tables:
-        points = inputs.points((2,))
+    for each in records.values():
+        points = each.inputs.points((2,))
         if not any(np.array_equal(points, other) for other in drawn):
-            inputs.scatter(ax, points, classes)
+            each.inputs.scatter(ax, points, each.classes)
             drawn.append(points)
     return np.vstack(drawn)
 

@@ -13,16 +13,7 @@ from bayes_linclass.data.groups.factor import GroupFactor
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.tables import frames
 from bayes_linclass.numerics.rows import Array, spread_positions
-from bayes_linclass.plot._data import (
-    MOST_POINTS,
-    Inputs,
-    class_text,
-    classifier_of,
-    columns_read,
-    event_position,
-    last_step,
-    shown_order,
-)
+from bayes_linclass.plot._data import MOST_POINTS, Inputs, class_text, columns_read, last_step
 from bayes_linclass.plot._group_average import GroupAverage
 from bayes_linclass.plot._scenarios import Scenarios
 from bayes_linclass.plot._series import distinct, joined, numbers_of
@@ -81,9 +72,7 @@ def predicted(
     unseen = [each.codes(frames.as_frame(seen)) < 0 for each in named]
     new = np.any([np.zeros(len(rows), bool), *unseen], axis=0).reshape(shape).all(axis=1)
 
-    names = schema.class_names
-    shown = [event_position(model)] if len(names) == 2 else shown_order(model)
-    curves = []
+    names, shown, curves = schema.class_names, schema.reported_classes, []
     for k in shown:
         outcome = class_text(schema, classifier.classes_[k])
         parts = [part for end in ("p", "lower", "upper") if (part := f"{end}_{names[k]}") in table]
@@ -103,7 +92,9 @@ def predicted(
     unset -= {*scenarios.chosen, *schema.columns_in_terms}
     read = set(columns_read(model, rows)) - unset
     held = {column: value for column, value in scenarios.held.items() if column in read}
-    identity, over = (id(classifier._fit), getattr(schema.formula, "text", "")), _over(averaged)
+    identity = id(classifier._fit), getattr(schema.formula, "text", "")
+    over = "".join(f"\n  {literal(factor.name, 30)}" for factor in averaged)
+    over = f"averaged over the groups of{over}" if averaged else ""
     return Prediction(name, identity, scenarios, held, over, unset, curves, beyond, rug)
 
 
@@ -120,19 +111,6 @@ def _named_groupings(
     chosen = (name for name in scenarios.chosen if name in columns)
     with_known_levels(schema, {name: seen[name].iloc[0] for name in chosen}, ())
     return scenarios.named(schema)
-
-
-def _over(groupings: list[GroupFactor]) -> str:
-    lines = [f"  {literal(factor.name, 30)}" for factor in groupings]
-    return "\n".join(["averaged over the groups of", *lines]) if lines else ""
-
-
-def require_probabilities(model: Any) -> None:
-    if not hasattr(classifier := classifier_of(model), "predict_table"):
-        raise ValueError(
-            f"A {type(classifier).__name__} has no predict_table, so there is no probability to "
-            "draw. Use one of this package's logistic or generative models."
-        )
 
 
 def described(predictions: Sequence[Prediction]) -> tuple[list[str], str]:

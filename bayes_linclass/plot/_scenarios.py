@@ -136,10 +136,9 @@ def _along(models: Sequence[Any], column: pd.Series) -> tuple[Any, bool]:
         return np.linspace(values.min(), values.max(), STEPS), False
     if len(levels) <= MOST_LEVELS:
         return levels, True
-    grouping = _is_grouping(models, column)
-    if frames.is_numeric(column) and not grouping:
+    if frames.is_numeric(column) and not _is_grouping(models, column):
         return sorted(levels), False
-    raise _too_many(column, levels, MOST_LEVELS, grouping)
+    raise _too_many(models, column, levels, MOST_LEVELS)
 
 
 def _splits(models: Sequence[Any], column: pd.Series) -> list[Any]:
@@ -153,11 +152,12 @@ def _splits(models: Sequence[Any], column: pd.Series) -> list[Any]:
             distinct = np.unique([*distinct, values.min(), values.max()])
         return distinct.tolist()
     if len(levels) > MOST_CURVES:
-        raise _too_many(column, levels, MOST_CURVES, _is_grouping(models, column))
+        raise _too_many(models, column, levels, MOST_CURVES)
     return levels
 
 
-def _too_many(column: pd.Series, levels: list[Any], most: int, grouping: bool) -> ValueError:
+def _too_many(models: Sequence[Any], column: pd.Series, levels: list[Any], most: int) -> ValueError:
+    grouping = _is_grouping(models, column)
     return ValueError(
         f"{column.name!r} has {len(levels):,} levels in X, and at most {most} can be told apart. "
         f"Pass only the rows of those you want, such as X[X[{column.name!r}].isin({levels[:2]!r})]"
@@ -187,7 +187,7 @@ def _checked(models: Sequence[Any], column: pd.Series, value: Any) -> Any:
     if np.ndim(value) or isinstance(value, set | Mapping):
         raise ValueError(f"at takes one value for {name!r}. For curves at several, use by.")
     known = [each.encoder.levels[name] for each in _schemas(models) if name in each.encoder.levels]
-    if not known and any(name in factor.columns for factor in _groups(models)):
+    if not known and _is_grouping(models, column):
         # It is checked together with the other columns of its grouping.
         return value
     value = respellings([value], known[0]).get(value, value) if known else value

@@ -1,43 +1,48 @@
 """Several series on one pair of axes, whether they come in one call or in successive ones."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from matplotlib.axes import Axes
 
-from bayes_linclass.plot._style import dashed, literal, marked
+from bayes_linclass.plot._style import literal
 
 Record = TypeVar("Record")
 
 
+def by_name(items: Any) -> dict[Any, Any]:
+    """One object or a mapping of them, as a mapping. A lone one has the name None."""
+    named = dict(items) if isinstance(items, Mapping) else {None: items}
+    if not named:
+        raise ValueError("There is nothing to plot: the mapping is empty.")
+    return named
+
+
 def already_on(ax: Axes | None, figure: str) -> list[Any]:
     """The records that this kind of figure has drawn there, unless the axes were cleared since."""
-    records, artists = getattr(ax, "_blc_drawn", {}).get(figure, ([], []))
+    _, records, artists = getattr(ax, "_blc_drawn", {}).get(figure, ([], [], []))
     return records if any(artist.axes is ax for artist in artists) else []
 
 
 @contextmanager
-def redrawn(ax: Axes, figure: str, new: Sequence[Record]) -> Iterator[list[Record]]:
-    """Gives the earlier records and the new, to be drawn afresh.
+def redrawn(ax: Axes, figure: str, new: dict[Any, Record]) -> Iterator[dict[str, Record]]:
+    """Gives the earlier models' records and the new, by distinct labels, to be drawn afresh.
 
-    One more series changes the names, styles and places of those before it.
+    One more series changes the labels, styles and places of those before it. A model with no name
+    is numbered, or if it is alone has the empty label.
     """
-    records, drawn = [*already_on(ax, figure), *new], vars(ax).setdefault("_blc_drawn", {})
-    for artist in drawn.pop(figure, ([], []))[1]:
+    earlier, drawn = already_on(ax, figure), vars(ax).setdefault("_blc_drawn", {})
+    earlier_names, _, artists = drawn.pop(figure) if earlier else ([], [], [])
+    for artist in artists:
         if artist.axes is ax:
             artist.remove()
     others = set(ax.get_children())
-    yield records
+    names, records = [*earlier_names, *new], [*earlier, *new.values()]
+    texts = [f"model {k}" if name is None else literal(name) for k, name in enumerate(names, 1)]
+    yield dict(zip([""] if names == [None] else distinct(texts), records, strict=True))
     ours = (artist for artist in ax.get_children() if artist not in others)
-    drawn[figure] = records, [artist for artist in ours if artist is not ax.get_legend()]
-
-
-def model_labels(names: Sequence[Any]) -> list[str]:
-    """Distinct texts. A model with no name is numbered, or if it is alone has the empty text."""
-    if list(names) == [None]:
-        return [""]
-    return distinct([f"model {k}" if n is None else literal(n) for k, n in enumerate(names, 1)])
+    drawn[figure] = names, records, [artist for artist in ours if artist is not ax.get_legend()]
 
 
 def distinct(texts: Sequence[str]) -> list[str]:
@@ -55,11 +60,6 @@ def numbers_of(keys: Sequence[Hashable]) -> list[int]:
     """Each key's position among the distinct ones."""
     places = {key: k for k, key in enumerate(dict.fromkeys(keys))}
     return [places[key] for key in keys]
-
-
-def crossed(first: int, second: int) -> dict[str, Any]:
-    """A line whose colour and marker say one thing, and whose dash says another."""
-    return dashed(second) | marked(first)
 
 
 def joined(*parts: str, by: str = ": ") -> str:

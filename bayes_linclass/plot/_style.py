@@ -1,7 +1,7 @@
 """Colours, markers and labels that every figure shares."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -54,42 +54,25 @@ def axes_for(ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Axes:
     return ax
 
 
-def grid_for(panels: int) -> tuple[tuple[int, int], tuple[float, float]]:
-    """Rows and columns that leave few gaps, and the figure's size."""
-    columns = 4 if panels in (4, 7, 8) or panels > 9 else min(panels, 3)
-    rows = -(-panels // columns)
-    return (rows, columns), (float(np.clip(3.2 * columns, 4.8, 9.6)), 2.2 * rows + 0.4)
-
-
-def legend(ax: Axes, **options: Any) -> None:
-    """The axes' one legend, with each label once."""
+def legend(ax: Axes, *, beside: bool = False, **options: Any) -> None:
+    """The axes' one legend, with each label once. `beside` puts it to their right."""
     handles, labels = ax.get_legend_handles_labels()
     entries = {label: handles[labels.index(label)] for label in labels}
-    if entries:
-        frame = {"fontsize": "small", "framealpha": 0.9, "edgecolor": "none"}
-        ax.legend(list(entries.values()), list(entries), **frame | options)
-
-
-def legend_beside(ax: Axes, **options: Any) -> None:
-    """To the right of the axes, where it covers nothing."""
-    place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
-    legend(ax, **{"handlelength": 3} | options | place)
-    box, cell = ax.get_legend(), ax.get_subplotspec()
-    if box is None or cell is None or ax.get_figure(root=True).get_layout_engine() is not None:
+    if not entries:
+        return
+    if beside:
+        place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
+        options = {"handlelength": 3} | options | place
+    frame = {"fontsize": "small", "framealpha": 0.9, "edgecolor": "none"}
+    box = ax.legend(list(entries.values()), list(entries), **frame | options)
+    cell = ax.get_subplotspec()
+    if not beside or cell is None or ax.get_figure(root=True).get_layout_engine() is not None:
         return
     # No layout engine will make room for it, so the axes give up some, as for a colour bar.
     whole = cell.get_position(ax.figure)
     needed = box.get_window_extent().width / ax.figure.bbox.width
     ax.set_position([whole.x0, whole.y0, max(whole.width - needed, whole.width / 3), whole.height])
     ax.set_in_layout(True)
-
-
-def by_name(items: Any) -> dict[Any, Any]:
-    """One object or a mapping of them, as a mapping. A lone one has the name None."""
-    named = dict(items) if isinstance(items, Mapping) else {None: items}
-    if not named:
-        raise ValueError("There is nothing to plot: the mapping is empty.")
-    return named
 
 
 def padded(values: Array, margin: float = 0.08) -> tuple[float, float]:

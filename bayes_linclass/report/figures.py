@@ -1,15 +1,15 @@
 """A report's figures. Each panel is an image of its own, so that a narrow screen can stack them."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayes_linclass import plot
 from bayes_linclass.plot._checks import positions_of
+from bayes_linclass.plot._intervals import ODDS_RATIOS
 from bayes_linclass.plot._style import literal
 from bayes_linclass.twins import arviz_adapter
 
@@ -31,32 +31,26 @@ def of_the_model(
         parts = rows.groupby("compares", sort=False)
         figures["forest"] = [_forest(own, ratios, compares) for compares, own in parts]
     if terms:
-        figures["levels"] = [
-            _drawn(partial(plot.group_effects, table, term=term), _height_of_levels(table))
-            for table, term in terms[:LEVEL_PANELS]
-        ]
+        figures["levels"] = [_levels(table, term) for table, term in terms[:LEVEL_PANELS]]
     if loo is not None and len(record["model"]["classes"]) <= MOST_CLASSES:
         curve = pd.DataFrame(record["calibration"]["curve"])
         curve.attrs["outcome"] = loo._schema.outcome
         if not loo._ranks_are_noise:
-            figures["roc"] = [_drawn(partial(plot.roc, loo), WIDTH - 0.2)]
-        figures["calibration"] = [_drawn(partial(plot.calibration, curve), WIDTH - 0.2)]
+            figures["roc"] = [plot.roc(loo, ax=_axes(WIDTH - 0.2)).figure]
+        figures["calibration"] = [plot.calibration(curve, ax=_axes(WIDTH - 0.2)).figure]
     return figures
 
 
 def of_the_check(check: Any) -> Figures:
-    worst = positions_of(check, None, PANELS)
-    panels = [
-        _drawn(partial(plot.marginals, check, [name]), 1.7, 2.6)
-        for name in check.table.index[worst]
-    ]
-    for panel in panels:
+    figures: Figures = {"marginals": []}
+    for name in check.table.index[positions_of(check, None, PANELS)]:
+        (ax,) = plot.marginals(check, [name], ax=_axes(1.7, 2.6))
         # The caption says once what the curve and the bars are.
-        panel.axes[0].get_legend().remove()
-    figures = {"marginals": panels}
+        ax.get_legend().remove()
+        figures["marginals"].append(ax.figure)
     if len(check.probabilities):
         figures["probabilities"] = [
-            _drawn(partial(plot.probabilities, check, errors=errors), 3.4)
+            plot.probabilities(check, errors=errors, ax=_axes(3.4)).figure
             for errors in (False, True)
         ]
     return figures | _of_the_sampler(check)
@@ -68,21 +62,18 @@ def _forest(rows: pd.DataFrame, ratios: bool, compares: str) -> Figure:
     references = rows["name"].isna().to_numpy()
     if ratios:
         table.loc[references, "estimate"] = 1.0
-        table = table.assign(
-            odds_ratio=table["estimate"],
-            odds_ratio_lower=table["lower"],
-            odds_ratio_upper=table["upper"],
-        )
+        table.columns = ODDS_RATIOS
     else:
         table = table[~references]
-    draw = partial(plot.coefficients, table, odds_ratios=ratios, intercept=True)
-    figure = _drawn(draw, 0.8 + 0.27 * len(table) + 0.3 * bool(compares))
-    figure.axes[0].set_title(literal(compares, 36), fontsize=10)
-    return figure
+    ax = _axes(0.8 + 0.27 * len(table) + 0.3 * bool(compares))
+    plot.coefficients(table, odds_ratios=ratios, intercept=True, ax=ax)
+    ax.set_title(literal(compares, 36), fontsize=10)
+    return ax.figure
 
 
-def _height_of_levels(table: pd.DataFrame) -> float:
-    return float(np.clip(1.2 + 0.2 * len(table.index.unique(0)), 2.0, 4.6))
+def _levels(table: pd.DataFrame, term: str) -> Figure:
+    height = np.clip(1.2 + 0.2 * len(table.index.unique(0)), 2.0, 4.6)
+    return plot.group_effects(table, term=term, ax=_axes(height)).figure
 
 
 def _of_the_sampler(check: Any) -> Figures:
@@ -102,7 +93,5 @@ def _of_the_sampler(check: Any) -> Figures:
     return figures
 
 
-def _drawn(draw: Callable[..., Any], height: float, width: float = WIDTH) -> Figure:
-    figure = Figure(figsize=(width, height), layout="constrained")
-    draw(ax=figure.subplots())
-    return figure
+def _axes(height: float, width: float = WIDTH) -> Axes:
+    return Figure(figsize=(width, height), layout="constrained").subplots()

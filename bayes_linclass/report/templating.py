@@ -1,4 +1,4 @@
-"""The one Jinja environment. It escapes everything, so users' text stays text."""
+"""The Jinja templates. They escape everything, so users' text stays text."""
 
 import math
 from functools import cache
@@ -6,10 +6,6 @@ from typing import Any
 
 from bayes_linclass._checks import plain
 from bayes_linclass.report.digits import interval_text, probability_text
-
-
-def template(name: str) -> Any:
-    return _environment().get_template(name)
 
 
 def figure_text(value: Any) -> str:
@@ -27,7 +23,7 @@ def fixed_text(value: float | None, digits: int) -> str:
 
 
 @cache
-def _environment() -> Any:
+def template(name: str) -> Any:
     import jinja2
 
     environment = jinja2.Environment(
@@ -39,4 +35,4 @@ def _environment() -> Any:
     )
     environment.filters.update(figure=figure_text, fixed=fixed_text, chance=probability_text)
     environment.globals.update(interval=interval_text)
-    return environment
+    return environment.get_template(name)

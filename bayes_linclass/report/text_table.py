@@ -59,13 +59,8 @@ class TextTable(pd.DataFrame):
         def each(value: Any) -> Any:
             return change(value) if isinstance(value, str) else value
 
-        table = (
-            pd.DataFrame(self if columns is None else self[list(columns)])
-            .map(each)
-            .rename(index=each, columns=each)
-        )
-        names = {"index": table.index.names, "columns": table.columns.names}
-        return table.rename_axis(**{axis: list(map(each, own)) for axis, own in names.items()})
+        table = pd.DataFrame(self if columns is None else self[list(columns)]).map(each)
+        return table.rename(index=each, columns=each).rename_axis(index=each, columns=each)
 
 
 def _for_a_workbook(text: str) -> str:
