@@ -54,27 +54,15 @@ def fit_fisher(design: Design, rule: str | float, n_components: int | None) -> F
     else:
         # Equation 4.27 leaves out the counts that the K-class scatter has.
         criterion *= counts.sum() / counts.prod()
-        cut = _cut(rule, counts, means, variances, origin)
+        if rule == "gaussian":
+            cut = gaussian_threshold(counts, means, variances)
+        else:
+            cut = float(means.mean() if rule == "midpoint" else rule - origin)
         weights, threshold = np.array([np.zeros(standardiser.size), [-cut, *first]]), origin + cut
     projected = np.array([counts / counts.sum(), origin + means, np.sqrt(variances)])
     return FisherFit(
         design.schema, standardiser, weights, directions, criterion, threshold, projected
     )
-
-
-def _cut(rule: str | float, counts: Array, means: Array, variances: Array, origin: float) -> float:
-    if not isinstance(rule, str):
-        return float(rule - origin)
-    if rule == "gaussian":
-        crossing = gaussian_threshold(counts, means, variances)
-        if crossing is not None:
-            return crossing
-        warn(
-            "One class's Gaussian lies above the other's at every projection, so they give no "
-            "threshold. The midpoint is used; threshold= sets another.",
-            DataWarning,
-        )
-    return float(means.mean())
 
 
 def fisher_projection(moments: ClassMoments) -> tuple[Array, Array]:
@@ -107,8 +95,8 @@ def nearest_class_weights(moments: ClassMoments, directions: Array, within: Arra
     return np.column_stack([bias, centres @ axes])
 
 
-def gaussian_threshold(counts: Array, means: Array, variances: Array) -> float | None:
-    """Where the second weighted Gaussian overtakes the first, or None if they never cross."""
+def gaussian_threshold(counts: Array, means: Array, variances: Array) -> float:
+    """Where the second weighted Gaussian overtakes the first. If it never does, the midpoint."""
     gap, middle = means[1] - means[0], means.mean()
     if variances.min() <= PERFECT * gap**2:
         return float(middle)
@@ -118,5 +106,10 @@ def gaussian_threshold(counts: Array, means: Array, variances: Array) -> float |
     c = a * gap**2 / 4 + np.log(counts[1] / counts[0]) + np.log(variances[0] / variances[1]) / 2
     discriminant = b * b - 4 * a * c
     if discriminant <= 0:
-        return None
+        warn(
+            "One class's Gaussian lies above the other's at every projection, so they give no "
+            "threshold. The midpoint is used; threshold= sets another.",
+            DataWarning,
+        )
+        return float(middle)
     return float(middle - 2 * c / (b + np.sqrt(discriminant)))

@@ -81,11 +81,16 @@ def manuscript_table(
     return TextTable(table.rename_axis(index=_outcomes(named), columns=None))
 
 
-def _outcomes(named: Mapping[Any, Any]) -> str | None:
-    found = {
-        name: each._schema.outcome if isinstance(each, Classifier) else each.attrs.get("outcome")
+def _of_each(named: Mapping[Any, Any], fact: str) -> dict[Any, Any]:
+    """What a model has in its schema, a table has in its `attrs`, if at all."""
+    return {
+        name: getattr(each._schema, fact) if isinstance(each, Classifier) else each.attrs.get(fact)
         for name, each in named.items()
     }
+
+
+def _outcomes(named: Mapping[Any, Any]) -> str | None:
+    found = _of_each(named, "outcome")
     if len(set(found.values())) == 1:
         return next(iter(found.values())) or None
     return "; ".join(f"{name}: {outcome}" for name, outcome in found.items() if outcome) or None
@@ -112,8 +117,7 @@ def _by_term(columns: list[pd.DataFrame], terms: list[dict[str, Any]]) -> list[s
 
 def _point_out_different_rows(named: Mapping[Any, Any]) -> None:
     """Rows that one model dropped, for a missing value, pass for the effect of adjusting."""
-    counts = {name: _rows_used(each) for name, each in named.items()}
-    counts = {name: count for name, count in counts.items() if count is not None}
+    counts = {name: n for name, n in _of_each(named, "rows_used").items() if n is not None}
     designs = [each._design for each in named.values() if isinstance(each, Classifier)]
     kept = [each for each in designs if each is not None and len(each.mean)]
     if len(set(counts.values())) > 1 or not all(_alike(*pair) for pair in combinations(kept, 2)):
@@ -124,14 +128,6 @@ def _point_out_different_rows(named: Mapping[Any, Any]) -> None:
             "the rows that are complete in all of their columns.",
             DataWarning,
         )
-
-
-def _rows_used(source: Any) -> int | None:
-    return (
-        source._schema.rows_used
-        if isinstance(source, Classifier)
-        else source.attrs.get("rows_used")
-    )
 
 
 def _alike(first: Design, second: Design) -> bool:

@@ -1,13 +1,11 @@
-"""Gaussian class densities with known parameters, and their ML estimates (Bishop 4.2.1, 4.2.2)."""
+"""Gaussian class densities with known parameters (Bishop 4.2.1)."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from bayes_linclass.numerics.class_moments import ClassMoments
 from bayes_linclass.numerics.logs import log_student_t
-from bayes_linclass.numerics.rank import RANK_TOLERANCE, spectrum
 from bayes_linclass.numerics.rows import Array
 
 
@@ -70,24 +68,6 @@ class Gaussians:
             own = labels == group if len(factors) > 1 else slice(None)
             noise[own] = noise[own] @ factor.T
         return self.means[0, labels] + noise
-
-
-def maximum_likelihood(moments: ClassMoments) -> Gaussians:
-    counts = moments.counts.sum(keepdims=True) if moments.form == "shared" else moments.counts
-    covariances = (moments.scatter.T / np.where(counts > 0, counts, 1.0)).T
-    return Gaussians(moments.means[None], covariances[None])
-
-
-def singular_group(estimate: Gaussians) -> tuple[int, Array] | None:
-    """The first class (0 if shared) whose covariance is singular, and the columns at fault."""
-    for group, covariance in enumerate(estimate.covariances[0]):
-        if estimate.diagonal:
-            columns = np.flatnonzero(covariance <= RANK_TOLERANCE)
-        else:
-            columns = spectrum(covariance, 1.0).dependent_columns
-        if len(columns):
-            return group, columns
-    return None
 
 
 def linear_weights(shared: Gaussians, log_class_prior: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Gaussian class-conditional densities (Bishop 4.2.1), by maximum likelihood or exactly."""
+"""Gaussian class-conditional densities (Bishop 4.2.1), by maximum likelihood (4.2.2) or exactly."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,13 +13,13 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import unique_names
 from bayes_linclass.fits.base import Discriminants
 from bayes_linclass.fits.bayesian import twin_rows
-from bayes_linclass.generative import densities as gaussian
 from bayes_linclass.generative import wishart
-from bayes_linclass.generative.densities import Gaussians
+from bayes_linclass.generative.densities import Gaussians, linear_weights
 from bayes_linclass.generative.fit import GenerativeFit, Shared
 from bayes_linclass.generative.wishart import ColumnPrior
 from bayes_linclass.numerics.class_moments import ClassMoments, class_moments
 from bayes_linclass.numerics.draws import AtDraws, Draws
+from bayes_linclass.numerics.rank import RANK_TOLERANCE, spectrum
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.numerics.standardise import Standardiser
 from bayes_linclass.twins.twin import Twin
@@ -67,11 +67,19 @@ class GaussianFit(GenerativeFit):
         """On standardised columns: the posterior mean, or the maximum-likelihood estimate."""
         if self.method.has_posterior:
             return self.posterior.expected
-        estimate = gaussian.maximum_likelihood(self.moments)
-        singular = gaussian.singular_group(estimate)
-        if singular is None:
-            return estimate
-        group, columns = singular
+        counts = self.moments.scatter_counts
+        covariances = (self.moments.scatter.T / np.where(counts > 0, counts, 1.0)).T
+        for group, covariance in enumerate(covariances):
+            self._require_full_rank(covariance, group)
+        return Gaussians(self.moments.means[None], covariances[None])
+
+    def _require_full_rank(self, covariance: Array, group: int) -> None:
+        if self.moments.form == "diagonal":
+            columns = np.flatnonzero(covariance <= RANK_TOLERANCE)
+        else:
+            columns = spectrum(covariance, 1.0).dependent_columns
+        if not len(columns):
+            return
         whose, where = "The shared covariance", "within every class"
         if self.moments.form != "shared":
             size = counted(self.class_counts[group], "sample")
@@ -88,7 +96,7 @@ class GaussianFit(GenerativeFit):
     def discriminants(self) -> Discriminants:
         if self.moments.form != "shared":
             raise AttributeError("The boundary is linear only with covariance='shared'.")
-        weights = gaussian.linear_weights(self.estimate, np.log(self.class_probabilities))
+        weights = linear_weights(self.estimate, np.log(self.class_probabilities))
         return Discriminants(self.schema, self.standardiser, weights)
 
     def at_scale(self, scale: float) -> Self:
@@ -186,7 +194,7 @@ class GaussianFit(GenerativeFit):
             return self.posterior.log_predictive(self._columns(block))
         if self.moments.form != "shared":
             return self.estimate.log_density(self._columns(block))[:, 0]
-        weights = gaussian.linear_weights(self.estimate, np.zeros(len(self.class_counts)))
+        weights = linear_weights(self.estimate, np.zeros(len(self.class_counts)))
         return self.standardiser.at(block).apply(self.standardiser.affine(weights))
 
     def density_held_out(self, block: Rows) -> Array:

@@ -67,12 +67,11 @@ class NormalInverseWishart:
     def updated(self, moments: ClassMoments) -> "NormalInverseWishart":
         strength = self.strength + moments.counts
         gap, share = moments.means - self.location, moments.counts / strength
-        counts = moments.counts.sum() if moments.form == "shared" else moments.counts
         return NormalInverseWishart(
             self.location + share[:, None] * gap,
             strength,
             self.scale + moments.scatter + moments.squares(gap, self.strength * share),
-            self.degrees + counts,
+            self.degrees + moments.scatter_counts,
         )
 
     def log_normaliser(self) -> float:
@@ -123,12 +122,9 @@ class NormalInverseWishart:
             growth = np.where(growth[0] > 0, whole, np.nan)[None]
             joined = added.sum(axis=0, keepdims=True)
         degrees = (self.degrees[:, None] + joined)[..., None] - np.arange(p)
-        gammas = log_gamma(degrees / 2) - log_gamma(
-            (self.degrees[:, None, None] - np.arange(p)) / 2
-        )
-        scales = (
-            growth.shape[1] * gammas.sum(axis=2) - degrees[..., 0] * np.log(growth).sum(axis=1) / 2
-        )
+        before = self.degrees[:, None, None] - np.arange(p)
+        gammas = (log_gamma(degrees / 2) - log_gamma(before / 2)).sum(axis=2)
+        scales = growth.shape[1] * gammas - degrees[..., 0] * np.log(growth).sum(axis=1) / 2
         scales += joined * (self._shape.log_root_diagonals[0].sum(axis=-1)[:, None])
         means = np.log(strength / self.strength[:, None]) + added * np.log(np.pi)
         return scales.sum(axis=0) - x.shape[1] / 2 * means.sum(axis=0)

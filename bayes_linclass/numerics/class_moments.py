@@ -29,6 +29,11 @@ class ClassMoments:
         return weights[:, None, None] * vectors[:, :, None] * vectors[:, None, :]
 
     @property
+    def scatter_counts(self) -> Array:
+        """The rows that went into each scatter."""
+        return self.counts.sum(keepdims=True) if self.form == "shared" else self.counts
+
+    @property
     def between(self) -> Array:
         """S_B of Bishop 4.46."""
         centred = self.means - self.counts @ self.means / self.counts.sum()

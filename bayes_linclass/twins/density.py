@@ -93,7 +93,11 @@ def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Arr
 @without_c()
 def interpreted_density(layout: Layout) -> Density:
     """Slow to run and quick to build, for the few evaluations of an optimisation."""
-    flat, outputs = _graph(layout)
+    model, flat = layout.model, pt.dvector("flat")
+    parts = zip(model.value_vars, layout.split(flat), strict=True)
+    swaps = {value: value.type.filter_variable(part.astype(value.dtype)) for value, part in parts}
+    log_density = stabilised(graph_replace(model.logp(), swaps, strict=False))
+    outputs = [log_density, pt.grad(log_density, flat)]
     # With all rewrites: without them PyMC 5 rounds a confident row's log probability to -inf.
     function = compile_graph([flat], outputs, mode=Mode(linker="py", optimizer="fast_run"))
 
@@ -102,17 +106,6 @@ def interpreted_density(layout: Layout) -> Density:
         return float(value), gradient
 
     return density
-
-
-def _graph(layout: Layout) -> tuple[Any, list[Any]]:
-    model, flat = layout.model, pt.dvector("flat")
-    values = model.value_vars
-    parts = layout.split(flat)
-    swaps = {
-        v: v.type.filter_variable(p.astype(v.dtype)) for v, p in zip(values, parts, strict=True)
-    }
-    log_density = stabilised(graph_replace(model.logp(), swaps, strict=False))
-    return flat, [log_density, pt.grad(log_density, flat)]
 
 
 def stabilised(log_density: Any) -> Any:
