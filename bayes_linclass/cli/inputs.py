@@ -1,42 +1,31 @@
-"""DATA as the table that a command needs. What the reader noticed is shown as notes."""
+"""DATA as the table that a command needs."""
 
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.cli import column_uses, labelled
 from bayes_linclass.cli.files.columns import cell_text
-from bayes_linclass.cli.files.data_file import DataFile
+from bayes_linclass.cli.files.data_file import DataFile, Use
 from bayes_linclass.cli.files.group_columns import labels_to_fit, labels_to_predict
-from bayes_linclass.cli.files.reading import ReadOptions, open_data
+from bayes_linclass.cli.files.reading import open_data
 from bayes_linclass.cli.files.spellings import in_order_of_numbers, level_meant, refuse_lookalikes
-from bayes_linclass.data.formulas.formula import Formula, parse_formula
+from bayes_linclass.data.formulas.formula import parse_formula
 from bayes_linclass.data.groups.encoder import GroupedEncoder, absent_grouping
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.tables import frames
 
 ROLES = ("event", "reference", "order")
-_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " "}
 
 
-class ToFit(NamedTuple):
-    """`roles` are the classes that the options name, as the table spells them."""
-
-    formula: str
-    table: pd.DataFrame
-    roles: dict[str, Any]
-    value_labels: dict[str, dict[Any, str]]
-
-
-def rows_to_fit(options: Namespace, discrete: bool) -> ToFit:
+def rows_to_fit(options: Namespace, discrete: bool) -> tuple[str, pd.DataFrame, dict, dict]:
+    """The formula, the table, the classes that the options name as the table spells them, and the
+    value labels for the model to remember."""
     text = f"{_quoted(options.target)} ~ ." if options.formula is None else options.formula
     text, reserved = cell_text(text), [] if options.weights is None else [options.weights]
-    with _opened(options) as file:
+    with open_data(options) as file:
         weights = [level_meant(name, file.columns) for name in reserved]
         formula = parse_formula(text, file.columns, {}, weights)
         categorical, numeric = (_listed(file, n) for n in (options.categorical, options.numeric))
@@ -44,14 +33,30 @@ def rows_to_fit(options: Namespace, discrete: bool) -> ToFit:
             raise ValueError(f"{name!r} is in both --categorical and --numeric. Choose one.")
         used = list(dict.fromkeys([*formula.aliases.values(), *weights]))
         codes = column_uses.categories(formula, discrete) - {*weights, *numeric}
-        label = column_uses.label_column(formula)
+        groupings = codes.intersection(formula.grouping_only_columns)
+        uses: dict[str, Use] = dict.fromkeys(column_uses.plain_columns(formula), "slope")
+        uses |= dict.fromkeys(codes, "codes")
+        uses |= dict.fromkeys(numeric, "numbers")
 
         columns, remembered = {}, {}
-        for name in filter(file.labels.__contains__, used):
-            columns[name], remembered[name] = labelled.as_used(
-                file, name, formula, name in codes | categorical, name in numeric
-            )
-        table = _table(file.with_columns(columns), formula, used, categorical, codes, numeric)
+        for name, cells in file.named(used).items():
+            if name in file.labels:
+                category = name in codes or name in categorical
+                cells, remembered[name] = labelled.as_used(
+                    file, cells, formula, category, name in numeric
+                )
+            if name in categorical:
+                texts = file.as_text(cells)
+                columns[name] = in_order_of_numbers(texts, file.notation.decimal or ".")
+            elif name in groupings:
+                columns[name] = labels_to_fit(file, cells)
+            else:
+                columns[name] = file.as_values(cells, uses.get(name))
+                if name in numeric:
+                    frames.as_numbers(columns[name])
+                elif infer_dtype(columns[name]) == "string":
+                    refuse_lookalikes(columns[name])
+    table, label = pd.DataFrame(columns, file.cells.index), column_uses.label_column(formula)
     # Stata and SPSS do not say whether the order of the codes means anything.
     if options.order is not None and label in remembered and table[label].dtype == "category":
         table[label] = table[label].cat.as_ordered()
@@ -63,11 +68,11 @@ def rows_to_fit(options: Namespace, discrete: bool) -> ToFit:
     fitted = table.dropna(subset=formula.columns_in(formula.response) if discrete else None)
     fitted = fitted[(fitted[weights] != 0).all(axis=1)]
     features = [name for name in formula.feature_columns if name in remembered]
-    labels = {name: _among(remembered[name], fitted[name]) for name in features}
+    labels = {name: _labels_in_use(remembered[name], fitted[name]) for name in features}
     # Columns that the formula only subtracts must still be there.
     table = pd.concat([table, file.cells.drop(columns=table.columns)], axis=1)
     table = table.rename(columns=dict(zip(weights, reserved, strict=True)))
-    return ToFit(text, table, roles, labels)
+    return text, table, roles, labels
 
 
 def rows_to_predict(options: Namespace, schema: Schema) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -77,65 +82,26 @@ def rows_to_predict(options: Namespace, schema: Schema) -> tuple[pd.DataFrame, p
         raise ValueError(
             "This model was fitted to columns without names. Refit it to a data frame."
         )
-    textual = {name: levels for name, levels in encoder.levels.items() if str in map(type, levels)}
     groups = {}
     # No row's own prediction for a new group depends on its label, so none is read.
     if isinstance(encoder, GroupedEncoder) and not options.new_groups:
         groups = {name: encoder.labels_of(name) for name in encoder.formula.grouping_only_columns}
-    with _opened(options) as given:
+    with open_data(options) as file:
         for name in groups:
-            if cell_text(name) not in given.columns:
-                raise absent_grouping(name, given.columns)
-        numeric, known, columns = _listed(given, options.numeric), encoder.levels | groups, {}
-        for name in [*schema.columns_in_terms, *groups]:
-            if name in remembered or cell_text(name) in given.labels:
-                columns[name] = labelled.as_fitted(
-                    given, name, known.get(name, ()), remembered.get(name), name in numeric
-                )
-        file = given.with_columns(columns)
-        terms = schema.columns_in_terms
-        table = file.table(terms, textual, numeric=set(terms) - set(textual))
-        for name, labels in groups.items():
-            table[name] = labels_to_predict(file, name, labels)
-        return table, given.shown(options.keep)
-
-
-@contextmanager
-def _opened(options: Namespace) -> Iterator[DataFile]:
-    separator = _SEPARATORS.get(options.separator, options.separator)
-    markers = options.na_values and [cell_text(marker) for marker in options.na_values]
-    settings = options.decimal, options.encoding, options.header_line, options.sheet, markers
-    file = open_data(options.data, ReadOptions(separator, *settings, options.keep_suspect_rows))
-    try:
-        yield file
-    finally:
-        # Before an error too, whose cause may be in one of them, such as the wrong sheet.
-        for note in file.notes:
-            warn(note, DataWarning)
-
-
-def _table(
-    file: DataFile,
-    formula: Formula,
-    used: list[str],
-    categorical: set[str],
-    codes: set[str],
-    numeric: set[str],
-) -> pd.DataFrame:
-    slopes = column_uses.plain_columns(formula) - codes - numeric
-    grouping = codes.intersection(formula.grouping_only_columns) - categorical
-    columns = [name for name in used if name not in grouping]
-    table = file.table(columns, dict.fromkeys(categorical, ()), codes, slopes, numeric)
-    for name in used:
-        if name in grouping:
-            table[name] = labels_to_fit(file, name)
-        elif name in categorical:
-            table[name] = in_order_of_numbers(table[name], file.notation.decimal or ".")
-        elif name in numeric:
-            frames.as_numbers(table[name])
-        elif infer_dtype(table[name]) == "string":
-            refuse_lookalikes(table[name])
-    return table
+            if cell_text(name) not in file.columns:
+                raise absent_grouping(name, file.columns)
+        numeric, known, columns = _listed(file, options.numeric), encoder.levels | groups, {}
+        for name, cells in file.named([*schema.columns_in_terms, *groups]).items():
+            levels, at_fit = known.get(name, ()), remembered.get(name)
+            if at_fit is not None or cell_text(name) in file.labels:
+                cells = labelled.as_fitted(file, cells, levels, at_fit, name in numeric)
+            if name in groups:
+                columns[name] = labels_to_predict(file, cells, levels)
+            elif str in map(type, levels):
+                columns[name] = file.as_text(cells, levels)
+            else:
+                columns[name] = file.as_values(cells, "numbers")
+        return pd.DataFrame(columns, file.cells.index), file.shown(options.keep)
 
 
 def _listed(file: DataFile, names: list[str]) -> set[str]:
@@ -152,7 +118,7 @@ def _spelled_as(given: Any, classes: list[str], by_code: dict[str, str]) -> Any:
     return by_code[given] if meant not in classes and by_code.get(given) in classes else meant
 
 
-def _among(labels: dict[Any, str], column: pd.Series) -> dict[Any, str]:
+def _labels_in_use(labels: dict[Any, str], column: pd.Series) -> dict[Any, str]:
     """A level that is in none of the rows fitted, such as a person's name, is not remembered."""
     if frames.is_numeric(column):
         return labels

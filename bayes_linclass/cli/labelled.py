@@ -8,13 +8,12 @@ import ast
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayes_linclass._checks import listing
 from bayes_linclass.cli.column_uses import CATEGORY, plain_columns
 from bayes_linclass.cli.files import value_labels
-from bayes_linclass.cli.files.columns import TEXT, cell_text, looks_numeric
+from bayes_linclass.cli.files.columns import TEXT, cell_text, looks_numeric, recoded
 from bayes_linclass.cli.files.data_file import DataFile
 from bayes_linclass.cli.files.value_labels import Labels, codes_in, level_names, with_code
 from bayes_linclass.data.formulas.formula import Formula
@@ -24,13 +23,14 @@ from bayes_linclass.data.tables.lookalikes import as_seen
 
 
 def as_used(
-    file: DataFile, name: str, formula: Formula, category: bool, numeric: bool
+    file: DataFile, cells: pd.Series, formula: Formula, category: bool, numeric: bool
 ) -> tuple[pd.Series, dict[Any, str]]:
     """The column, and by code the labels that its model is to remember.
 
     `category` says that it serves only as categories, and `numeric` that its codes were asked for.
     """
-    column, labels = file.codes(name), file.labels[name]
+    name = str(cells.name)
+    column, labels = file.codes(cells), file.labels[name]
     codes = codes_in(column)
     names = level_names(labels, codes)
     occurring = {code: names[code] for code in codes if code in labels}
@@ -87,47 +87,50 @@ def _only_declared(formula: Formula) -> set[str]:
 
 
 def as_fitted(
-    file: DataFile, name: str, levels: Collection[Any], remembered: Labels | None, numeric: bool
+    file: DataFile, cells: pd.Series, levels: Collection[Any], at_fit: Labels | None, numeric: bool
 ) -> pd.Series:
-    """`levels` are the model's, if it has any there. `remembered` are the labels at its fit."""
-    column, labels = file.codes(name), file.labels.get(cell_text(name), {})
+    """`levels` are the model's, if it has any there. `at_fit` are the labels that it remembers."""
+    column, labels = file.codes(cells), file.labels.get(cell_text(cells.name), {})
+
+    def replaced(meant: dict[Any, Any]) -> pd.Series:
+        """As the file's cells, so that those which spell missing are still read as such."""
+        values = recoded(column, lambda value: meant.get(value, value))
+        return values if file.typed else values.astype(TEXT).fillna(cells)
+
     if str in map(type, levels):
         known = {as_seen(cell_text(level)): cell_text(level) for level in levels}
         codes = codes_in(column)
-        meant = _levels_by_label(codes, labels, known, remembered or {})
+        meant = _levels_by_label(codes, labels, known, at_fit or {})
         bare = {code: cell_text(code) for code in codes if code not in labels}
-        by_text = _levels_by_code(name, set(bare.values()), known, remembered or {})
-        meant |= {code: by_text.get(text, text) for code, text in bare.items()}
-        return _replaced(file, name, column, meant)
+        by_text = _levels_by_code(str(cells.name), set(bare.values()), known, at_fit or {})
+        return replaced(meant | {code: by_text.get(text, text) for code, text in bare.items()})
     if not file.typed:
         # A program that exports a scale may write the labels of its ends.
-        words = {text: code for code, text in (remembered or {}).items() if not looks_numeric(text)}
-        return _replaced(file, name, column, {t: cell_text(code) for t, code in words.items()})
+        words = {text: code for code, text in (at_fit or {}).items() if not looks_numeric(text)}
+        return replaced({text: cell_text(code) for text, code in words.items()})
     if numeric or not labels or not frames.is_numeric(column):
         return column
     if not levels:
         allowed = value_labels.quantities(labels, codes_in(column))
-        value_labels.require_quantities(
-            column, labels, allowed if remembered is None else remembered
-        )
+        value_labels.require_quantities(column, labels, allowed if at_fit is None else at_fit)
         return column
     # Stata's encode gives the text "101" a code of its own, and keeps the text as its label.
     spelled = {likeness(level): level for level in levels}
-    if remembered is None and all(likeness(label) in spelled for label in labels.values()):
-        return _replaced(file, name, column, {c: spelled[likeness(t)] for c, t in labels.items()})
+    if at_fit is None and all(likeness(label) in spelled for label in labels.values()):
+        return replaced({code: spelled[likeness(label)] for code, label in labels.items()})
     return column
 
 
 def _levels_by_label(
-    codes: list[Any], labels: Labels, known: dict[str, str], remembered: Labels
+    codes: list[Any], labels: Labels, known: dict[str, str], at_fit: Labels
 ) -> dict[Any, str]:
     """The label decides, since two files can give it different codes."""
     names, meant = level_names(labels, codes), {}
-    taken = {*labels.values(), *remembered.values()}
+    taken = {*labels.values(), *at_fit.values()}
     for code in filter(labels.__contains__, codes):
         spellings = [names[code], with_code(labels[code], code)]
         # Of two codes with this label, the fit may have met only the other.
-        if remembered.get(code) == labels[code] or not remembered:
+        if at_fit.get(code) == labels[code] or not at_fit:
             spellings.append(labels[code])
         if cell_text(code) not in taken:
             spellings.append(cell_text(code))
@@ -136,15 +139,15 @@ def _levels_by_label(
 
 
 def _levels_by_code(
-    name: str, texts: set[str], known: dict[str, str], remembered: Labels
+    name: str, texts: set[str], known: dict[str, str], at_fit: Labels
 ) -> dict[str, str]:
     """The level of each text that is a code from the fit."""
-    levels = {_number_or_text(cell_text(code)): level for code, level in remembered.items()}
+    levels = {_number_or_text(cell_text(code)): level for code, level in at_fit.items()}
     coded = {text: levels[key] for text in texts if (key := _number_or_text(text)) in levels}
     unknown = texts - known.keys() - coded.keys()
     shared = [
         (text, level)
-        for code, level in remembered.items()
+        for code, level in at_fit.items()
         if (text := level.removesuffix(with_code("", code))) in unknown
     ]
     if shared:
@@ -166,11 +169,3 @@ def _levels_by_code(
 
 def _number_or_text(text: str) -> str:
     return likeness(text) if looks_numeric(text) else text
-
-
-def _replaced(file: DataFile, name: str, column: pd.Series, meant: dict[Any, Any]) -> pd.Series:
-    """As the file's cells, so that those which spell missing are still read as such."""
-    places, distinct = pd.factorize(column)
-    texts = np.array([*(meant.get(value, value) for value in distinct.tolist()), None], object)
-    cells = pd.Series(texts[places], column.index, object, name)
-    return cells if file.typed else cells.astype(TEXT).fillna(file.named([name])[name])

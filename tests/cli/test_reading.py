@@ -8,6 +8,7 @@ import lzma
 import sys
 import unicodedata
 import zipfile
+from argparse import Namespace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,9 @@ import pyarrow as pa
 import pyreadstat
 import pytest
 
-from bayes_linclass.cli.files.reading import ReadOptions, open_data
+from bayes_linclass._warnings import quietly
+from bayes_linclass.cli.arguments import parser
+from bayes_linclass.cli.files.reading import open_data
 
 CLEAN = pd.DataFrame(
     {
@@ -102,8 +105,10 @@ SAVED = {
 
 def read(content, tmp_path, **options):
     (tmp_path / "data").write_bytes(content)
-    file = open_data(tmp_path / "data", ReadOptions(**options))
-    return file.table(file.columns, {}), file.notes
+    defaults = parser().parse_args(["predict", "model", str(tmp_path / "data"), "-o", "out.csv"])
+    with quietly(), open_data(Namespace(**vars(defaults) | options)) as file:
+        columns = {name: file.as_values(cells) for name, cells in file.named(file.columns).items()}
+    return pd.DataFrame(columns), file.notes
 
 
 @pytest.mark.parametrize("kind", SAVED)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +59,13 @@ def cell_text(cell: Any) -> str:
     # A fourth decimal keeps a true number such as 1.234 from being taken for a thousand.
     text = str(cell)
     return text + "0" * (len(text.partition(".")[2]) == 3 and "e" not in text)
+
+
+def recoded(cells: pd.Series, meaning: Callable[[Any], Any]) -> pd.Series:
+    """Each distinct value is looked up once. Unlike `map`, it leaves the results' types alone."""
+    codes, distinct = pd.factorize(cells)
+    values = np.array([*map(meaning, distinct.tolist()), None], dtype=object)
+    return pd.Series(values[codes], cells.index, object, cells.name)
 
 
 def decimal_mark(grid: pd.DataFrame) -> str | None:

@@ -2,18 +2,28 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
 from bayes_linclass.cli.files import spellings
-from bayes_linclass.cli.files.columns import TEXT, Notation, cell_text, convert, decimal_mark
+from bayes_linclass.cli.files.columns import (
+    TEXT,
+    Notation,
+    cell_text,
+    convert,
+    decimal_mark,
+    recoded,
+)
 from bayes_linclass.cli.files.value_labels import Labels, as_categories, level_names
 from bayes_linclass.data.tables.frames import as_printed, select
 
-# Of text that spells numbers, in a file that could have held them as numbers.
+# A column's numbers serve only as categories, or each get a slope as they stand, or are known to
+# be numbers. None says nothing of them.
+Use = Literal["codes", "slope", "numbers"] | None
+# A typed file could have held numbers as such, so this few texts that spell them are categories.
 MOST_CATEGORIES = 6
 
 
@@ -49,70 +59,63 @@ class DataFile:
                 cells.isetitem(j, as_categories(cells.iloc[:, j], labels))
         return cells
 
-    def codes(self, name: str) -> pd.Series:
+    def codes(self, cells: pd.Series) -> pd.Series:
         """A column's cells, less those that --na-values lists by their code or by its label."""
-        cells, markers = _widened(self.named([name])[name]), self.notation.markers or ()
-        labels = self.labels.get(cell_text(name), {})
+        markers, labels = self.notation.markers or (), self.labels.get(cell_text(cells.name), {})
         names = level_names(labels, ())
         marked = [cell_text(c) for c in labels if labels[c] in markers or names[c] in markers]
-        return _without(cells, [*markers, *marked])
+        return _without(_widened(cells), [*markers, *marked])
 
-    def with_columns(self, columns: Mapping[str, pd.Series]) -> "DataFile":
-        cells = self.cells.copy(deep=False)
-        for name, column in columns.items():
-            cells[cell_text(name)] = column
-        return replace(self, cells=cells)
+    def as_text(self, cells: pd.Series, levels: Collection[Any] = ()) -> pd.Series:
+        """Whatever they look like. A model's `levels` are spelled its way, and never missing."""
+        if self.typed:
+            texts = self._typed(cells, levels)
+        else:
+            texts = convert(cells, self.notation, list(map(cell_text, levels)), self.notes)
+        return spellings.as_levels(texts, levels, self.notes) if levels else texts
 
-    def table(
-        self,
-        columns: Sequence[str],
-        as_text: Mapping[str, Collection[Any]],
-        codes: Collection[str] = (),
-        slopes: Collection[str] = (),
-        numeric: Collection[str] = (),
-    ) -> pd.DataFrame:
-        """Those in `as_text` are text, and the levels given there are never read as missing.
+    def as_values(self, cells: pd.Series, use: Use = None) -> pd.Series:
+        """Numbers, booleans or text, whichever the cells hold."""
+        if not self.typed:
+            return self._parsed(cells, use)
+        values = self._typed(cells, None)
+        if use not in ("slope", "numbers") or infer_dtype(values) != "string":
+            return values
+        if use == "slope" and values.nunique() <= MOST_CATEGORIES:
+            return values
+        return self._numbers_stored_as_text(values, use)
 
-        Numbers in `codes` will serve only as categories, and those in `slopes` as they stand.
-        Those in `numeric` are known to be numbers.
-        """
-        converted = {}
-        for name, cells in self.named(list(dict.fromkeys(columns))).items():
-            levels = as_text.get(name)
-            if not self.typed:
-                values = self._from_text(cells, levels, name in codes, name in slopes)
-            else:
-                values = _typed(_without(_widened(cells), self.notation.markers or ()), levels)
-                doubted = name in slopes and levels is None
-                if infer_dtype(values) == "string" and (name in numeric or doubted):
-                    values = self._stored_as_text(values, doubted)
-            converted[name] = spellings.as_levels(values, levels, self.notes) if levels else values
-        return pd.DataFrame(converted, index=self.cells.index)
-
-    def _from_text(
-        self, cells: pd.Series, levels: Collection[Any] | None, code: bool, slope: bool
-    ) -> pd.Series:
-        values = convert(cells, self.notation, levels and list(map(cell_text, levels)), self.notes)
-        if values.dtype.kind in "if" and code:
+    def _parsed(self, cells: pd.Series, use: Use) -> pd.Series:
+        values = convert(cells, self.notation, None, self.notes)
+        if values.dtype.kind in "if" and use == "codes":
             return spellings.as_codes(cells, values, self.notes)
-        if values.dtype.kind == "i" and slope:
+        if values.dtype.kind == "i" and use == "slope":
             spellings.refuse_codes(cells[values.notna()])
         return values
 
-    def _stored_as_text(self, texts: pd.Series, slope: bool) -> pd.Series:
-        """Numbers, if a text file would give them. A few different texts are categories."""
-        if slope and texts.nunique() <= MOST_CATEGORIES:
-            return texts
+    def _numbers_stored_as_text(self, texts: pd.Series, use: Use) -> pd.Series:
+        """Numbers, if a text file would give them."""
         cells = texts.astype(TEXT).str.strip().fillna("")
-        notation = replace(
-            self.notation, decimal=self.notation.decimal or decimal_mark(cells.to_frame())
-        )
-        attempt = replace(self, notation=notation, notes=[])
-        values = attempt._from_text(cells, None, False, slope)
+        decimal = self.notation.decimal or decimal_mark(cells.to_frame())
+        attempt = replace(self, notation=replace(self.notation, decimal=decimal), notes=[])
+        values = attempt._parsed(cells, use)
         if values.dtype.kind not in "if":
             return texts
         self.notes.extend(attempt.notes)
         return values
+
+    def _typed(self, cells: pd.Series, levels: Collection[Any] | None) -> pd.Series:
+        """Text is composed as that of a text file is. A categorical keeps its order."""
+        cells = _without(_widened(cells), self.notation.markers or ())
+        categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+        distinct = cells.cat.categories if categorical else cells
+        if levels is None and infer_dtype(distinct) != "string":
+            return cells
+        texts = recoded(cells, cell_text)
+        if levels or not categorical:
+            return texts
+        order = list(dict.fromkeys(map(cell_text, distinct.tolist())))
+        return texts.astype(pd.CategoricalDtype(order, cells.cat.ordered))
 
 
 def _widened(cells: pd.Series) -> pd.Series:
@@ -124,25 +127,8 @@ def _widened(cells: pd.Series) -> pd.Series:
 
 
 def _without(cells: pd.Series, markers: Collection[str]) -> pd.Series:
-    if not markers or not (marked := _texts(cells).isin(markers)).any():
+    if not markers or not (marked := recoded(cells, cell_text).isin(markers)).any():
         return cells
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return cells.cat.remove_categories(cells[marked].unique().tolist())
     return (cells.convert_dtypes() if cells.dtype.kind in "iub" else cells).mask(marked)
-
-
-def _typed(cells: pd.Series, levels: Collection[Any] | None) -> pd.Series:
-    """Text is composed as that of a text file is. A categorical keeps its order."""
-    categorical = isinstance(cells.dtype, pd.CategoricalDtype)
-    if levels is None and infer_dtype(cells.cat.categories if categorical else cells) != "string":
-        return cells
-    if levels or not categorical:
-        return _texts(cells)
-    order = _texts(cells.cat.categories.to_series()).unique()
-    return _texts(cells).astype(pd.CategoricalDtype(order, cells.cat.ordered))
-
-
-def _texts(cells: pd.Series) -> pd.Series:
-    codes, distinct = pd.factorize(cells)
-    texts = np.array([*map(cell_text, distinct.tolist()), None], dtype=object)
-    return pd.Series(texts[codes], cells.index, object, cells.name)

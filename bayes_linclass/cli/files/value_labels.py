@@ -48,10 +48,7 @@ def as_categories(column: pd.Series, labels: Labels) -> pd.Series:
     codes = codes_in(column)
     if labels.keys().isdisjoint(codes):
         return column
-    names = level_names(labels, codes)
-    places = pd.Index(codes, dtype=object).get_indexer(column.astype(object))
-    values = pd.Categorical.from_codes(places, [names[code] for code in codes])
-    return pd.Series(values, column.index, name=column.name)
+    return column.astype("category").cat.rename_categories(level_names(labels, codes))
 
 
 def quantities(labels: Labels, codes: Collection[Any]) -> set[Any]:
