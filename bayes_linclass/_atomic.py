@@ -45,16 +45,22 @@ COMPRESSIONS = {
 def atomic_write(path: str | os.PathLike[str], compress: bool = True) -> Iterator[BinaryIO]:
     """Yield a stream whose content replaces `path` only if the block finishes."""
     suffix = Path(path).suffix.lower() if compress else ""
-    with _naming(path), open(path, "wb") if _is_device(path) else _replacing(path) as stream:
-        if suffix == ".zip":
-            yield (plain := io.BytesIO())
-            with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
-                archive.writestr(Path(path).stem, plain.getvalue())
-        elif suffix in COMPRESSIONS:
-            yield (plain := io.BytesIO())
-            stream.write(COMPRESSIONS[suffix].pack(plain.getvalue()))
-        else:
-            yield stream
+    try:
+        with open(path, "wb") if _is_device(path) else _replacing(path) as stream:
+            if suffix == ".zip":
+                yield (plain := io.BytesIO())
+                with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+                    archive.writestr(Path(path).stem, plain.getvalue())
+            elif suffix in COMPRESSIONS:
+                yield (plain := io.BytesIO())
+                stream.write(COMPRESSIONS[suffix].pack(plain.getvalue()))
+            else:
+                yield stream
+    except OSError as error:
+        if error.errno is None:
+            raise
+        # The system's error names no file, or a temporary one that the user never heard of.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def require_writable(path: str | os.PathLike[str]) -> None:
@@ -71,17 +77,6 @@ def require_writable(path: str | os.PathLike[str]) -> None:
                 f"Cannot write {path}: {what} is write-protected (read-only). Write somewhere "
                 "else, or change its permissions."
             )
-
-
-@contextmanager
-def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
-    """The system's error names no file, or a temporary one that the user never heard of."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno is None:
-            raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def roles_for(y: Any, asked: Asked, inherited: Inheritance | None, alike: bool) 
     if not codes or are_classes(asked.named, codes):
         return asked
     if asked.ordered:
-        return _with_a_list(asked, codes, warned=inherited is None)
+        return _decoded_by_order(asked, codes, remark=inherited is None)
     if inherited is None:
         return asked
     if not alike:
@@ -61,12 +61,12 @@ def roles_for(y: Any, asked: Asked, inherited: Inheritance | None, alike: bool) 
     return asked._replace(event=None, reference=None)
 
 
-def _with_a_list(asked: Asked, codes: list[int], warned: bool) -> Asked:
+def _decoded_by_order(asked: Asked, codes: list[int], remark: bool) -> Asked:
     """With fewer codes than the order has classes, there is no telling which class is absent."""
     if len(codes) != len(asked.named) or are_classes(codes, asked.named):
         return asked
     decoded = np.sort(np.array(asked.named))
-    if warned:
+    if remark:
         meaning = ", ".join(f"{code} is {name!r}" for code, name in enumerate(decoded.tolist()))
         warn(
             f"The labels are taken for scikit-learn's codes of the sorted classes: {meaning}. If "

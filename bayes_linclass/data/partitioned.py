@@ -32,17 +32,12 @@ from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.matrices import require_finite
 from bayes_linclass.data.tables.pairing import INDEXED, order_marks, refuse_if_reordered
 from bayes_linclass.data.tables.states import state_frame
-from bayes_linclass.data.training import (
-    Table,
-    table_from_arrays,
-    table_from_formula,
-    table_with_labels,
-)
+from bayes_linclass.data.training import Table, table_from_formula, table_with_labels
 from bayes_linclass.numerics.rows import Array, Rows, Terms, add_terms
 from bayes_linclass.numerics.threads import borrowed_threads, single_threaded
 
 FAN_IN = 8
-WITNESSES = 16
+EXAMPLE_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +84,11 @@ class PartitionedRows:
         )
 
     def _each(self, action: Callable[[Rows], Any]) -> list[Any]:
-        task = dask.delayed(partial(_act, self.encode, action), pure=False)
+        task = dask.delayed(partial(_on_one_thread, self.encode, action), pure=False)
         return [task(*pieces) for pieces in self.partitions]
 
 
-def _act(encode: Callable[..., Any], action: Callable[[Any], Any], *pieces: Any) -> Any:
+def _on_one_thread(encode: Callable[..., Any], action: Callable[[Any], Any], *pieces: Any) -> Any:
     with single_threaded():
         return action(encode(*pieces))
 
@@ -105,7 +100,7 @@ def _compute(tasks: list[Any]) -> list[Any]:
 
 
 def by_partition(data: Any, work: Callable[[Any], Any]) -> list[Any]:
-    task = dask.delayed(partial(_act, lambda piece: piece, work), pure=False)
+    task = dask.delayed(partial(_on_one_thread, lambda piece: piece, work), pure=False)
     return _compute([task(piece) for piece in _pieces(data)])
 
 
@@ -154,8 +149,7 @@ def _in_memory(column: Any) -> Any:
     if isinstance(column, INDEXED):
         return column
     own = frames.in_pandas(column)
-    categorical = isinstance(getattr(own, "dtype", None), pd.CategoricalDtype)
-    return pd.Categorical(own) if categorical else np.asarray(own)
+    return np.asarray(own) if labels.declared_order(own) is None else pd.Categorical(own)
 
 
 def _cut(piece: Any, rows: slice) -> Any:
@@ -176,8 +170,7 @@ def design_from_arrays(
     X: Any, y: Any, weights: Any, needs: Needs, formula: Formula | None = None
 ) -> Design:
     partitions = zip(_pieces(X), _aligned(y, X, "y"), _aligned(weights, X, "weights"), strict=True)
-    table = table_from_arrays if formula is None else partial(table_with_labels, formula)
-    prepare = partial(table, discrete=needs.discrete)
+    prepare = partial(table_with_labels, formula, discrete=needs.discrete)
     return _design(list(partitions), prepare, needs, formula, ["y", "sample_weight"])
 
 
@@ -218,8 +211,8 @@ def _design(
     require_rows(sum(sizes), missing, tables[0].weights is not None)
     if formula is not None and "y" not in paired:
         require_steady_label(formula, pd.concat(s.label_rows for s in surveys), "partition")
-    witnesses = [table.features for table in tables if len(table.labels)]
-    features = pd.concat(witnesses) if isinstance(witnesses[0], pd.DataFrame) else witnesses[0]
+    examples = [table.features for table in tables if len(table.labels)]
+    features = pd.concat(examples) if isinstance(examples[0], pd.DataFrame) else examples[0]
     encoder = learn_encoder(replace(tables[0], features=features, weights=None), needs, formula)
     learned = [name for name, state in getattr(encoder, "state", {}).items() if state]
     if learned and formula is not None:
@@ -241,13 +234,13 @@ def _design(
 
 
 class _Survey(NamedTuple):
-    """`table` is a partition cut down to its distinct labels and to rows that witness the rest."""
+    """`table` is a partition cut down to its distinct labels and to a few example rows."""
 
     table: Table
     n_rows: int
     weight: float
     marks: list[tuple[bool, int]]
-    declared: list[Any] | None
+    declared: pd.CategoricalDtype | None
     label_rows: pd.DataFrame | None
     count_rows: int
 
@@ -261,43 +254,37 @@ def _survey(
         if needs.discrete:
             features = state_frame(features)
         if isinstance(features, pd.DataFrame):
-            features = _witnesses(features, needs.discrete, formula)
+            features = _example_rows(features, needs.discrete, formula)
         else:
             features = features[:1].copy()
     total = float(n_rows if table.weights is None else table.weights.sum())
     seen, declared = labels.distinct_labels(table.labels)[1], labels.declared_order(table.labels)
     weights = None if table.weights is None else np.empty(0)
-    table = replace(
-        table,
-        features=features,
-        labels=seen,
-        weights=weights,
-        given=None,
-        origins=None,
-        counts=None,
+    table = Table(
+        features, seen, weights, table.label_name, table.named, table.dropped, table.missing
     )
     label_rows = None
     if formula is not None:
         label_rows = piece.filter(formula.columns_in(formula.response)).dropna()
-        label_rows = label_rows.iloc[telling_rows(label_rows, WITNESSES)]
+        label_rows = label_rows.iloc[telling_rows(label_rows, EXAMPLE_ROWS)]
     marks = [order_marks(piece, p) for p in paired]
     return _Survey(table, n_rows, total, marks, declared, label_rows, count_rows)
 
 
-def _witnesses(features: pd.DataFrame, discrete: bool, formula: Formula | None) -> pd.DataFrame:
+def _example_rows(features: pd.DataFrame, discrete: bool, formula: Formula | None) -> pd.DataFrame:
     """Rows that show every level, and enough others to try the formula's functions on."""
     computed = [] if formula is None else formula.computed_factors
     wrapped = [factor for factor in computed if factor.startswith("C(")]
     declared = [] if formula is None else formula.columns_in(wrapped)
-    witness = np.arange(len(features)) < 1
+    chosen = np.arange(len(features)) < 1
     if computed and not discrete:
-        witness[telling_rows(features, WITNESSES)] = True
+        chosen[telling_rows(features, EXAMPLE_ROWS)] = True
     for name, column in features.items():
         if discrete or name in declared or not frames.is_numeric(column):
             frames.levels_of(column, declared=name in declared)
-            witness |= ~column.duplicated().to_numpy()
-    # Twice each, or a column of witnesses would be mistaken for an identifier.
-    return features[witness].iloc[np.repeat(np.arange(witness.sum()), 2)]
+            chosen |= ~column.duplicated().to_numpy()
+    # Twice each, or a column of examples would be mistaken for an identifier.
+    return features[chosen].iloc[np.repeat(np.arange(chosen.sum()), 2)]
 
 
 def _encode(prepare: Callable[..., Table], schema: Schema, needs: Needs, *pieces: Any) -> Rows:

@@ -65,51 +65,42 @@ class Table:
 def table_of(formula: Formula | None, X: Any, y: Any, weights: Any, discrete: bool) -> Table:
     """The arguments of an estimator's `fit`. Given no `y`, a formula computes its own label."""
     require_same_order(X, y=y, sample_weight=weights)
-    frame = None if formula is None else frames.as_frame(X)
-    if formula is None or frame is None:
-        return table_from_arrays(X, y, weights, discrete)
-    if y is None:
+    if formula is not None and y is None and (frame := frames.as_frame(X)) is not None:
         return table_from_formula(formula, frame, weights, "raise", discrete)
-    return table_with_labels(formula, frame, y, weights, discrete)
+    return table_with_labels(formula, X, y, weights, discrete)
 
 
-def table_from_arrays(X: Any, y: Any, weights: Any, discrete: bool) -> Table:
-    features = frames.as_frame(X)
-    named = features is not None and not (
-        isinstance(X, pd.DataFrame) and list(X.columns) == list(range(X.shape[1]))
-    )
-    if features is None:
-        features = state_frame(X) if discrete and not sparse.issparse(X) else as_matrix(X)
-    elif features.shape[1] == 0:
-        raise ValueError("X has no columns. Give at least one feature.")
-    elif not named and (discrete or all(map(frames.holds_numbers, features.dtypes))):
-        features = features.set_axis(positional_names(features.shape[1]), axis=1)
-    else:
-        features = frames.select(features, list(features.columns))
-    n_rows = features.shape[0]
-    name = _name_of(y, "y")
-    table = Table(features, as_labels(y, n_rows), as_weights(weights, n_rows), name, named)
-    return table.without_weightless_rows()
-
-
-def table_with_labels(formula: Formula, X: Any, y: Any, weights: Any, discrete: bool) -> Table:
-    """The formula's features, with labels that are given apart."""
+def table_with_labels(
+    formula: Formula | None, X: Any, y: Any, weights: Any, discrete: bool
+) -> Table:
+    """With labels that are given apart. A formula chooses the features, if `X` is a table."""
     frame = frames.as_frame(X)
-    assert frame is not None
-    features, n_rows = frames.select(frame, formula.feature_columns), len(frame)
-    grouping = formula.grouping_columns
-    features = blanks_as_missing(features, grouping)
-    if not discrete and features.isna().to_numpy().any():
-        raise missing_labels_error(features, grouping, "Fill in or remove those rows.")
-    name = _name_of(y, formula.spelled_out(formula.response[0]))
-    table = Table(features, as_labels(y, n_rows), as_weights(weights, n_rows), name, True)
-    return replace(table, given=frame).without_weightless_rows()
-
-
-def _name_of(y: Any, otherwise: str) -> str:
+    if formula is None or frame is None:
+        name, given = "y", None
+        features, named = _every_column(X, frame, discrete)
+    else:
+        name, given, named = formula.spelled_out(formula.response[0]), frame, True
+        grouping = formula.grouping_columns
+        features = blanks_as_missing(frames.select(frame, formula.feature_columns), grouping)
+        if not discrete and features.isna().to_numpy().any():
+            raise missing_labels_error(features, grouping, "Fill in or remove those rows.")
     # A frame has no name, but would answer with a column that is called so.
-    name = None if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
-    return str(name or otherwise)
+    if not isinstance(y, pd.DataFrame):
+        name = str(getattr(y, "name", None) or name)
+    labels, weights = as_labels(y, features.shape[0]), as_weights(weights, features.shape[0])
+    return Table(features, labels, weights, name, named, given=given).without_weightless_rows()
+
+
+def _every_column(X: Any, frame: pd.DataFrame | None, discrete: bool) -> tuple[Any, bool]:
+    """The features, and whether they have the user's names. `frame` is `X`, if that is a table."""
+    if frame is None:
+        return state_frame(X) if discrete and not sparse.issparse(X) else as_matrix(X), False
+    if frame.shape[1] == 0:
+        raise ValueError("X has no columns. Give at least one feature.")
+    named = not (isinstance(X, pd.DataFrame) and list(X.columns) == list(range(X.shape[1])))
+    if not named and (discrete or all(map(frames.holds_numbers, frame.dtypes))):
+        return frame.set_axis(positional_names(frame.shape[1]), axis=1), False
+    return frames.select(frame, list(frame.columns)), named
 
 
 def table_from_formula(

@@ -24,7 +24,7 @@ _STATA = re.compile(rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01")
 _SPSS = re.compile(rb"\$FL[23]@")
 
 
-def foreign(kind: str, read: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+def read_as(kind: str, read: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Run another library's reader, whose failures on a damaged file are of every type."""
     try:
         return read(*arguments, **options)
@@ -41,7 +41,7 @@ def foreign(kind: str, read: Callable[..., Any], *arguments: Any, **options: Any
 def unpacked(content: bytes) -> bytes:
     for each in COMPRESSIONS.values():
         if re.match(each.start, content):
-            return foreign(each.title, each.unpack, content)
+            return read_as(each.title, each.unpack, content)
     if not content.startswith(ZIP) or is_workbook(content):
         return content
     archive = _zip(content)
@@ -49,7 +49,7 @@ def unpacked(content: bytes) -> bytes:
     names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.[^/]*$", name)]
     if len(names) != 1:
         raise ValueError(f"It holds {len(names)} files: {listing(names)}. Unzip the one you mean.")
-    return foreign("zip", archive.read, names[0])
+    return read_as("zip", archive.read, names[0])
 
 
 def is_workbook(content: bytes) -> bool:
@@ -64,14 +64,14 @@ def typed_frame(
     """Of a file that states its columns' types: the table by row from 1, and its value labels."""
     stream, labels = io.BytesIO(content), dict[str, Labels]()
     if content.startswith(b"PAR1"):
-        frame = foreign("Parquet", lambda: wrap_arrow(parquet.read_table(stream)))
+        frame = read_as("Parquet", lambda: wrap_arrow(parquet.read_table(stream)))
     elif content.startswith((b"ARROW1\0", b"FEA1\0")):
-        frame = foreign("Feather", lambda: wrap_arrow(feather.read_table(stream)))
+        frame = read_as("Feather", lambda: wrap_arrow(feather.read_table(stream)))
     elif _STATA.match(content):
-        frame, labels = _as_meant(*foreign("Stata", _read_stata, stream))
+        frame, labels = _with_true_types(*read_as("Stata", _read_stata, stream))
     elif _SPSS.match(content):
-        frame, about = foreign("SPSS", _spss_reader(), stream, encoding=encoding)
-        frame, labels = _as_meant(frame, about.variable_value_labels)
+        frame, about = read_as("SPSS", _spss_reader(), stream, encoding=encoding)
+        frame, labels = _with_true_types(frame, about.variable_value_labels)
     else:
         return None
     frame = without_views(frame)
@@ -84,7 +84,7 @@ def typed_frame(
 
 
 def _zip(content: bytes) -> zipfile.ZipFile:
-    return foreign("Excel or zip", zipfile.ZipFile, io.BytesIO(content))
+    return read_as("Excel or zip", zipfile.ZipFile, io.BytesIO(content))
 
 
 def _spss_reader() -> Callable[..., Any]:
@@ -106,7 +106,7 @@ def _read_stata(stream: io.BytesIO) -> tuple[pd.DataFrame, dict[str, Labels]]:
     return frame, {name: sets[own] for name, own in owners if own in sets}
 
 
-def _as_meant(
+def _with_true_types(
     frame: pd.DataFrame, labels: dict[str, Labels]
 ) -> tuple[pd.DataFrame, dict[str, Labels]]:
     """Stata and SPSS keep whole numbers as floats, and missing text as empty text."""

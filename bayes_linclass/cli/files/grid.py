@@ -35,7 +35,7 @@ def read_grid(
 
     remaining, chunks = chain(body, rows), []
     while chunk := list(islice(remaining, max(CHUNK_CELLS // len(names), 1))):
-        cells = [row if len(row) == len(names) else _fit(n, row, names) for n, row in chunk]
+        cells = [row if len(row) == len(names) else _padded(n, row, names) for n, row in chunk]
         chunks.append(pd.DataFrame(cells, [n for n, _ in chunk], dtype=TEXT))
     grid = pd.concat(chunks).apply(lambda column: column.str.strip())
     repeats = (grid == pd.Series(names, dtype=TEXT)).all(axis=1)
@@ -77,7 +77,7 @@ def _find_header(head: list[NumberedRow], header_line: int | None) -> int:
     return position
 
 
-def _fit(line: int, cells: list[str], names: list[str]) -> list[str]:
+def _padded(line: int, cells: list[str], names: list[str]) -> list[str]:
     named = max((j + 1 for j, name in enumerate(names) if name), default=0)
     if len(cells) < named or any(cell.strip() for cell in cells[len(names) :]):
         if any("\n" in cell for cell in cells):

@@ -99,16 +99,16 @@ def _totals(words: pd.DataFrame, values: Array, start: int, times: int = 1) -> I
     for i in np.flatnonzero(summed.any(axis=1)).tolist():
         row, last = start + i, i == len(cell) - 1
         share = summed[i].sum() / np.count_nonzero(cell[i])
-        # Columns that repeat one another are one witness, and a few terms are a weak one.
+        # Columns that repeat one another count once, and a sum of few terms may be chance.
         enough = times * (3 if share == 1 else 4)
-        telling = summed[i] & (cell[i] > largest[i]) & (terms[i] >= enough)
-        mostly, witnesses = share >= 0.5, len(set(cell[i, telling]))
+        convincing = summed[i] & (cell[i] > largest[i]) & (terms[i] >= enough)
+        mostly, n_sums = share >= 0.5, len(set(cell[i, convincing]))
         # Over many terms, errors of rounding cancel.
         long = (terms[i] >= MANY_TERMS) & (cell[i] > 2 * largest[i]) & (gap[i] < allowed[i] / 10)
         # The word says nothing if the rows that are summed have it too.
-        named = (mostly or witnesses > 0) and _says(words.iloc[[row]], _TOTAL)
+        named = (mostly or n_sums > 0) and _says(words.iloc[[row]], _TOTAL)
         named = named and (last if times > 1 else not _says(words.iloc[start:row], _TOTAL))
-        if named or long.any() or (mostly and witnesses > 1):
+        if named or long.any() or (mostly and n_sums > 1):
             yield _Total(row, summed[i], named or last)
 
 
@@ -118,7 +118,7 @@ def _says(rows: pd.DataFrame, words: re.Pattern[str]) -> bool:
 
 
 def _worth_searching(cells: pd.DataFrame, decimal: str) -> Array:
-    """Of a long table, only the columns in which a row at either end towers over the rest."""
+    """Of a long table, only the columns in which a row at either end far exceeds the rest."""
     half = max(SAMPLE_CELLS // max(len(cells.columns), 1) // 2, 50)
     if len(cells) <= 2 * half:
         return np.arange(len(cells.columns))

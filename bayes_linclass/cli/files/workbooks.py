@@ -9,7 +9,7 @@ from python_calamine import CalamineWorkbook, SheetVisibleEnum
 from bayes_linclass._checks import listing
 from bayes_linclass.cli.files.columns import ERRORS, cell_text
 from bayes_linclass.cli.files.delimited import NumberedRow
-from bayes_linclass.cli.files.formats import ZIP, foreign
+from bayes_linclass.cli.files.formats import ZIP, read_as
 
 _ERROR_CELL, _TEXT_CELL = b' t="e"', b' t="str"'
 _NO_VALUE = frozenset(["", "#n/a", *ERRORS])
@@ -17,7 +17,7 @@ _NO_VALUE = frozenset(["", "#n/a", *ERRORS])
 
 def sheet_rows(content: bytes, sheet: str | None, notes: list[str]) -> Iterator[NumberedRow]:
     """Without `sheet`, the first that is not empty; a hidden one only if there is no other."""
-    book = foreign("Excel", lambda: CalamineWorkbook.from_filelike(_showing_errors(content)))
+    book = read_as("Excel", lambda: CalamineWorkbook.from_filelike(_showing_errors(content)))
     names = book.sheet_names
     if sheet is not None and sheet not in names:
         raise ValueError(f"It has no sheet {sheet!r}, only {listing(names)}.")
@@ -25,7 +25,7 @@ def sheet_rows(content: bytes, sheet: str | None, notes: list[str]) -> Iterator[
         each.name for each in book.sheets_metadata if each.visible != SheetVisibleEnum.Visible
     ]
     for name in sorted(names, key=hidden.__contains__) if sheet is None else [sheet]:
-        rows = foreign("Excel", lambda n=name: book.get_sheet_by_name(n).to_python(False))
+        rows = read_as("Excel", lambda n=name: book.get_sheet_by_name(n).to_python(False))
         if rows:
             if sheet is None and len(names) > 1:
                 unseen = f" (hidden: {listing(hidden)})" if hidden else ""

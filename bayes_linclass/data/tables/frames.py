@@ -87,7 +87,7 @@ def _by_position(column: Any) -> Any:
 
 
 def as_table(data: Any) -> Any:
-    """A Dask frame as it is; otherwise as `as_frame`, for a thread that has not taken its turn."""
+    """A Dask frame as it is; otherwise as `as_frame`, for a caller outside `exclusive`."""
     if is_dask_frame(data):
         return data
     frame = _frame(data)
