@@ -43,7 +43,7 @@ class _Column(NamedTuple):
     name: str
     expansion: Expansion
     # Equal for columns that differ only in their levels.
-    kin: tuple[int, ...]
+    set_key: tuple[int, ...]
 
 
 def omitted_levels(schema: Schema) -> OmittedLevels | None:
@@ -59,17 +59,17 @@ def omitted_levels(schema: Schema) -> OmittedLevels | None:
         for places, expansion in _in_full(product):
             pairs = list(zip(product.codings, places, strict=True))
             name = ":".join((coding.indicators or coding.names)[place] for coding, place in pairs)
-            kin = (number, *(place for coding, place in pairs if not coding.indicators))
+            set_key = (number, *(place for coding, place in pairs if not coding.indicators))
             if all(place < coding.width for coding, place in pairs):
-                given.append(_Column(name, expansion, kin))
+                given.append(_Column(name, expansion, set_key))
             elif not lone:
-                omitted.append(_Column(name, expansion, kin))
+                omitted.append(_Column(name, expansion, set_key))
 
     basis = [each.expansion for each in given] + [{CONSTANT: 1.0}] * intercept
     rows = {monomial: j for j, monomial in enumerate(dict.fromkeys(m for e in basis for m in e))}
     # Beside the user's own contrasts, a reference level may be outside the model.
     omitted = [each for each in omitted if each.expansion.keys() <= rows.keys()]
-    sets = _sets([each.kin for each in given + omitted])
+    sets = _sets([each.set_key for each in given + omitted])
     if sets.max(initial=-1) < 0:
         return None
     weights = _solve(_matrix(basis, rows), _matrix([each.expansion for each in omitted], rows))
@@ -108,10 +108,10 @@ def _expansions(coding: Coding) -> list[Expansion]:
     return [{CONSTANT: t[0]} | dict(zip(others, t[1:] - t[0], strict=True)) for t in table]
 
 
-def _sets(kins: list[tuple[int, ...]]) -> Array:
-    shared = (kin for kin, size in Counter(kins).items() if size > 1)
-    numbers = {kin: number for number, kin in enumerate(shared)}
-    return np.array([numbers.get(kin, -1) for kin in kins], dtype=np.intp)
+def _sets(keys: list[tuple[int, ...]]) -> Array:
+    shared = (key for key, size in Counter(keys).items() if size > 1)
+    numbers = {key: number for number, key in enumerate(shared)}
+    return np.array([numbers.get(key, -1) for key in keys], dtype=np.intp)
 
 
 def _matrix(columns: list[Expansion], rows: dict[Any, int]) -> sparse.csc_array:

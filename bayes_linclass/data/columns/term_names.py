@@ -19,21 +19,14 @@ def by_coefficient(given: dict[Any, Any], schema: Schema) -> dict[Any, Any]:
     exact = {*schema.column_names, *schema.coefficient_names}
     if given.keys() <= exact:
         return given
-    terms = defaultdict(list)
-    for prefix in [
-        "",
-        *(f"{label}: " for label in schema.contrast_names[1:] * (schema.n_sets > 1)),
-    ]:
-        for column in schema.column_names:
-            terms[prefix, term_of(column)].append(prefix + column)
-    prefixes, spread = (
-        sorted({prefix for prefix, _ in terms}, key=len, reverse=True),
-        dict[Any, Any](),
-    )
+    columns_of_term, spread = defaultdict(list), dict[Any, Any]()
+    for column in schema.column_names:
+        columns_of_term[term_of(column)].append(column)
+    prefixes = [f"{label}: " for label in schema.contrast_names[1:]] if schema.n_sets > 1 else []
     for name in [name for name in given if name not in exact]:
-        prefix = next(each for each in prefixes if str(name).startswith(each))
-        columns = terms.get((prefix, _factors(str(name).removeprefix(prefix))), [name])
-        spread |= dict.fromkeys(columns, given[name])
+        prefix = max(filter(str(name).startswith, prefixes), key=len, default="")
+        columns = columns_of_term[_factors(str(name).removeprefix(prefix))]
+        spread |= dict.fromkeys([prefix + column for column in columns] or [name], given[name])
     return spread | {name: value for name, value in given.items() if name in exact}
 
 

@@ -1,27 +1,13 @@
 """Arithmetic that gives what it would on floats, however the numbers are stored."""
 
-import operator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-_UFUNCS = {
-    operator.add: np.add,
-    operator.sub: np.subtract,
-    operator.mul: np.multiply,
-    operator.truediv: np.divide,
-    operator.floordiv: np.floor_divide,
-    operator.mod: np.mod,
-    operator.pow: np.power,
-    operator.neg: np.negative,
-    operator.pos: np.positive,
-    operator.and_: np.bitwise_and,
-    operator.or_: np.bitwise_or,
-    operator.xor: np.bitwise_xor,
-    operator.invert: np.invert,
-}
+from bayes_linclass.data.formulas.expressions import OPERATORS
+
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 _EXACT_ON_BOOLEANS = (np.multiply, np.maximum, np.minimum, np.absolute)
 _ARRAY = pd.Series | np.ndarray | np.generic
@@ -32,7 +18,7 @@ def as_on_floats(function: Any, args: tuple[Any, ...], options: dict[str, Any]) 
 
     Whole numbers still give whole numbers, so that levels and classes are spelled 1 and not 1.0.
     """
-    ufunc = next((u for known, u in _UFUNCS.items() if known is function), function)
+    ufunc = next((u for known, u in OPERATORS.values() if known is function), function)
     if not isinstance(ufunc, np.ufunc) or not any(isinstance(arg, _ARRAY) for arg in args):
         return function(*args, **options)
     if len(args) > ufunc.nin:

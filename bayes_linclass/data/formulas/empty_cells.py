@@ -34,7 +34,7 @@ class EmptyCells:
     cells: list[int]
 
 
-class _Factors:
+class _FactorValues:
     """The factors of a formula on some rows, each computed when it is first asked for."""
 
     def __init__(self, encoder: FormulaEncoder, frame: pd.DataFrame) -> None:
@@ -109,11 +109,10 @@ def _search(encoder: FormulaEncoder, frame: pd.DataFrame) -> Iterator[EmptyCells
     terms = encoder.formula.variable_terms
     if max(map(len, terms), default=0) < 2:
         return
-    present, every = set(map(frozenset, terms)), _Factors(encoder, frame)
-    long = len(frame) > TRIAL_ROWS
-    some = (
-        _Factors(encoder, frame.iloc[spread_positions(len(frame), TRIAL_ROWS)]) if long else every
-    )
+    present, every = set(map(frozenset, terms)), _FactorValues(encoder, frame)
+    some = every
+    if len(frame) > TRIAL_ROWS:
+        some = _FactorValues(encoder, frame.iloc[spread_positions(len(frame), TRIAL_ROWS)])
     for term in (term for term in terms if len(term) > 1):
         # In smokes + smokes:heavily, the empty cell has no coefficient to go without rows.
         factors = [f for f in term if f in encoder.categories or frozenset(term) - {f} in present]
@@ -127,7 +126,7 @@ def _search(encoder: FormulaEncoder, frame: pd.DataFrame) -> Iterator[EmptyCells
 def _filled(
     encoder: FormulaEncoder, empty: Sequence[EmptyCells], frame: pd.DataFrame
 ) -> Iterator[tuple[EmptyCells, Array]]:
-    rows, checked = _Factors(encoder, frame), set(encoder.formula.variable_factors)
+    rows, checked = _FactorValues(encoder, frame), set(encoder.formula.variable_factors)
     # In a loaded model, only the formula's own factors have been checked as code.
     known = (each for each in empty if checked.issuperset(each.factors))
     return ((each, rows.filled(each.factors, each.levels)) for each in known)

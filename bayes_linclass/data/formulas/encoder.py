@@ -1,6 +1,6 @@
 """A formula with what it learned from the training rows, as plain data that can be saved."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -67,7 +67,7 @@ class FormulaEncoder:
         asked = max(
             [count_columns(self.formula.variable_terms, widths, levels, most), *widths.values()]
         )
-        if asked > most or not all(_modest(self.state, 3 * most)):
+        if asked > most or not _holds_short_lists(self.state, 3 * most):
             raise ValueError("The formula asks for more columns than the model has.")
 
     @property
@@ -210,11 +210,9 @@ def _reader(formula: Formula, frame: pd.DataFrame) -> FormulaEncoder:
     return FormulaEncoder(termless, levels, text_columns, {}, {}, [], tuple(booleans))
 
 
-def _modest(state: Mapping[Any, Any], most: int) -> Iterator[bool]:
+def _holds_short_lists(state: Any, most: int, key: Any = None) -> bool:
     """Knots and scales are short lists; in any other shape they could multiply the columns."""
-    for key, value in state.items():
-        if isinstance(value, Mapping):
-            yield from _modest(value, most)
-        else:
-            shape = np.shape(value)
-            yield len(shape) <= 1 + (key == "constraints") and max(shape, default=0) <= most
+    if isinstance(state, Mapping):
+        return all(_holds_short_lists(value, most, key) for key, value in state.items())
+    shape = np.shape(state)
+    return len(shape) <= 1 + (key == "constraints") and max(shape, default=0) <= most

@@ -8,34 +8,37 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
 # Columns are known to expressions by such names, so that no column's name can be read as code.
 ALIAS = re.compile(r"_column_\d+_")
 
 # Called with the source of one step, its function, and that function's arguments and keywords.
 Hook = Callable[[str, Any, tuple[Any, ...], dict[str, Any]], Any]
 
-OPERATORS: dict[type, Any] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.Invert: operator.invert,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+# Each one's function and, unless it only compares, the ufunc that does its arithmetic.
+OPERATORS: dict[type, tuple[Any, np.ufunc | None]] = {
+    ast.Add: (operator.add, np.add),
+    ast.Sub: (operator.sub, np.subtract),
+    ast.Mult: (operator.mul, np.multiply),
+    ast.Div: (operator.truediv, np.divide),
+    ast.FloorDiv: (operator.floordiv, np.floor_divide),
+    ast.Mod: (operator.mod, np.mod),
+    ast.Pow: (operator.pow, np.power),
+    ast.USub: (operator.neg, np.negative),
+    ast.UAdd: (operator.pos, np.positive),
+    ast.BitAnd: (operator.and_, np.bitwise_and),
+    ast.BitOr: (operator.or_, np.bitwise_or),
+    ast.BitXor: (operator.xor, np.bitwise_xor),
+    ast.Invert: (operator.invert, np.invert),
+    ast.Eq: (operator.eq, None),
+    ast.NotEq: (operator.ne, None),
+    ast.Lt: (operator.lt, None),
+    ast.LtE: (operator.le, None),
+    ast.Gt: (operator.gt, None),
+    ast.GtE: (operator.ge, None),
 }
-_BY_NAME = {f"_{kind.__name__}_": function for kind, function in OPERATORS.items()}
+_BY_NAME = {f"_{kind.__name__}_": function for kind, (function, _) in OPERATORS.items()}
 
 
 def run(expression: str, names: Mapping[str, Any], hook: Hook) -> Any:

@@ -1,17 +1,23 @@
 """Finding, by what they do, the factors that would give wrong or unsteady predictions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import FactorValues
 
 from bayes_linclass._checks import counted
 from bayes_linclass._warnings import AliasingWarning, DataWarning, warn
 from bayes_linclass.data.formulas.expressions import ALIAS
-from bayes_linclass.data.formulas.factors import Columns, evaluate, is_categorical, label_columns
+from bayes_linclass.data.formulas.factors import (
+    Columns,
+    evaluate,
+    is_categorical,
+    label_columns,
+    spans_intercept,
+)
 from bayes_linclass.data.formulas.formula import Formula
 from bayes_linclass.data.formulas.functions import CONSTANT, USABLE_DEGREE, columns_of
 from bayes_linclass.data.formulas.term_algebra import repeating_factors
@@ -19,14 +25,18 @@ from bayes_linclass.numerics.rows import spread_positions
 
 TRIAL_ROWS = 5_000
 
+# One factor's columns on other data, or None if it cannot be computed there.
+Trial = Callable[[Columns], list[np.ndarray] | None]
+
 
 def check_factor(
     formula: Formula, factor: str, columns: Columns, state: dict[str, Any], values: Any
 ) -> None:
     """`values` are the factor's on all the rows of `columns`."""
     columns = {alias: columns[alias] for alias in ALIAS.findall(factor)}
-    name = formula.spelled_out(factor)
-    if _depends_on_other_rows(formula, factor, columns, state, values):
+    name, trial = formula.spelled_out(factor), partial(_trial, formula, factor, state)
+    found, categorical = columns_of(values), is_categorical(values)
+    if _depends_on_other_rows(trial, columns, found):
         column = next(iter(formula.columns_in([factor])), "x")
         column = column if column.isidentifier() else f"`{column}`"
         raise ValueError(
@@ -35,12 +45,12 @@ def check_factor(
             f"scale({column}) or a spline, which remember the training rows; write the numbers "
             "out; or add the result to the data as a column."
         )
-    if _is_rounding_noise(formula, factor, columns, state, values):
+    if not categorical and _is_rounding_noise(trial, columns, found):
         raise ValueError(
             f"{name} varies only by rounding error, which the fit would scale up as if it were "
             "data. Leave it out."
         )
-    if _depends_on_storage(formula, factor, columns, state, values):
+    if _depends_on_storage(trial, columns, found, categorical):
         warn(
             f"The value of {name} depends on how its columns are stored: it differs on floats, "
             "as a sum of booleans does. Convert the columns with astype(float), or add the result "
@@ -55,8 +65,8 @@ def require_steady_label(formula: Formula, frame: pd.DataFrame, part: str) -> No
         if len(frame) and ALIAS.search(expression) and not ALIAS.fullmatch(expression):
             # A batch of one row has no others to be tried with.
             columns = label_columns(formula, frame.iloc[[0, 0, 0]] if len(frame) == 1 else frame)
-            values = evaluate(formula, expression, columns, {})
-            if _depends_on_other_rows(formula, expression, columns, {}, values):
+            found = columns_of(evaluate(formula, expression, columns, {}))
+            if _depends_on_other_rows(partial(_trial, formula, expression, {}), columns, found):
                 raise ValueError(
                     f"The label {formula.spelled_out(expression)} depends on the other rows, so it "
                     f"would mean something else in each {part}. Write the numbers out, or add it "
@@ -83,14 +93,8 @@ def point_out_constants(formula: Formula, state: Mapping[str, Any]) -> None:
 
 
 def point_out_repeats(formula: Formula, values: Mapping[str, Any]) -> None:
-    """formulaic drops a column of those factors that say that they span the intercept."""
-    reduced, summing = set(), []
-    for factor, each in values.items():
-        spans = isinstance(each, FactorValues) and each.__formulaic_metadata__.spans_intercept
-        if spans or (is_categorical(each) and not isinstance(each, FactorValues)):
-            reduced.add(factor)
-        elif not is_categorical(each) and len(parts := columns_of(each)) > 1:
-            summing += [factor] * np.allclose(np.sum(parts, axis=0, dtype=float), 1)
+    reduced = {factor for factor, each in values.items() if spans_intercept(each)}
+    summing = [f for f, each in values.items() if f not in reduced and _adds_up_to_one(each)]
     for factor in repeating_factors(formula.variable_terms, reduced, summing) if summing else ():
         cure = "Drop one of them."
         if factor.startswith(("cr(", "cc(", "cs(")):
@@ -104,6 +108,11 @@ def point_out_repeats(formula: Formula, values: Mapping[str, Any]) -> None:
         )
 
 
+def _adds_up_to_one(values: Any) -> bool:
+    parts = [] if is_categorical(values) else columns_of(values)
+    return len(parts) > 1 and np.allclose(np.sum(parts, axis=0, dtype=float), 1)
+
+
 def telling_rows(frame: pd.DataFrame, size: int) -> np.ndarray:
     """About `size` rows from all over a frame, with the least and greatest of each column."""
     return _spread_with_ends([column.array for _, column in frame.items()], len(frame), size)
@@ -115,23 +124,17 @@ def _spread_with_ends(columns: list[Any], n_rows: int, size: int) -> np.ndarray:
     return np.union1d(spread_positions(n_rows, size), np.array(ends, dtype=np.intp))
 
 
-def _depends_on_other_rows(
-    formula: Formula, factor: str, columns: Columns, state: dict[str, Any], values: Any
-) -> bool:
-    def on(given: Columns, rows: np.ndarray) -> list[np.ndarray]:
-        chosen = {alias: column[rows] for alias, column in given.items()}
-        return columns_of(evaluate(formula, factor, chosen, deepcopy(state)))
+def _trial(
+    formula: Formula, factor: str, state: dict[str, Any], columns: Columns
+) -> list[np.ndarray] | None:
+    try:
+        return columns_of(evaluate(formula, factor, columns, deepcopy(state)))
+    except ValueError:
+        return None
 
-    def differs(given: Columns, whole: list[np.ndarray]) -> bool:
-        for rows in _groups(list(given.values()), whole[0]):
-            try:
-                if not _agree(on(given, rows), [column[rows] for column in whole]):
-                    return True
-            except ValueError:
-                return True
-        return False
 
-    if not columns or differs(columns, columns_of(values)):
+def _depends_on_other_rows(trial: Trial, columns: Columns, found: list[np.ndarray]) -> bool:
+    if not columns or _differs_on_subsets(trial, columns, found):
         return True
     # A constant column hides how its mean is used, until new rows differ from it.
     varied = {
@@ -139,16 +142,19 @@ def _depends_on_other_rows(
         for alias, column in columns.items()
         if column.dtype.kind in "if" and column.min() == column.max()
     }
-    if not varied:
-        return False
-    try:
-        whole = on({**columns, **varied}, np.arange(len(columns_of(values)[0])))
-    except ValueError:
-        return False
-    return differs({**columns, **varied}, whole)
+    whole = trial({**columns, **varied}) if varied else None
+    return whole is not None and _differs_on_subsets(trial, {**columns, **varied}, whole)
 
 
-def _groups(columns: list[Any], result: np.ndarray) -> Iterator[np.ndarray]:
+def _differs_on_subsets(trial: Trial, columns: Columns, whole: list[np.ndarray]) -> bool:
+    for rows in _subsets(list(columns.values()), whole[0]):
+        part = trial({alias: column[rows] for alias, column in columns.items()})
+        if part is None or not _agree(part, [column[rows] for column in whole]):
+            return True
+    return False
+
+
+def _subsets(columns: list[Any], result: np.ndarray) -> Iterator[np.ndarray]:
     """The rows' lower and upper halves, in a new order, and then some rows alone."""
     rng, rows = np.random.default_rng(0), spread_positions(len(result), TRIAL_ROWS)
     if columns[0].dtype.kind in "biuf":
@@ -157,27 +163,22 @@ def _groups(columns: list[Any], result: np.ndarray) -> Iterator[np.ndarray]:
     yield from _spread_with_ends([*columns, result], len(result), 2)[:, None]
 
 
-def _is_rounding_noise(
-    formula: Formula, factor: str, columns: Columns, state: dict[str, Any], values: Any
-) -> bool:
+def _is_rounding_noise(trial: Trial, columns: Columns, found: list[np.ndarray]) -> bool:
     """Far smaller than its inputs, and quite different when they change in their last digits."""
     floats = {alias: column for alias, column in columns.items() if column.dtype == np.float64}
-    if not floats or is_categorical(values):
+    if not floats:
         return False
-    found = np.array(columns_of(values), dtype=float)
-    size = np.abs(found).max()
+    values = np.array(found, dtype=float)
+    size = np.abs(values).max()
     if not 0 < size < 1e-14 * max(np.abs(column).max() for column in floats.values()):
         return False
     nudged = {alias: column * (1 + 1e-10) for alias, column in floats.items()}
-    try:
-        other = columns_of(evaluate(formula, factor, {**columns, **nudged}, deepcopy(state)))
-    except ValueError:
-        return False
-    return bool(np.abs(np.array(other, dtype=float) - found).max() > size / 10)
+    other = trial({**columns, **nudged})
+    return other is not None and np.abs(np.array(other, dtype=float) - values).max() > size / 10
 
 
 def _depends_on_storage(
-    formula: Formula, factor: str, columns: Columns, state: dict[str, Any], values: Any
+    trial: Trial, columns: Columns, found: list[np.ndarray], categorical: bool
 ) -> bool:
     """Operators are made safe, but the user's functions and pandas's methods cannot be."""
     # Codes past 2**53 would merge as floats.
@@ -186,17 +187,11 @@ def _depends_on_storage(
         for alias, column in columns.items()
         if column.dtype.kind in "bi" and np.abs(column.astype(float)).max() < 2**53
     }
-    if not floats:
-        return False
-    try:
-        other = evaluate(formula, factor, {**columns, **floats}, deepcopy(state))
-    except ValueError:
-        return False
-    first, second = columns_of(values), columns_of(other)
-    if is_categorical(values):
+    other = trial({**columns, **floats}) if floats else None
+    if other is not None and categorical:
         # Levels may be spelled 1 or 1.0, so only their grouping of the rows is compared.
-        first, second = ([pd.factorize(each[0])[0]] for each in (first, second))
-    return not _agree(first, second)
+        found, other = ([pd.factorize(each[0])[0]] for each in (found, other))
+    return other is not None and not _agree(found, other)
 
 
 def _agree(found: list[np.ndarray], expected: list[np.ndarray]) -> bool:

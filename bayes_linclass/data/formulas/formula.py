@@ -4,6 +4,7 @@ import ast
 import builtins
 import importlib
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import ModuleType
@@ -13,7 +14,6 @@ import numpy as np
 from formulaic.errors import FormulaicError
 
 from bayes_linclass._warnings import DataWarning, warn
-from bayes_linclass.data.formulas.aliases import aliases_for, spell_out, with_aliases
 from bayes_linclass.data.formulas.expressions import ALIAS
 from bayes_linclass.data.formulas.functions import FUNCTIONS
 from bayes_linclass.data.formulas.group_terms import GroupTerm, read_sides
@@ -23,6 +23,13 @@ from bayes_linclass.data.tables.frames import unknown_column
 
 _AS_CATEGORY = re.compile(rf"C\(({ALIAS.pattern})(,.*)?\)", re.DOTALL)
 _NUMBER = re.compile(r"[\d.]+")
+_TOKEN = re.compile(
+    r"""Q\(\s*(?P<mark>['"])(?P<quoted>.*?)(?P=mark)\s*\)
+      | `(?P<ticked>[^`]*)`
+      | "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*'
+      | (?<![\w.])(?P<name>[^\W\d][\w.\u0300-\u036f]*)(?P<next>\s*(?:\(|=(?!=)))?""",
+    re.VERBOSE | re.DOTALL,
+)
 INTERCEPT = ["1"]
 
 
@@ -107,7 +114,7 @@ class Formula:
         return [self.aliases[alias] for alias in dict.fromkeys(found)]
 
     def spelled_out(self, text: str) -> str:
-        return spell_out(text, self.aliases)
+        return _spell_out(text, self.aliases)
 
     def for_a_fit(self, intercept: bool) -> "Formula":
         """The text is not read again: in a loaded model, only the terms have been checked."""
@@ -128,7 +135,7 @@ class Formula:
 
 
 def formula_of_columns(columns: Sequence[str], intercept: bool) -> Formula:
-    aliases = aliases_for(columns)
+    aliases = _aliases_for(columns)
     terms = [INTERCEPT] * intercept + [[alias] for alias in aliases]
     return Formula("", aliases, [], terms, uses_every_column=True)
 
@@ -143,8 +150,8 @@ def parse_formula(
     """`reserved` columns, such as the weights, are left out of `.`."""
     if not isinstance(text, str):
         raise TypeError(f"A formula is text such as 'y ~ x + z', not a {type(text).__name__}.")
-    aliases = aliases_for(columns)
-    left, right = _sides(with_aliases(text, aliases))
+    aliases = _aliases_for(columns)
+    left, right = _sides(_with_aliases(text, aliases))
     if not (left.strip() and right.strip()):
         raise ValueError(f"The formula {text!r} needs a label, '~' and features: 'y ~ x + z'.")
     side = left
@@ -154,10 +161,10 @@ def parse_formula(
         available = [a for a, name in aliases.items() if a not in taken and name not in reserved]
         terms, groups, remarks = read_sides(right, available, columns)
     except TermError as error:
-        cause = spell_out(error.msg, aliases)
+        cause = _spell_out(error.msg, aliases)
         raise ValueError(f"Cannot read the formula {text!r}: {cause}.") from None
     except (FormulaicError, SyntaxError, AttributeError, NotImplementedError) as error:
-        cause = spell_out(str(getattr(error, "msg", error)).split("\n")[0], aliases).rstrip(".")
+        cause = _spell_out(str(getattr(error, "msg", error)).split("\n")[0], aliases).rstrip(".")
         hint = "Put a column name that has spaces or symbols in backticks: `body mass`."
         # R's 'or' has another spelling here, but the bars of a group term do not.
         code = re.sub(r"\|\|(?=[\w\s:/]+\))", "|", side)
@@ -174,21 +181,51 @@ def parse_formula(
             outside |= _outside_names(expression, columns, names)
         except ValueError as error:
             raise ValueError(f"{error}{our_spelling(expression)}") from None
-    for alias in ALIAS.findall(" ".join(grouped)):
-        if alias in response:
+    for alias in response:
+        if alias in ALIAS.findall(" ".join(grouped)):
             raise ValueError(
                 f"{aliases[alias]!r} is the label, so it cannot be in a group term too. Remove it."
             )
-    both = [aliases[alias] for alias in taken if alias in factors and alias in response]
-    if both:
-        raise ValueError(f"{both[0]!r} is the label, so it cannot be a feature too.")
+        if alias in aliases and alias in factors:
+            raise ValueError(f"{aliases[alias]!r} is the label, so it cannot be a feature too.")
     for remark in dict.fromkeys(remarks):
-        warn(f"In the formula {text!r}, {spell_out(remark, aliases)}", DataWarning)
+        warn(f"In the formula {text!r}, {_spell_out(remark, aliases)}", DataWarning)
     used = set(ALIAS.findall(" ".join([*factors, *response])))
     aliases = {alias: name for alias, name in aliases.items() if alias in used}
     has_dot = re.search(r"(?<![\w.)])\.(?![\w.])", right) is not None
     formula = Formula(text, aliases, response, terms, outside, has_dot, groups=groups)
     return formula.for_a_fit(intercept)
+
+
+def _aliases_for(columns: Sequence[str]) -> dict[str, str]:
+    return {f"_column_{j}_": name for j, name in enumerate(dict.fromkeys(columns))}
+
+
+def _spell_out(text: str, aliases: Mapping[str, str]) -> str:
+    return ALIAS.sub(lambda match: aliases.get(match[0], match[0]), text)
+
+
+def _with_aliases(text: str, aliases: Mapping[str, str]) -> str:
+    # An accent may be one character or two, depending on the program that wrote it.
+    alias_of = {unicodedata.normalize("NFC", name): alias for alias, name in aliases.items()}
+
+    def aliased(match: re.Match[str]) -> str:
+        quoted = match["quoted"] if match["ticked"] is None else match["ticked"]
+        if quoted is None and match["name"] is None:
+            return match[0]
+        name, after = unicodedata.normalize("NFC", quoted or match["name"] or ""), match["next"]
+        if after is None and name in alias_of:
+            return alias_of[name]
+        if quoted is not None:
+            raise unknown_column(quoted, aliases.values())
+        # A bare "a.b" may be a misspelt column, but "a.iloc[0]" and "a.str.len()" are not.
+        if "." in name and (after or text.startswith("[", match.end())):
+            for owner in (name.rpartition(".")[0], name.partition(".")[0]):
+                if owner in alias_of and owner not in ("np", "contr"):
+                    return alias_of[owner] + name.removeprefix(owner) + (after or "")
+        return match[0]
+
+    return _TOKEN.sub(aliased, text)
 
 
 def _sides(text: str) -> tuple[str, str]:

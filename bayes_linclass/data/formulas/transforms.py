@@ -31,7 +31,7 @@ _SAVEABLE_SYNTAX = (
 )
 _MULTIPLYING = (operator.mul, operator.mod, operator.pow, np.power, np.square)
 _BROADCASTING = (
-    *OPERATORS.values(),
+    *(function for function, _ in OPERATORS.values()),
     *(getattr(np, name) for name in _ELEMENTWISE.split()),
     *(FUNCTIONS[name] for name in ("as_stored", "scale", "standardize")),
 )

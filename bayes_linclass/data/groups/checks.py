@@ -31,15 +31,16 @@ def check_groups(encoder: GroupedEncoder, rows: Rows, frame: pd.DataFrame) -> No
     for factor, codes in coded:
         measurement = _measurement_in(encoder, factor, frame)
         if len(factor.levels) == rows.n_rows and rows.frequencies.max() < 2:
+            advice = "" if measurement is None else f" {_bar_advice(measurement)}"
             raise ValueError(
                 f"{factor.name!r} has a level for every row, and each row is a single trial, so "
                 "its effects cannot be told from chance. Group by a column that rows share, or "
-                f"remove the term.{'' if measurement is None else ' ' + _swap(measurement)}"
+                f"remove the term.{advice}"
             )
         if measurement is not None:
             warn(
                 f"{measurement!r} looks like a measurement, but each of its values is taken as a "
-                f"group. {_swap(measurement)} If they are labels, convert them to text.",
+                f"group. {_bar_advice(measurement)} If they are labels, convert them to text.",
                 DataWarning,
             )
         start, end = end, end + len(factor.terms)
@@ -76,7 +77,7 @@ def _measurement_in(
     return None
 
 
-def _swap(name: str) -> str:
+def _bar_advice(name: str) -> str:
     return f"For a slope that varies by group, the grouping comes after the bar: ({name} | g)."
 
 

@@ -177,14 +177,13 @@ def learn_groups(formula: Formula, frame: pd.DataFrame, weights: Array | None) -
                     f"{formula.spelled_out(factor)!r} is the same in every row, so it can have no "
                     "slope. Remove it from the group term."
                 )
-    groupings = (formula.groups[places[0]].grouping for places in _terms_by_factor(formula))
-    levels = [_levels(frame, formula.columns_in(each)) for each in groupings]
+    levels = []
+    for first, *_ in _terms_by_factor(formula):
+        columns = formula.columns_in(formula.groups[first].grouping)
+        found = group_labels.sorted_levels(frame, columns)
+        has_text = any(frame[name].dtype.kind in "OU" for name in columns)
+        levels.append(merged(found) if has_text else found)
     return GroupedEncoder(formula, population, tuple(effects), levels)
-
-
-def _levels(frame: pd.DataFrame, columns: list[str]) -> list[Any]:
-    levels = group_labels.sorted_levels(frame, columns)
-    return merged(levels) if any(frame[name].dtype.kind in "OU" for name in columns) else levels
 
 
 def _terms_by_factor(formula: Formula) -> list[list[int]]:

@@ -69,10 +69,10 @@ class GroupFactor:
         for j in np.flatnonzero(codes < 0).tolist():
             if not (alike := self._alike_to(labels[j])):
                 unseen.append(j)
-            elif doubt := _doubt(labels[j], alike):
+            elif ambiguity := _ambiguity(labels[j], alike):
                 row = numbered([frame.index[np.argmax(rows == j)]])
                 raise ValueError(
-                    f"The label {labels[j]!r} of {self.name!r} (first in row {row}) {doubt}"
+                    f"The label {labels[j]!r} of {self.name!r} (first in row {row}) {ambiguity}"
                 )
             else:
                 meant[labels[j]], codes[j] = alike[0], positions[alike[0]]
@@ -89,7 +89,7 @@ class GroupFactor:
         if label in self.positions:
             return self.levels[self.positions[label]]
         alike = self._alike_to(label)
-        if alike and not _doubt(label, alike):
+        if alike and not _ambiguity(label, alike):
             note_respellings({label: alike[0]}, self.name, SPELLING)
             return alike[0]
         hint = f" Did you mean {alike[0]!r}?" if alike else ""
@@ -137,7 +137,7 @@ class GroupFactor:
             )
 
 
-def _doubt(label: Any, alike: list[Any]) -> str | None:
+def _ambiguity(label: Any, alike: list[Any]) -> str | None:
     """Why a label cannot be taken for the first of the levels that it is like."""
     if not group_labels.of_one_type(label, alike[0]):
         return (

@@ -59,9 +59,9 @@ def labels_in(frame: pd.DataFrame, columns: Sequence[str]) -> tuple[Array, list[
     joint = np.zeros(len(complete), dtype=np.int64)
     for own, labels in parts:
         joint, combinations = pd.factorize(joint * len(labels) + own[complete])
-    codes, witnesses = np.full(len(frame), -1), np.empty(len(combinations), dtype=np.intp)
-    codes[complete], witnesses[joint] = joint, complete
-    members = ([labels[j] for j in own[witnesses].tolist()] for own, labels in parts)
+    codes, examples = np.full(len(frame), -1), np.empty(len(combinations), dtype=np.intp)
+    codes[complete], examples[joint] = joint, complete
+    members = ([labels[j] for j in own[examples].tolist()] for own, labels in parts)
     return codes, list(zip(*members, strict=True))
 
 
