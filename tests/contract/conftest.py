@@ -1,0 +1,14 @@
+import warnings
+
+import pytest
+
+import bayes_linclass as blc
+
+
+@pytest.fixture(autouse=True)
+def quiet():
+    """A contract holds for a rough approximation too, and for classes that overlap."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", blc.ApproximationWarning)
+        warnings.filterwarnings("ignore", "The perceptron")
+        yield
