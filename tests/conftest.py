@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Set before NumPy and matplotlib load: the tests already run in several processes.
@@ -9,6 +10,9 @@ import pytest  # noqa: E402
 import scipy.linalg  # noqa: E402, F401 (it brings a BLAS of its own)
 from hypothesis import settings  # noqa: E402
 from threadpoolctl import threadpool_info, threadpool_limits  # noqa: E402
+
+# With PyMC and the cached fits in memory, a full collection takes 0.2 seconds, so make it rarer.
+gc.set_threshold(*gc.get_threshold()[:2], 100)
 
 settings.register_profile("quick", max_examples=12, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -40,6 +40,13 @@ def check():
 
 
 @pytest.fixture(scope="module")
+def written(check, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    check.to_html(path, title=MARKUP)
+    return path
+
+
+@pytest.fixture(scope="module")
 def browser():
     found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
     if (path := next(found, None)) is None and not os.environ.get("REQUIRE_BROWSER"):
@@ -60,12 +67,11 @@ def overflowing(page, tables):
     )
 
 
-def test_the_page_in_a_browser(check, browser, tmp_path):
-    check.to_html(tmp_path / "report.html", title=MARKUP)
+def test_the_page_in_a_browser(check, browser, written):
     events, page = [], browser.new_page(viewport={"width": 400, "height": 800})
     for kind in ("dialog", "pageerror", "console", "request"):
         page.on(kind, lambda event: events.append(getattr(event, "url", repr(event))))
-    page.goto((tmp_path / "report.html").as_uri())
+    page.goto(written.as_uri())
     title, verdict = filter(None, page.inner_text("body").splitlines()[:3])
     assert title == page.title() == MARKUP
     assert (
@@ -104,8 +110,9 @@ def test_it_fits_a_phone_a_desktop_and_a_sheet_of_paper(kind, browser):
         )
 
 
-def test_names_stay_text_in_figures_and_notebooks(check):
-    figures = [base64.b64decode(data) for data in re.findall(r"base64,([^\"]+)", check.to_html())]
+def test_names_stay_text_in_figures_and_notebooks(check, written):
+    page = written.read_text(encoding="utf-8")
+    figures = [base64.b64decode(data) for data in re.findall(r"base64,([^\"]+)", page)]
     words = [word for figure in figures for word in ElementTree.fromstring(figure).itertext()]
     assert MARKUP in words and MATHS in words
     assert "<img" not in check._repr_html_() and "&lt;img" in check._repr_html_()
@@ -115,6 +122,7 @@ def test_one_call_gives_the_models_own_figures_without_mcmc():
     model = cases.model("ep")
     page, record = model.to_html(), model.validate("auto").to_dict()
     assert "Verdict: good" in page and "Pareto k" in page and "R-hat" not in page
+    assert "None does" in page
     events = (cases.DATA["y"] == "yes").sum()
     assert f"240 rows used. {events} ({events / 240:.0%}) have the event, y = yes." in page
     assert "from rx, sex and age. It includes the interaction rx × sex." in page
@@ -147,8 +155,9 @@ def test_what_rests_on_the_prior_is_marked_and_nothing_else():
     marked = list(sensitivity.index[sensitivity["sensitive"]])
     assert record["prior_sensitivity"]["sensitive"] == marked == [model.summary().index[-1]]
     assert [row["change"] for row in record["effects"]["table"]] == ["per unit", "seen vs unseen"]
-    assert re.findall(r'<th>([^<]*)<span class="prior"', check.to_html())[0] == "rare: seen"
-    assert "None does" not in check.to_html() and "None does" in cases.model("ep").to_html()
+    page = check.to_html()
+    assert re.findall(r'<th>([^<]*)<span class="prior"', page)[0] == "rare: seen"
+    assert "None does" not in page
 
 
 def test_columns_that_only_the_prior_separates_are_marked():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate
 
 import bayes_linclass as blc
 from bayes_linclass import _limits
@@ -64,8 +64,9 @@ def test_the_boundary_is_where_the_classes_are_equally_likely(event):
 def test_the_average_over_a_gaussian_matches_adaptive_quadrature(mean, sd, happened):
     def moment(power):
         def integrand(z):
-            chance = stats.gumbel_l.cdf if happened else stats.gumbel_l.sf
-            return z**power * chance(mean + sd * z) * stats.norm.pdf(z)
+            hazard = np.exp(mean + sd * z)
+            chance = -np.expm1(-hazard) if happened else np.exp(-hazard)
+            return z**power * chance * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
         breaks = np.clip((np.array([-30, -5, 0, 4]) - mean) / sd, -14, 14)
         return integrate.quad(integrand, -15, 15, points=[0, *breaks], epsabs=0, limit=200)[0]
