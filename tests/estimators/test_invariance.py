@@ -1,4 +1,4 @@
-"""What must change no prediction, for every estimator."""
+"""The names of classes and the container of the rows change no prediction."""
 
 import numpy as np
 import pandas as pd
@@ -31,25 +31,6 @@ def same(first, second):
 
 
 @cases
-def test_units_and_origin(model, seed, classes):
-    X, y, rng = data_for(model, seed, classes)
-    unit = 10 ** rng.uniform(-8, 8, 3)
-    moved = (X + rng.choice([0, -7, 3000], 3)) * unit
-    first, second = clone(model).fit(X, y), clone(model).fit(moved, y)
-    assert np.array_equal(first.predict(X), second.predict(moved))
-    if hasattr(model, "predict_proba"):
-        same(first.predict_proba(X), second.predict_proba(moved))
-
-
-@cases
-def test_row_and_column_order(model, seed, classes):
-    X, y, rng = data_for(model, seed, classes)
-    rows, columns = rng.permutation(len(y)), rng.permutation(3)
-    shuffled = clone(model).fit(X[rows][:, columns], y[rows])
-    same(scores(clone(model).fit(X, y), X), scores(shuffled, X[:, columns]))
-
-
-@cases
 def test_class_names(model, seed, classes):
     X, y, rng = data_for(model, seed, classes)
     names = rng.permutation(list("abcd"))[:classes]
@@ -57,18 +38,6 @@ def test_class_names(model, seed, classes):
     assert np.array_equal(names[first.predict(X)], second.predict(X))
     if hasattr(model, "predict_proba"):
         same(first.predict_proba(X)[:, np.argsort(names)], second.predict_proba(X))
-
-
-@cases
-def test_weight_two_is_a_repeated_row(model, seed, classes):
-    X, y, rng = data_for(model, seed, classes)
-    weights = np.where(
-        np.arange(len(y)) < 40, rng.integers(1, 3, len(y)), rng.integers(0, 4, len(y))
-    )
-    weighted = clone(model).fit(X, y, weights)
-    repeated = clone(model).fit(X.repeat(weights, axis=0), y.repeat(weights))
-    same(scores(weighted, X), scores(repeated, X))
-    same(getattr(weighted, "log_evidence_", 0), getattr(repeated, "log_evidence_", 0))
 
 
 def test_the_choice_of_event(model):

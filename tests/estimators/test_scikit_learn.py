@@ -1,9 +1,5 @@
-import pickle
-
-import joblib
 import numpy as np
 import pytest
-from sklearn.base import clone
 from sklearn.datasets import make_circles
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -23,25 +19,16 @@ BASES = [
     blc.basis.PolynomialBasis(),
     blc.basis.SplineBasis(),
 ]
-VARIANTS = [
-    blc.BayesianLogisticRegression(link="probit", method="laplace"),
-    blc.BayesianLogisticRegression(method="ep"),
-    blc.LogisticRegression(link="probit"),
+# Those that tests/contract does not check.
+OTHERS = [
     blc.BayesianLogisticRegression(link="cloglog", method="laplace"),
     tables.slow(blc.BayesianLogisticRegression()),
-    blc.NaiveBayes(method="ml"),
 ]
 
 
-@pytest.mark.parametrize("model", tables.every_estimator() + VARIANTS + BASES, ids=repr)
+@pytest.mark.parametrize("model", OTHERS + BASES, ids=repr)
 def test_check_estimator(model):
-    failures = [
-        r["exception"] for r in check_estimator(model, on_fail=None) if r["status"] == "failed"
-    ]
-    if getattr(model, "method", None) == "ml":
-        # Some checks use data for which maximum likelihood does not exist, and we say so.
-        failures = [error for error in failures if "Use method='bayes'" not in str(error)]
-    assert not failures
+    assert "failed" not in {each["status"] for each in check_estimator(model, on_fail=None)}
 
 
 def test_check_estimator_of_cloglog_by_maximum_likelihood():
@@ -77,18 +64,3 @@ def test_grid_search_prefers_the_sound_setting():
     )
     search = GridSearchCV(binned, {"naivebayes__alpha": [1.0, 1e6]}, scoring="neg_log_loss")
     assert search.fit(X, y).best_params_ == {"naivebayes__alpha": 1.0}
-
-
-@pytest.mark.parametrize("model", tables.every_estimator(), ids=repr)
-def test_pickle_and_joblib_keep_the_formula(model, tmp_path):
-    data = tables.mixed()
-    model = blc.fit(
-        "y ~ g + flag" if isinstance(model, blc.NaiveBayes) else "y ~ scale(x) + g",
-        data,
-        model=model,
-    )
-    joblib.dump(model, tmp_path / "model.joblib")
-    for copy in (pickle.loads(pickle.dumps(model)), joblib.load(tmp_path / "model.joblib")):
-        assert np.array_equal(tables.scores(copy, data), tables.scores(model, data))
-    assert "The event is y = " in model._repr_mimebundle_()["text/html"]
-    assert type(model).__name__ in clone(model)._repr_mimebundle_()["text/html"]

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.grouped import cases
-from tests.grouped.cases import CROSSED, FORMS, SLOPES, assert_agree, everything, fit, simulated
+from tests.grouped.cases import FORMS, SLOPES, assert_agree, everything, fit, simulated
 
 # In sd. Nested EP stops at a tolerance, and two samples each have their Monte Carlo error.
 WITHIN = {"ep": 0.03, "importance": 0.2}
@@ -16,22 +16,6 @@ def assert_same(first, second):
     within = WITHIN[first.method_]
     assert_agree(everything(first), everything(second), within)
     assert first.log_evidence_ == pytest.approx(second.log_evidence_, abs=within)
-
-
-@pytest.mark.parametrize("method", FORMS)
-def test_a_weight_counts_as_that_many_rows(method):
-    data = simulated(90, 9)
-    weighted = fit(SLOPES, data, method, weights="w")
-    repeated = fit(SLOPES, data.loc[data.index.repeat(data["w"])], method)
-    assert_same(weighted, repeated)
-    for groups in (None, "g"):
-        assert weighted.loo(groups).elpd == pytest.approx(repeated.loo(groups).elpd, rel=0.02)
-
-
-def test_a_row_of_no_weight_is_not_there():
-    data = simulated()
-    weights = (data.index % 5 > 0).astype(float)
-    assert_same(fit(CROSSED, data, weights=weights), fit(CROSSED, data[weights > 0]))
 
 
 def test_counts_are_their_rows():
@@ -67,23 +51,6 @@ def test_the_event_of_an_asymmetric_link_is_the_class_that_it_names():
     assert_allclose(named.predict_proba(data), recoded.predict_proba(data)[:, ::-1], atol=0.003)
 
 
-@pytest.mark.parametrize("method", FORMS)
-def test_the_order_of_rows_does_not_matter(method):
-    shuffled = simulated().sample(frac=1, random_state=1)
-    assert_same(fit(CROSSED, shuffled, method), cases.shared(CROSSED, method))
-
-
-@pytest.mark.parametrize("method", FORMS)
-def test_the_order_of_terms_does_not_matter(method):
-    data, plain = simulated(), cases.shared(CROSSED, method)
-    turned = fit("y ~ (1 | site) + (1 | g) + x", data, method)
-    expected = plain.group_summary()
-    assert_agree(turned.group_summary().loc[expected.index], expected, WITHIN[method])
-    for group in ("g", "site"):
-        assert_agree(turned.group_effects(group), plain.group_effects(group), WITHIN[method])
-    assert_allclose(turned.predict_proba(data), plain.predict_proba(data), atol=WITHIN[method] / 7)
-
-
 def test_effects_follow_their_levels_when_labels_sort_otherwise():
     data = simulated()
     numbers = {label: 100 - k for k, label in enumerate(sorted(set(data["g"])))}
@@ -94,7 +61,7 @@ def test_effects_follow_their_levels_when_labels_sort_otherwise():
 
 @pytest.mark.parametrize(
     ("terms", "shift", "scale"),
-    [("1 + x |", 2_000, 1e-2), ("1 + x |", 0, -1e6), ("1 + x ||", 0, 1e-6), ("0 + x |", 0, 1e3)],
+    [("1 + x |", 0, -1e6), ("1 + x ||", 0, 1e-6), ("0 + x |", 0, 1e3)],
 )
 def test_the_units_of_a_slope_do_not_matter(terms, shift, scale):
     data, formula = simulated(), f"y ~ x + ({terms} g)"

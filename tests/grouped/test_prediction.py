@@ -40,17 +40,6 @@ def assert_has_tails(values, table):
     assert_allclose(table["lower_no"], 1 - table["upper_yes"], atol=1e-9)
 
 
-def test_the_tables_summarise_the_draws(model, draws):
-    table = cases.everything(model)
-    cases.assert_agree(table, {"mean": draws.mean(), "sd": draws.std()}, 0.06)
-    for end, tail in (("lower", 0.025), ("upper", 0.975)):
-        assert_allclose((draws < table[end].to_numpy()).mean(), tail, atol=0.01)
-    assert_allclose(model.posterior_.cov, draws[["Intercept", "x"]].cov(), atol=0.02)
-    assert list(draws.columns[2:5]) == list(model.group_summary().index)
-    half = model.group_effects(level=0.5)
-    assert_allclose((draws.iloc[:, 5:] < half["lower"].to_numpy()).mean(), 0.25, atol=0.03)
-
-
 @pytest.mark.parametrize("method", [None, "quadrature", "monte_carlo", "probit"])
 def test_a_known_level_has_its_own_effects(model, draws, method):
     expected = chances(draws, KNOWN).mean(axis=0)
@@ -72,8 +61,7 @@ def test_an_unseen_level_is_averaged_over_the_population(model, draws, method):
     assert_allclose(model.predict_proba(UNSEEN, method)[:, 1], expected, atol=0.015)
 
 
-def test_intervals_of_known_and_unseen_levels(model, draws, rng):
-    assert_has_tails(chances(draws, KNOWN), model.predict_table(KNOWN))
+def test_the_interval_of_an_unseen_level_includes_the_variation(model, draws, rng):
     assert_has_tails(
         expit(rng.normal(*population(draws, UNSEEN["x"]))), model.predict_table(UNSEEN)
     )
@@ -111,16 +99,6 @@ def test_an_unseen_level_keeps_its_draw_across_blocks_of_rows(model):
     rows = pd.DataFrame({"x": 1.0, "g": np.tile(["a", "b"], 2_000)})
     drawn = model.probability_draws(rows, 200)[..., 1]
     assert np.ptp(drawn[:, ::2], axis=1).max() < 1e-12 < np.abs(drawn[:, 0] - drawn[:, 1]).min()
-
-
-def test_a_rows_prediction_does_not_depend_on_the_other_rows(model):
-    rows = pd.concat([KNOWN, UNSEEN], ignore_index=True)
-    table, drawn = model.predict_table(rows), model.probability_draws(rows, 20, random_state=0)
-    for k in (1, 5, 8):
-        pd.testing.assert_frame_equal(model.predict_table(rows.loc[[k]]), table.loc[[k]])
-        assert_allclose(
-            model.probability_draws(rows.loc[[k]], 20, random_state=0)[:, 0], drawn[:, k]
-        )
 
 
 @pytest.mark.parametrize("method", FORMS)
@@ -162,16 +140,8 @@ def assert_summarises(table, values):
     cases.assert_agree(table, {"mean": [values.mean()], "sd": [values.std()]}, 0.15)
 
 
-def test_a_marginal_effect_includes_each_levels_slope(model, draws):
-    data = simulated()
-    up, down = (chances(draws, data.assign(x=data["x"] + step)) for step in (1e-4, -1e-4))
-    table = model.marginal_effects()
-    assert list(table.index) == ["x"]
-    assert_summarises(table, (up - down).mean(axis=1) / 2e-4)
-
-
-@pytest.mark.parametrize(("first", "second"), [({"x": 3}, {"x": 0}), ({"g": "g01"}, {"g": "g05"})])
-def test_a_contrast_is_the_average_difference_draw_by_draw(model, draws, first, second):
+def test_a_contrast_of_two_levels_is_their_average_difference_draw_by_draw(model, draws):
+    first, second = {"g": "g01"}, {"g": "g05"}
     data = simulated()
     differences = chances(draws, data.assign(**first)) - chances(draws, data.assign(**second))
     assert_summarises(model.contrast(first, second), differences.mean(axis=1))

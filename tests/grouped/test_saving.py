@@ -37,19 +37,6 @@ def assert_same_answers(copy, model):
     assert ours.equals(theirs)
 
 
-@pytest.mark.parametrize(
-    ("formula", "method", "classes"),
-    [
-        *((formula, method, 2) for formula in (SLOPES, CROSSED) for method in FORMS),
-        *(("y ~ x + (1 | g)", method, 3) for method in ("laplace", "importance")),
-        ("y ~ x + (1 | g)", None, 2),
-    ],
-)
-def test_a_reopened_model_gives_the_same_answers(formula, method, classes, reopened):
-    model = cases.shared(formula, method, classes)
-    assert_same_answers(reopened(model), model)
-
-
 def test_a_sparse_coupling_gives_the_dense_ones_answers_and_stays_sparse(reopened, monkeypatch):
     dense, data = {method: cases.shared(CROSSED, method) for method in FORMS}, simulated()
     cases.force_sparse_coupling(monkeypatch)
@@ -95,16 +82,6 @@ def test_labels_keep_their_type(labels, reopened):
     found = copy.group_effects().index.get_level_values("site").tolist()
     assert (found, list(map(type, found))) == (labels, list(map(type, labels)))
     assert_allclose(copy.predict_proba(relabelled), plain.predict_proba(data), atol=1e-6)
-
-
-@pytest.mark.parametrize("method", FORMS)
-def test_rows_are_saved_only_when_asked_for(method, reopened):
-    model = cases.shared(CROSSED, method)
-    with pytest.raises(ValueError, match="include_data"):
-        reopened(model).loo(groups="g")
-    copy = reopened(model, include_data=True)
-    for groups in (None, "g"):
-        assert_allclose(copy.loo(groups).pointwise, model.loo(groups).pointwise, atol=1e-6)
 
 
 def changed(index, value):

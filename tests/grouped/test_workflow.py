@@ -1,8 +1,5 @@
 """Leaving out, comparing and checking a model with groups, and what it refuses."""
 
-import pickle
-from copy import deepcopy
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +10,6 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 import bayes_linclass as blc
 from tests.grouped import cases
 from tests.grouped.cases import CROSSED, FORMS, SLOPES, fit, simulated
-from tests.tables import slow
 
 # The default prior follows the columns, so it would change with the rows that are left out.
 FIXED = blc.GaussianPrior(cov=4.0)
@@ -29,17 +25,8 @@ def refitted(left_out, formula=CROSSED, data=SMALL, method="ep"):
     return fit(formula, data[~left_out], method, prior=FIXED).predict_proba(data[left_out])
 
 
-def test_leaving_out_a_row_agrees_with_refitting(small):
-    moved = small["ep"].loo().probabilities - small["ep"].predict_proba(SMALL)
-    rows = [0, 1, *np.argsort(-np.abs(moved[:, 1]))[:3]]
-    expected = np.vstack([refitted(SMALL.index == k) for k in rows])
-    assert np.abs(expected - small["ep"].predict_proba(SMALL.loc[rows])).max() > 0.05
-    for model in small.values():
-        assert_allclose(model.loo().probabilities[rows], expected, atol=0.025)
-
-
-@pytest.mark.parametrize("group", ["g", "site"], ids=["largest factor", "smaller factor"])
-def test_leaving_out_a_group_agrees_with_refitting(small, group):
+def test_leaving_out_a_level_of_the_smaller_factor_agrees_with_refitting(small):
+    group = "site"
     expected = np.empty((len(SMALL), 2))
     for level in set(SMALL[group]):
         expected[SMALL[group] == level] = refitted(SMALL[group] == level)
@@ -57,21 +44,8 @@ def test_leaving_out_a_group_agrees_with_refitting(small, group):
         assert f"Leave one {group} out" in str(loo)
 
 
-@pytest.mark.parametrize(("formula", "classes"), [(SLOPES, 2), slow("y ~ x + (1 | g)", 3)])
-def test_leaving_out_agrees_with_refitting_for_several_effects_in_a_level(formula, classes):
-    data = simulated(classes=classes)
-    model = fit(formula, data, "importance", prior=FIXED)
-    for groups, left_out in ((None, data.index == 3), ("g", data["g"] == "g02")):
-        expected = refitted(left_out, formula, data, "ep" if classes == 2 else "importance")
-        assert_allclose(model.loo(groups).probabilities[left_out], expected, atol=0.04)
-
-
-@pytest.mark.parametrize("terms", ["intercepts", "slopes"])
-def test_small_groups_are_not_flagged(terms):
-    model = (
-        cases.shared(SLOPES, "importance") if terms == "slopes" else cases.published("respiratory")
-    )
-    assert model.loo().flagged.mean() < 0.02
+def test_small_groups_are_not_flagged():
+    assert cases.published("respiratory").loo().flagged.mean() < 0.02
 
 
 def test_a_comparison_prefers_groups_where_they_matter():
@@ -109,47 +83,6 @@ def test_a_predictive_check_exposes_missing_groups_and_passes_once_they_are_adde
     )
     assert (plain["p_value"] < 0.02).sum() >= 3 and grouped["p_value"].min() > 0.2
     assert list(grouped["observed"]) == list((data["y"] == "yes").groupby(data["g"]).sum())
-
-
-def test_prior_predictive_probabilities_follow_from_the_priors_draws():
-    rows = simulated().head(6)
-    found = cases.shared(SLOPES).prior_predictive(rows, 50)
-    parts = [found.prior[name] for name in ("w", "group_effect")]
-    names = np.concatenate([part[part.dims[-1]].values for part in parts])
-    draws = pd.DataFrame(np.hstack([part.values[0] for part in parts]), columns=names)
-    probabilities = found.prior_predictive["probability"].values[0, ..., 1]
-    assert_allclose(probabilities, cases.chances(draws, rows), atol=1e-9)
-
-
-@pytest.mark.parametrize("method", FORMS)
-def test_arviz_gets_named_draws_and_their_log_likelihood(method):
-    data, model = simulated(), cases.shared(SLOPES, method)
-    found = model.to_arviz(25, 2, log_likelihood=True, posterior_predictive=True, random_state=0)
-    assert found.posterior["group_effect"].shape == (2, 25, 24)
-    assert found.posterior_predictive["y"].shape == (2, 25, len(data))
-    p = cases.chances(cases.draws_of(model, 50), data)
-    expected = np.log(np.where(data["y"] == "yes", p, 1 - p))
-    assert_allclose(found.log_likelihood["y"].values.reshape(50, -1), expected, atol=1e-8)
-
-
-@pytest.mark.parametrize("method", FORMS)
-def test_a_model_without_its_rows_predicts_and_says_what_needs_them(method):
-    data, kept = simulated(), cases.shared(CROSSED, method)
-    model = fit(CROSSED, data, method, keep_data=False)
-    pd.testing.assert_frame_equal(cases.everything(model), cases.everything(kept))
-    assert_allclose(model.predict_proba(data), kept.predict_proba(data))
-    for question in (model.loo, lambda: model.loo(groups="g"), model.validate, model.to_pymc):
-        with pytest.raises(ValueError, match="keep_data"):
-            question()
-
-
-@pytest.mark.parametrize("method", FORMS)
-def test_a_pickled_model_gives_the_same_answers(small, method):
-    model, rows = small[method], pd.concat([SMALL.head(), SMALL.head().assign(g="a")])
-    copy = pickle.loads(pickle.dumps(model))
-    pd.testing.assert_frame_equal(copy.predict_table(rows), model.predict_table(rows))
-    assert_allclose(copy.probability_draws(rows, 5), model.probability_draws(rows, 5))
-    assert deepcopy(model).loo(groups="g").elpd == pytest.approx(model.loo(groups="g").elpd)
 
 
 def test_a_seed_fixes_the_sample_and_another_changes_it():

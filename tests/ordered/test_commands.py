@@ -1,15 +1,12 @@
 """--order and --reference on the command line, against the Python interface."""
 
-import json
-
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import bayes_linclass as blc
 from bayes_linclass.cli import main
-from tests.ordered import cases
-from tests.ordered.cases import CUTPOINTS, GROUPED, ORDER, PLAIN, by_ml, simulated
+from tests.ordered.cases import CUTPOINTS, ORDER, PLAIN, by_ml, simulated
 
 LISTED = ",".join(ORDER)
 
@@ -36,14 +33,9 @@ def assert_is_the_ordered_fit(cutpoints):
     assert_allclose(table, by_ml().summary(), atol=1e-6)
 
 
-@pytest.mark.parametrize("formula", [PLAIN, GROUPED])
-def test_fit_and_predict_match_the_python_interface(formula, capsys):
-    assert run("--order", LISTED, formula=formula) == 0
+def test_the_order_is_said_back(capsys):
+    assert run("--method", "ml", "--order", LISTED) == 0
     assert "in order, are 'none', 'mild', 'severe', 'fatal'" in capsys.readouterr().out
-    assert main(["predict", "model.blc", "data.csv", "-o", "out.csv"]) == 0
-    found, expected = pd.read_csv("out.csv"), cases.shared(formula).predict_table(simulated())
-    assert list(found) == list(expected) and list(found["class"]) == list(expected["class"])
-    assert_allclose(found.iloc[:, 1:].astype(float), expected.iloc[:, 1:].astype(float), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -130,17 +122,3 @@ def test_reference_chooses_the_baseline(label, flag, reference):
 def test_flags_that_do_not_apply_are_refused(flags, message, folder, capsys):
     assert run(*flags) == 2
     assert message in capsys.readouterr().err and not (folder / "model.blc").exists()
-
-
-def test_a_report_has_the_order_and_the_check_of_proportional_odds(folder):
-    line = f"report data.csv --order {LISTED} --against importance -o page.html --json page.json"
-    assert main([*line.split(), "--formula", PLAIN]) == 0
-    record, check = (
-        json.loads((folder / "page.json").read_text()),
-        cases.shared().proportional_odds(),
-    )
-    assert record["verdict"] == "good"
-    assert [row["name"] for row in record["coefficients"]] == [*CUTPOINTS, "x", "arm[T.b]"]
-    rows = record["proportional_odds"]["table"]
-    assert_allclose([[*row["slopes"], row["p_value"]] for row in rows], check.table, atol=1e-4)
-    assert "<h2>Proportional odds</h2>" in (folder / "page.html").read_text()

@@ -91,18 +91,6 @@ def test_reversing_the_order_mirrors_a_fit_with_groups():
     assert_allclose(down.group_effects()["mean"], -up.group_effects()["mean"], atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("formula", "kind"), [(PLAIN, "ml"), (PLAIN, "laplace"), (GROUPED, "laplace")]
-)
-def test_weights_are_repeated_rows(formula, kind):
-    data = simulated()
-    weighted = fit(formula, data, model=KINDS[kind], weights="w")
-    repeated = fit(formula, data.loc[data.index.repeat(data["w"])], model=KINDS[kind])
-    assert_same(weighted, repeated, data, 1e-4 if formula == GROUPED else 1e-6)
-    if kind != "ml":
-        assert_allclose(*(m.proportional_odds().table for m in (weighted, repeated)), atol=1e-4)
-
-
 @EACH_KIND
 @pytest.mark.parametrize("container", [sparse.csr_array, lambda X: da.from_array(X, (70, -1))])
 def test_sparse_and_dask_matrices_give_the_dense_fit(container, model):

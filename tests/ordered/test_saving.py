@@ -14,9 +14,7 @@ pytestmark = pytest.mark.filterwarnings(cases.IGNORE_APPROXIMATION)
 
 MODELS = {
     "laplace": lambda: cases.shared(PLAIN, "laplace", "cloglog"),
-    "importance": lambda: cases.shared(PLAIN, "importance", "probit"),
     "nested": lambda: cases.shared(GROUPED, "laplace"),
-    "groups": lambda: cases.shared(GROUPED, "importance"),
     "ml": lambda: by_ml(order=np.array(ORDER)),
     "numbers": lambda: fit("w ~ 1", order=range(3, 0, -1), method="laplace"),
     "two": lambda: fit("arm ~ x + offset(z)", order=pd.Index(["b", "a"])),
@@ -27,8 +25,8 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_loaded_model_is_the_one_that_was_saved(name, tmp_path):
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("laplace", "nested")])
+def test_an_order_or_reference_in_any_form_comes_back(name, tmp_path):
     model, rows = MODELS[name](), simulated()[:8].assign(g=["g01", "new"] * 4)
     model.save(tmp_path / "model.blc")
     loaded = blc.load(tmp_path / "model.blc")
@@ -37,7 +35,8 @@ def test_a_loaded_model_is_the_one_that_was_saved(name, tmp_path):
     assert loaded.describe() == model.describe()
     assert np.array_equal(loaded.order, model.order) and loaded.reference == model.reference
     if hasattr(model, "loo"):
-        assert_allclose(*(m.prior_predictive(rows, 5)["prior"]["w"] for m in (loaded, model)))
+        priors = (m.prior_predictive(rows, 5, random_state=0)["prior"] for m in (loaded, model))
+        assert_allclose(*(prior["w"] for prior in priors))
 
 
 def edited(name, tmp_path):

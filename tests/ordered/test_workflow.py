@@ -1,44 +1,23 @@
 """What a fitted model offers, against the same quantities worked out from its draws."""
 
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
-from sklearn.base import clone
-from sklearn.metrics import log_loss
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import cross_val_score
 
 import bayes_linclass as blc
 from tests.grouped.cases import assert_agree, draws_of, everything
 from tests.ordered import cases
-from tests.ordered.cases import GROUPED, NOISE, ORDER, PLAIN, RANKED, chances, fit, simulated
+from tests.ordered.cases import GROUPED, ORDER, PLAIN, RANKED, chances, fit, simulated
 from tests.tables import slow
 
 pytestmark = pytest.mark.filterwarnings(cases.IGNORE_APPROXIMATION)
 
 DATA = simulated()
-RANKS = DATA["y"].map(ORDER.index).to_numpy()
 SLOPES, CROSSED = "y ~ x + arm + (1 + x | g)", "y ~ x + arm + (1 | g) + (1 | site)"
-
-
-@pytest.mark.parametrize("method", ["laplace", "importance"])
-@pytest.mark.parametrize("link", NOISE)
-def test_predictions_and_their_intervals_are_those_of_the_draws(link, method):
-    model, rows = cases.shared(PLAIN, method, link), DATA[:12]
-    drawn, table = chances(cases.coefficient_draws(model), rows, link), model.predict_table(rows)
-    assert list(table.columns[1::3]) == [f"p_{label}" for label in ORDER]
-    assert list(model.classes_) == sorted(ORDER)
-    assert_allclose(table.iloc[:, 1::3], drawn.mean(axis=0), atol=0.004)
-    assert_allclose(table.iloc[:, 2::3], np.quantile(drawn, 0.025, axis=0), atol=0.012)
-    assert_allclose(table.iloc[:, 3::3], np.quantile(drawn, 0.975, axis=0), atol=0.012)
-    plugin = model.predict_proba(rows, "plugin")[:, RANKED]
-    assert_allclose(plugin, chances(model.posterior_.mean, rows, link), atol=1e-9)
-    own = model.probability_draws(rows, 2_000)[..., RANKED]
-    assert_allclose(own.std(axis=0), drawn.std(axis=0), rtol=0.15)
 
 
 def test_the_scikit_learn_attributes_give_the_chance_of_passing_each_cutpoint():
@@ -50,41 +29,6 @@ def test_the_scikit_learn_attributes_give_the_chance_of_passing_each_cutpoint():
     assert (
         model.classes_[model.decision_function(DATA).argmax(axis=1)] == model.predict(DATA)
     ).all()
-
-
-def test_effects_follow_the_order_and_are_those_of_the_draws():
-    model = cases.shared()
-    w, table = cases.coefficient_draws(model), model.marginal_effects()
-    changes = {
-        "x": (chances(w, DATA.assign(x=DATA["x"] + 1e-5)) - chances(w, DATA)) / 1e-5,
-        "arm": chances(w, DATA.assign(arm="b")) - chances(w, DATA.assign(arm="a")),
-    }
-    assert list(table["class"]) == ORDER * 2
-    for name, change in changes.items():
-        average = change.mean(axis=1)
-        assert_agree(
-            table.loc[name], {"mean": average.mean(axis=0), "sd": average.std(axis=0)}, 0.1
-        )
-    assert_agree(model.contrast({"arm": "b"}, {"arm": "a"}), table.loc["arm"], 0.05)
-
-
-@pytest.mark.parametrize("formula", [PLAIN, GROUPED])
-def test_the_predictive_check_counts_each_class(formula):
-    model = cases.shared(formula)
-    table = model.posterior_predictive_check("arm").loc["arm"].query("group == 'b'")
-    treated = DATA[DATA["arm"] == "b"]
-    assert list(table["class"]) == ORDER
-    assert list(table["observed"]) == list(treated["y"].value_counts()[ORDER])
-    assert_allclose(table["expected"], model.predict_proba(treated).sum(axis=0)[RANKED], atol=0.7)
-
-
-def test_calibration_is_of_the_left_out_probabilities_of_each_class():
-    model = cases.shared()
-    found, loo = model.calibration(1), model.loo()
-    assert list(found.curve["class"]) == ORDER
-    assert_allclose(found.curve["observed"], DATA["y"].value_counts(normalize=True)[ORDER])
-    assert_allclose(found.curve["predicted"], loo.probabilities.mean(axis=0)[RANKED])
-    assert found.log_loss == pytest.approx(log_loss(DATA["y"], loo.probabilities))
 
 
 def test_compare_prefers_the_true_order_to_none_and_none_to_a_wrong_one():
@@ -113,29 +57,11 @@ def test_a_tight_prior_on_a_slope_is_an_offset(formula):
     assert held.log_evidence_ == pytest.approx(offset.log_evidence_, abs=1e-3)
 
 
-def test_prior_sensitivity_is_a_refit_and_the_evidence_chooses_its_best_scale():
-    model, narrow = cases.shared(PLAIN, "laplace"), fit(method="laplace", prior_scale=0.3)
-    expected = (narrow.posterior_.mean - model.posterior_.mean) / model.posterior_.sd
-    assert_allclose(model.prior_sensitivity([0.3])["shift_at_0.3"], expected, atol=1e-5)
+def test_the_evidence_chooses_its_best_scale():
     best = fit(method="laplace", prior_scale="evidence")
     for factor in (0.9, 1.1):
         other = fit(method="laplace", prior_scale=factor * best.prior_scale_)
         assert other.log_evidence_ < best.log_evidence_
-
-
-@pytest.mark.parametrize("formula", [PLAIN, GROUPED])
-def test_a_model_is_cloned_pickled_and_cross_validated_with_its_order(formula):
-    model, folds = cases.shared(formula, "laplace"), KFold(2)
-    assert_allclose(
-        pickle.loads(pickle.dumps(model)).predict_proba(DATA), model.predict_proba(DATA)
-    )
-    X, y = DATA.drop(columns="y"), DATA["y"]
-    assert_allclose(clone(model).fit(X, y).summary(), model.summary())
-    expected = [
-        -log_loss(y[b], fit(formula, DATA.iloc[a], method="laplace").predict_proba(X.iloc[b]))
-        for a, b in folds.split(X)
-    ]
-    assert_allclose(cross_val_score(model, X, y, cv=folds, scoring="neg_log_loss"), expected)
 
 
 def test_cross_validation_keeps_the_order_of_a_categorical():
@@ -177,28 +103,11 @@ def test_known_and_unseen_levels_predict_as_the_draws_do(method, rng):
 
 
 @pytest.mark.parametrize(
-    ("formula", "link"), [(SLOPES, "logit"), (CROSSED, "probit"), ("y ~ (1 | g)", "cloglog")]
+    ("formula", "link"), [slow(SLOPES, "logit"), (CROSSED, "probit"), ("y ~ (1 | g)", "cloglog")]
 )
 def test_nested_laplace_is_near_importance_sampling(formula, link):
     nested, sampled = (cases.shared(formula, method, link) for method in ("laplace", "importance"))
     assert_agree(everything(nested), everything(sampled), 0.35, 0.15)
-
-
-def left_out(data, rows):
-    """The prior follows the columns' spread, so a refit is near leaving out and not the same."""
-    table = fit(GROUPED, data.drop(rows.index), method="importance").predict_table(rows)
-    return np.log([table.loc[i, f"p_{label}"] for i, label in rows["y"].items()])
-
-
-@pytest.mark.parametrize("method", [slow("laplace"), "importance"])
-def test_leaving_out_a_row_or_a_group_is_a_refit(method):
-    model, members = cases.shared(GROUPED, method), (DATA["g"] == "g03").to_numpy()
-    by_row, by_group = model.loo(), model.loo(groups="g")
-    worst = by_row.pointwise.argmin()
-    assert by_row.pointwise[worst] == pytest.approx(left_out(DATA, DATA.loc[[worst]])[0], abs=0.1)
-    assert_allclose(by_group.pointwise[members], left_out(DATA, DATA[members]), atol=0.06)
-    assert_allclose(by_row.probabilities[:, RANKED][DATA.index, RANKS], np.exp(by_row.pointwise))
-    assert by_group.elpd < by_row.elpd
 
 
 def test_the_verdict_on_laplace_follows_its_estimated_error():

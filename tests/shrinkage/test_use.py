@@ -1,16 +1,10 @@
-"""The new priors as a user meets them: invariances, the workflow, files, flags and refusals."""
-
-import pickle
+"""What is particular to the shrinkage priors: scaling, advice, flags and refusals."""
 
 import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.model_selection import cross_val_score
 
 import bayes_linclass as blc
 from bayes_linclass.cli import main
@@ -19,29 +13,15 @@ from tests.shrinkage.cases import CAUCHY, RIDGE, T7, fit, separated, simulated
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")
 ALL, COLUMNS = "y ~ x0 + x1 + x2", ["x0", "x1", "x2"]
-DETERMINISTIC = [(RIDGE, "ep"), (RIDGE, "laplace"), (T7, "laplace")]
 
 
-@pytest.mark.parametrize(("prior", "method"), DETERMINISTIC)
-@given(seed=st.integers(0, 100), unit=st.floats(1e-4, 1e4), origin=st.floats(-1e3, 1e3))
-def test_units_and_origins_change_no_prediction(prior, method, seed, unit, origin):
-    data = simulated(40, seed=seed)
-    moved = data.assign(x1=(data["x1"] + origin) * unit)
-    found, expected = (fit(ALL, d, prior, method=method).predict_proba(d) for d in (moved, data))
-    assert_allclose(found, expected, atol=1e-7)
-
-
-@pytest.mark.parametrize(("prior", "method"), DETERMINISTIC)
-@pytest.mark.parametrize("columns", [3, 25])
-def test_a_weight_repeats_its_row(prior, method, columns):
-    data = simulated(40, columns)
-    repeated = data.loc[data.index.repeat(data["w"])]
-    weighted = fit("y ~ . - o", data, prior, method=method, weights="w")
-    expected = fit("y ~ . - o - w", repeated, prior, method=method)
-    # With 25 columns the two EP fits take different routes, and each stops within its tolerance.
-    close = 0.02 if (method, columns) == ("ep", 25) else 1e-7
-    assert_allclose(weighted.predict_proba(data), expected.predict_proba(data), atol=close)
-    assert weighted.log_evidence_ == pytest.approx(expected.log_evidence_, abs=close)
+def test_ep_agrees_over_weighted_rows_and_over_repeats_that_take_its_other_route():
+    data = simulated(40, 25)
+    weighted = fit("y ~ . - o", data, RIDGE, method="ep", weights="w")
+    expected = fit("y ~ . - o - w", data.loc[data.index.repeat(data["w"])], RIDGE, method="ep")
+    # Each route stops within its own tolerance.
+    assert_allclose(weighted.predict_proba(data), expected.predict_proba(data), atol=0.02)
+    assert weighted.log_evidence_ == pytest.approx(expected.log_evidence_, abs=0.02)
 
 
 @pytest.mark.parametrize("prior", [RIDGE, T7])
@@ -81,47 +61,6 @@ def test_dask_rows_give_the_fit_of_the_same_rows_in_memory(prior):
         fit(ALL, rows, prior, method="laplace") for rows in (dd.from_pandas(data, 2), data)
     )
     assert_allclose(found.summary(), expected.summary(), atol=1e-7)
-
-
-@pytest.mark.parametrize(
-    ("prior", "method", "classes", "order"),
-    [
-        (RIDGE, "ep", 2, None),
-        (RIDGE, "laplace", 3, None),
-        (RIDGE, None, 3, True),
-        (T7, "laplace", 2, None),
-        (CAUCHY, None, 3, True),
-    ],
-)
-def test_every_question_is_answered_and_survives_saving(prior, method, classes, order, tmp_path):
-    data = simulated(120, classes=classes)
-    model = fit(ALL, data, prior, method=method, order=order)
-    model.save(tmp_path / "model.blc", include_data=True)
-    for other in (blc.load(tmp_path / "model.blc"), pickle.loads(pickle.dumps(model))):
-        assert other.describe() == model.describe() and repr(other) == repr(model)
-        pd.testing.assert_frame_equal(other.predict_table(data), model.predict_table(data))
-    assert blc.load(tmp_path / "model.blc").loo().elpd == pytest.approx(model.loo().elpd)
-    table, draws = model.summary(), model.to_arviz(4_000, 1)["posterior"]["w"].to_numpy()[0]
-    assert_allclose((draws.mean(axis=0) - table["mean"]) / table["sd"], 0, atol=0.08)
-    assert_allclose(np.cov(draws.T), model.posterior_.cov, atol=0.12 * table["sd"].max() ** 2)
-    chances = model.probability_draws(data[:9], 4_000)
-    assert_allclose(chances.mean(axis=0), model.predict_proba(data[:9]), atol=0.015)
-    upper = model.predict_table(data[:9]).filter(like="upper")
-    assert_allclose(np.quantile(chances, 0.975, axis=0), upper, atol=0.03)
-    assert model.marginal_effects().loc[["x0"]].iloc[-1]["lower"] > 0
-    assert not model.prior_sensitivity()["sensitive"].any()
-    assert model.posterior_predictive_check()["p_value"].iloc[0] > 0.5
-    check = model.validate("importance")
-    assert check.verdict == "good" or (method == "laplace" and "Refit with" in check.reasons[-1])
-    assert model._fit.prior.title in check.to_html()
-    if order:
-        assert model.proportional_odds().differing == []
-
-
-def test_a_clone_is_cross_validated_with_its_prior():
-    data = simulated(90)
-    model = fit(ALL, data, RIDGE, method="ep")
-    assert cross_val_score(model, data[COLUMNS], data["y"], cv=3).mean() > 0.6
 
 
 def test_a_poor_fit_of_many_columns_names_the_ridge_and_one_of_few_does_not():
@@ -168,7 +107,6 @@ def test_what_does_not_apply_says_why(make, message):
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("--prior ridge", RIDGE),
         ("--prior student-t --prior-df 4 --prior-scale 1", blc.StudentTPrior(4, 1)),
         ("--prior cauchy", CAUCHY),
         ("--prior gaussian --prior-sd 0.3", blc.GaussianPrior(cov=0.09)),

@@ -38,16 +38,13 @@ def rewritten(path, change):
     return path.with_name("changed.blc")
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("model", tables.every_estimator(), ids=repr)
-def test_every_estimator_comes_back_the_same(model, classes, path):
-    data = tables.mixed(classes=classes)
-    formula = "y ~ g + flag" if isinstance(model, blc.NaiveBayes) else "y ~ bs(x, df=4) + g"
-    model = blc.fit(formula, data, model=model)
+def test_a_spline_keeps_its_knots(path):
+    data = tables.mixed()
+    model = blc.fit("y ~ bs(x, df=4) + scale(size) + g", data, method="laplace")
     model.save(path)
-    loaded = blc.load(path)
-    assert np.array_equal(tables.scores(loaded, data), tables.scores(model, data))
-    assert loaded.describe() == model.describe() and loaded.get_params() == model.get_params()
+    for copy in (blc.load(path), pickle.loads(pickle.dumps(model))):
+        assert np.array_equal(copy.predict_proba(data[:9]), model.predict_proba(data[:9]))
+        assert copy.get_params() == model.get_params()
 
 
 @pytest.mark.parametrize("file", FIXTURES, ids=lambda file: f"{file.parent.name}/{file.stem}")

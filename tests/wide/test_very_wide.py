@@ -82,7 +82,7 @@ def test_a_report_says_which_coefficients_it_checked(model):
     assert "7,500" in " ".join(check.reasons) and "strongest 20 of 8,000 columns" in page
 
 
-def test_it_survives_saving(model, tmp_path):
+def test_a_sparse_matrix_survives_saving(model, tmp_path):
     model.save(tmp_path / "model.blc", include_data=True)
     new = documents(columns=8_000, seed=1)[0]
     for other in (blc.load(tmp_path / "model.blc"), pickle.loads(pickle.dumps(model))):
