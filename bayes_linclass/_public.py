@@ -5,9 +5,9 @@ from bayes_linclass.estimators import *
 from bayes_linclass.estimators.density import LaplaceApproximation, laplace
 from bayes_linclass.estimators.functions import compare, fit, load
 from bayes_linclass.estimators.manuscript import manuscript_table
-from bayes_linclass.grouped.stated import GroupPrior
-from bayes_linclass.regression.priors.stated import GaussianPrior
-from bayes_linclass.shrinkage.stated import HorseshoePrior, RidgePrior, StudentTPrior
+from bayes_linclass.regression.priors.gaussian import GaussianPrior
+from bayes_linclass.regression.priors.groups import GroupPrior
+from bayes_linclass.regression.priors.shrinkage import HorseshoePrior, RidgePrior, StudentTPrior
 from bayes_linclass.workflow.assumptions.proportional_odds import ProportionalOdds
 from bayes_linclass.workflow.prediction.calibration import Calibration
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut

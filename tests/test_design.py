@@ -13,10 +13,10 @@ from bayes_linclass.methods.base import RegressionMethod
 from bayes_linclass.methods.ladder import METHODS
 from bayes_linclass.regression import fit as regression_fit
 from bayes_linclass.regression import parts, problem
-from bayes_linclass.regression.newton import fit_laplace
-from bayes_linclass.regression.predictors.columns import Columns
+from bayes_linclass.regression.algebra.columns import Columns
+from bayes_linclass.regression.algebra.gaussian import for_each_class
+from bayes_linclass.regression.inference.newton import fit_laplace
 from bayes_linclass.regression.priors.default import StatedPrior
-from bayes_linclass.regression.priors.gaussian import for_each_class
 from bayes_linclass.workflow.assumptions import sensitivity
 from tests import tables
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from bayes_linclass._dialect import option
 from bayes_linclass._progress import progress_over
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits import sampling
-from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.fits.bayesian import BayesianFit, require_few_effects
 from bayes_linclass.numerics.batches import (
     BATCHES,
     Moments,
@@ -22,7 +23,9 @@ from bayes_linclass.numerics.batches import (
 from bayes_linclass.numerics.draws import DRAW_CELLS, ONE_SD, Draws, taken
 from bayes_linclass.numerics.logs import log_sum
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.regression.importance import ImportanceSample, weight_problems
+from bayes_linclass.regression.fit import RegressionFit, regression_of
+from bayes_linclass.regression.sampling.importance import ImportanceSample, Sampler, weight_problems
+from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 
 DRAWS_PER_CHAIN = (1_000, 3_000, 9_000)
 IMPORTANCE_DRAWS = (8_000, 32_000, 128_000)
@@ -148,31 +151,46 @@ def nuts_references(
 def importance_references(
     fit: BayesianFit, design: Design, draws: int | None
 ) -> Iterator[Reference]:
-    sampler, sample = fit.start_importance(design, np.random.default_rng([fit.seed, 3]))
+    if (regression := regression_of(fit)) is None:
+        raise ValueError(
+            "This model's posterior is exact, so importance sampling from it would test nothing. "
+            f"Use {option('against', 'nuts')}."
+        )
+    inner = regression.inner
+    if inner.model.obstacle("importance"):
+        raise ValueError(
+            "Importance sampling needs a Gaussian near the posterior, and under this prior there "
+            f"is none. Use {option('against', 'nuts')}."
+        )
+    require_few_effects(fit.schema)
+    target = inner.problem(fit.reduced(design)).target(inner.proposal)
+    sampler = Sampler(target, smooth_log_weights, np.random.default_rng([fit.seed, 3]))
+    sample = target.start(sampler)
     if draws is not None:
         sampling.require_room(fit, draws)
-        yield replace(from_sample(fit, sampler.fresh(sample.proposal, draws)), fixed=True)
+        yield replace(from_sample(regression, sampler.fresh(sample.proposal, draws)), fixed=True)
         return
-    yield from_sample(fit, sample)
+    yield from_sample(regression, sample)
     for size in IMPORTANCE_DRAWS:
-        room = min(DRAW_CELLS // fit.draw_size, sampler.most_draws)
-        if size > room or size * sample.ess < len(sample.draws) * 20:
+        room = min(DRAW_CELLS // fit.draw_size, target.most_draws)
+        if size > room or size * sample.ess < sample.size * 20:
             return
         sample = sampler.extend(sample, size)
-        yield from_sample(fit, sample)
+        yield from_sample(regression, sample)
 
 
-def from_sample(fit: Any, sample: ImportanceSample) -> Reference:
+def from_sample(fit: RegressionFit, sample: ImportanceSample) -> Reference:
     draws, judged = fit.draws_of(sample), (sample.figures, weight_problems(sample.figures))
     found = Reference("importance sampling", draws, fit.flatten(draws), sample.weights, *judged)
     return replace(found, by_quantiles=fit.by_quantiles)
 
 
 def references_for(
-    fit: BayesianFit, design: Any, against: Any, draws: int | None, chains: int
+    fit: BayesianFit, design: Design | None, against: Any, draws: int | None, chains: int
 ) -> Iterable[Reference]:
     if not isinstance(against, str):
         return [from_run("the given draws", sampling.given_run(fit, against), True, against)]
+    assert design is not None
     if against == "nuts":
         return nuts_references(fit, design, draws, chains)
     return importance_references(fit, design, draws)

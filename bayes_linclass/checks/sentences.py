@@ -7,7 +7,7 @@ from bayes_linclass._checks import counted, listing
 from bayes_linclass._dialect import option
 from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.checks.tolerances import BANDS, Band
-from bayes_linclass.regression.linked import BY_QUANTILES
+from bayes_linclass.regression.fit import BY_QUANTILES
 
 MEANING = {
     "good": "agrees with {reference}: its coefficients and probabilities can be used as they are",
@@ -18,7 +18,7 @@ MEANING = {
 
 
 def headline(agreement: Agreement, verdict: str) -> str:
-    subject, reference = agreement.fit.method.title, agreement.reference.name
+    subject, reference = agreement.fit.method_title, agreement.reference.name
     reference = "a second run of itself" if subject.endswith(reference) else reference
     meaning = MEANING[verdict].format(reference=reference)
     if verdict == "fair" and not agreement.band.settled:

@@ -90,6 +90,9 @@ def _add_fitting(command: argparse.ArgumentParser, output: str) -> None:
     add("--prior", choices=list(PRIORS), help="of a logistic model's slopes (default: a weak one)")
     for flag, (priors, use) in PRIOR_OPTIONS.items():
         add(f"--prior-{flag}", type=float, metavar="NUMBER", help=f"{' or '.join(priors)}: {use}")
+    add(
+        "--exempt", metavar="TERM", action="append", help="keeps the default prior; may be repeated"
+    )
     add("--group-sd", type=float, metavar="MEAN", help="the prior mean of groups' sds (default: 1)")
     add(
         "--group-lkj", type=float, metavar="SHAPE", help="of their correlations' prior (default: 1)"

@@ -4,9 +4,9 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
-from bayes_linclass.grouped.stated import GroupPrior
-from bayes_linclass.regression.priors.stated import GaussianPrior
-from bayes_linclass.shrinkage.stated import HorseshoePrior, RidgePrior, StudentTPrior
+from bayes_linclass.regression.priors.gaussian import GaussianPrior
+from bayes_linclass.regression.priors.groups import GroupPrior
+from bayes_linclass.regression.priors.shrinkage import HorseshoePrior, RidgePrior, StudentTPrior
 
 PRIORS: dict[str, Any] = {
     "gaussian": GaussianPrior,
@@ -27,6 +27,10 @@ PRIOR_OPTIONS = {
 def stated_priors(options: Namespace, allowed: bool) -> dict[str, Any]:
     """The estimator's arguments. `allowed` says whether it has them."""
     own, of_groups = _given(options, "prior", *PRIOR_OPTIONS), _given(options, "group", "sd", "lkj")
+    if options.exempt and options.prior in (None, "gaussian"):
+        raise ValueError(
+            "--exempt needs a shrinkage prior, such as --prior ridge. Add one, or leave it out."
+        )
     for name in own:
         if options.prior not in (priors := PRIOR_OPTIONS[name][0]):
             raise ValueError(
@@ -35,7 +39,8 @@ def stated_priors(options: Namespace, allowed: bool) -> dict[str, Any]:
     flags = ["prior"] * bool(options.prior) + [f"group-{name}" for name in sorted(of_groups)]
     if flags and not allowed:
         raise ValueError(f"--{flags[0]} needs a Bayesian logistic model. Leave it out.")
-    params = {"prior": PRIORS[options.prior](**own)} if options.prior else {}
+    exempt = {"exempt": options.exempt} if options.exempt else {}
+    params = {"prior": PRIORS[options.prior](**own, **exempt)} if options.prior else {}
     return params | ({"group_prior": GroupPrior(**of_groups)} if of_groups else {})
 
 

@@ -153,6 +153,10 @@ class Schema:
             return f"The event is {self.label} = {others[0]!r}, against {baseline!r}."
         return f"The classes of {self.label} are {listing([baseline, *others])}."
 
+    def describe_groups(self) -> str:
+        counts = ", ".join(f"{counted(len(g.levels), 'level')} of {g.name}" for g in self.groups)
+        return counts and f"Groups: {counts}."
+
     def describe_rows(self) -> str:
         text, trials = f"{counted(self.rows_used, 'row')} used", f"{self.total_weight:,.12g} trials"
         if self.is_of_counts:

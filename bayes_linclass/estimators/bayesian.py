@@ -26,8 +26,7 @@ from bayes_linclass.fits import sampling
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.workflow.assumptions.replication import predictive_check
-from bayes_linclass.workflow.effects import averaging, hypotheses, subgroups
-from bayes_linclass.workflow.effects import changes
+from bayes_linclass.workflow.effects import averaging, changes, hypotheses, subgroups
 from bayes_linclass.workflow.effects.wide_averaging import given_matrix, is_wide_matrix
 from bayes_linclass.workflow.prediction.calibration import STRATEGIES, Calibration, calibration_of
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out

@@ -16,7 +16,6 @@ from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.bayesian import BayesianClassifier
 from bayes_linclass.estimators.logistic import as_odds_ratios
 from bayes_linclass.estimators.probabilistic import as_probabilities
-from bayes_linclass.grouped.stated import GroupPrior
 from bayes_linclass.methods.fitting import Fitter
 from bayes_linclass.methods.ladder import AUTO, METHODS
 from bayes_linclass.numerics.evidence import check_scale
@@ -24,23 +23,28 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.likelihoods import LINKS
 from bayes_linclass.regression.likelihoods.softmax import Softmax
-from bayes_linclass.regression.posterior import Posterior
+from bayes_linclass.regression.posterior import Coefficients
 from bayes_linclass.regression.predictive import PREDICTIVES
 from bayes_linclass.regression.priors.default import StatedPrior
-from bayes_linclass.regression.priors.stated import GaussianPrior
-from bayes_linclass.report.cards import MOST_ROWS, Card
-from bayes_linclass.shrinkage.fit import ShrunkFit
-from bayes_linclass.shrinkage.stated import (
+from bayes_linclass.regression.priors.gaussian import GaussianPrior
+from bayes_linclass.regression.priors.groups import GroupPrior
+from bayes_linclass.regression.priors.shrinkage import (
     HorseshoePrior,
     RidgePrior,
     ShrinkagePrior,
     StudentTPrior,
 )
+from bayes_linclass.report.cards import MOST_ROWS, Card
 from bayes_linclass.workflow.assumptions.proportional_odds import (
     ProportionalOdds,
     proportional_odds,
 )
-from bayes_linclass.workflow.effects.groups import effects_table, grouped, variation_table
+from bayes_linclass.workflow.effects.groups import (
+    effects_table,
+    factor_named,
+    grouped,
+    variation_table,
+)
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_group_out
 
 
@@ -103,8 +107,8 @@ class BayesianLogisticRegression(BayesianClassifier):
         self.keep_data = keep_data
         self.random_state = random_state
 
-    posterior_: Posterior = of_fit(
-        "posterior",
+    posterior_: Coefficients = of_fit(
+        "coefficients",
         "Has `mean`, `cov` and `sd` of the raw coefficients, in the order of `summary()`.",
     )
     method_: str = of_fit(
@@ -178,13 +182,12 @@ class BayesianLogisticRegression(BayesianClassifier):
         `direction` adds `p_direction`, the probability of the coefficient's likelier sign.
         """
         table = super().summary(level=level, direction=direction)
-        if self._schema.groups:
-            table = table.iloc[: self._fit.layout.n_coefficients]
+        table = table.iloc[: self._fit.n_coefficients] if self._schema.groups else table
         if self._fit.by_quantiles:
             caption = f"{table.columns.name}; from medians and quantiles"
             table = table.rename_axis(columns=caption)
         if odds_ratios:
-            logs = self._fit.posterior.quantiles((0.5, *_checks.tails(level)))
+            logs = self._fit.coefficients.quantiles((0.5, *_checks.tails(level)))
             table = table.assign(**as_odds_ratios(self._fit.link, *logs))
         return table
 
@@ -209,7 +212,7 @@ class BayesianLogisticRegression(BayesianClassifier):
         if groups is None:
             return super().loo()
         fit = grouped(self._fit, "loo(groups=...)")
-        return leave_one_group_out(fit, self._training("loo()"), fit.factor_named(groups))
+        return leave_one_group_out(fit, self._training("loo()"), factor_named(fit.schema, groups))
 
     def performance(self, groups: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
         """Leave-one-out AUC, log loss, Brier score, and calibration slope and intercept.
@@ -231,7 +234,8 @@ class BayesianLogisticRegression(BayesianClassifier):
         the distance from nested EP, or with more classes from importance sampling.
         """
         fit = self._settled()
-        error = fit.error or fit.with_error(self._training("laplace_error()")).error
+        fit = fit if fit.error else fit.with_error(self._training("laplace_error()"))
+        error = fit.coefficient_error
         if error is None:
             raise ValueError("The Laplace error of this model cannot be estimated. Use validate().")
         return pd.Series(error.mean_error, fit.names, name="laplace_error")
@@ -292,8 +296,7 @@ class BayesianLogisticRegression(BayesianClassifier):
         return model
 
     def _update(self, last: RegressionFit | None, design: Design) -> RegressionFit:
-        shrunk = isinstance(getattr(last, "inner", last), ShrunkFit)
-        if shrunk or isinstance(self.prior, ShrinkagePrior):
+        if (last is not None and last.model.scaled) or isinstance(self.prior, ShrinkagePrior):
             raise ValueError(
                 "partial_fit needs a Gaussian prior: under any other, the posterior is no Gaussian "
                 "that could be the next prior. Fit all of the rows at once."
@@ -311,7 +314,7 @@ class BayesianLogisticRegression(BayesianClassifier):
         fit = self._fit
         # The rows may have been changed since the fit, which must not stop a save or a display.
         with suppress(ValueError):
-            if isinstance(fit, RegressionFit) and not (fit.error and fit.error.sees_tails):
+            if not (fit.model.terms or fit.error):
                 return fit.with_error(self._training("laplace_error()"))
         return fit
 
@@ -319,8 +322,8 @@ class BayesianLogisticRegression(BayesianClassifier):
         fit, table = self._fit, self.summary()
         if fit.schema.groups:
             table = pd.concat([table, self.group_summary()])
-        if fit.method.estimates_error and (fit := self._settled()).error is not None:
-            table["laplace_error"] = fit.error.mean_error[: len(table)].round(2)
+        if fit.method.estimates_error and (error := (fit := self._settled()).coefficient_error):
+            table["laplace_error"] = error.mean_error[: len(table)].round(2)
         notes, band = fit.review()
         if len(table) > MOST_ROWS and not fit.schema.groups:
             table, rest = strongest(table, MOST_ROWS // 4)

@@ -21,6 +21,8 @@ from bayes_linclass.data.tables.pairing import require_same_order
 from bayes_linclass.data.training import table_from_formula
 from bayes_linclass.estimators.base import Classifier
 from bayes_linclass.estimators.bayesian import BayesianClassifier
+from bayes_linclass.fits.base import Fit
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.storage import saving
 from bayes_linclass.workflow.prediction.ranking import ranking
 
@@ -119,11 +121,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     return saving.load(path, _restored)
 
 
-def _restored(name: str, params: dict[str, Any], fit: Any, design: Design | None) -> Classifier:
+def _restored(name: str, params: dict[str, Any], fit: Fit, design: Design | None) -> Classifier:
     model = getattr(estimators, name)(**params)._hold(fit, design)
     # Parts that do not fit together should fail here, and not at a prediction. But an unfinished
     # partial fit by maximum likelihood rightly has nothing to show yet.
-    if not hasattr(fit, "method") or fit.method.has_posterior:
+    if not isinstance(fit, BayesianFit) or fit.method.has_posterior:
         with np.errstate(all="ignore"):
             model._card()
     return model

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from bayes_linclass import _checks
 from bayes_linclass._checks import Seed
@@ -106,7 +106,7 @@ class LogisticRegression(ProbabilisticClassifier):
         """A row for each coefficient: `estimate`, `se`, and Wald's `z`, `p_value`, interval."""
         fit, se = self._fit, self.standard_errors_
         estimate = fit.estimate.mean
-        lower, upper = np.where(np.isnan(se), np.nan, fit.estimate.quantiles(_checks.tails(level)))
+        lower, upper = estimate + ndtri(_checks.tails(level))[:, None] * se
         z = estimate / se
         columns = {"estimate": estimate, "se": se, "z": z, "p_value": 2 * ndtr(-np.abs(z))}
         columns |= {"lower": lower, "upper": upper}

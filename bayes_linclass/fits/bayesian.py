@@ -1,6 +1,7 @@
 """What prediction, validation and reporting may ask of any Bayesian model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -12,7 +13,7 @@ from bayes_linclass._dialect import option
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.fits.base import Fit
-from bayes_linclass.numerics.draws import DRAW_CELLS, AtDraws, Draws, draw_intervals, number_of
+from bayes_linclass.numerics.draws import AtDraws, Draws, draw_intervals, number_of, room_for
 from bayes_linclass.numerics.laws import Combinations, Drawn, Law
 from bayes_linclass.numerics.logs import log_normalise, log_sum
 from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
@@ -28,18 +29,7 @@ class Method:
 
     name: str
     title: str
-    exact = False
     has_posterior = True
-    # Whether its Gaussian is a better start for importance sampling than Laplace's.
-    proposes = False
-
-    def review(self, fit: Any) -> tuple[list[str], str | None]:
-        """What its fit can say of its own accuracy, and a band where one can be shown."""
-        return [], None
-
-    def caution(self, fit: Any, design: Design) -> str | None:
-        """For figures that are of the true posterior, if the fitted one is not close to it."""
-        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +61,36 @@ class BayesianFit(Fit, ABC):
         """How many of the model's parameters are not among `names`."""
         return 0
 
+    @property
+    def method_title(self) -> str:
+        return self.method.title
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know of its prior and its figures."""
+        return []
+
+    def caution(self, design: Design) -> str | None:
+        """For figures that are of the true posterior, if the fitted one is not close to it."""
+        return None
+
+    @property
+    def inner(self) -> "BayesianFit":
+        """The fit that was solved: itself, or of a wide table the one in its rows' space."""
+        return self
+
+    def reduced(self, design: Design) -> Design:
+        """The rows of the `inner` fit."""
+        return design
+
+    @property
+    def is_wide(self) -> bool:
+        return self.inner is not self
+
+    def widened(self, factor: float) -> Self:
+        """Under a prior whose sds are multiplied by it, where that needs no rows."""
+        raise NotImplementedError
+
     def for_a_check(self) -> Self:
         """With no more parameters than can be set against draws."""
         return self
@@ -98,6 +118,11 @@ class BayesianFit(Fit, ABC):
     def n_leading(self) -> int:
         """How many of them speak of the population. Any others are effects of single levels."""
         return len(self.names)
+
+    @property
+    def n_coefficients(self) -> int:
+        """How many of those come before any groups' sds and correlations."""
+        return self.n_leading
 
     def leading(self, probabilities: tuple[float, ...]) -> tuple[list[str], Array]:
         """The names and marginals of those."""
@@ -143,6 +168,10 @@ class BayesianFit(Fit, ABC):
     def held_out(self, design: Design) -> HeldOut: ...
 
     @abstractmethod
+    def held_out_counts(self, design: Design, rows: Rows) -> HeldOut:
+        """Each row of counts is left out whole. `rows` are the design's, as in the table."""
+
+    @abstractmethod
     def twin(self, design: Design) -> Twin: ...
 
     @property
@@ -184,10 +213,14 @@ class BayesianFit(Fit, ABC):
 
     def representatives(self, size: int = AVERAGING_DRAWS) -> Draws:
         """Draws to average over, the same at every call; fewer if each is large."""
-        size = min(size, max(DRAW_CELLS // self.draw_size, 200))
+        size = min(size, room_for(self.draw_size))
         cure = f"Use fewer columns, or {option('covariance', 'diagonal')}."
         _limits.require(size * self.draw_size, _limits.CELLS, "numbers in the draws", cure)
         return self.draw(size, np.random.default_rng(self.seed))
+
+    def in_parts(self, size: int) -> Iterator[Draws]:
+        """That many representatives, as few at a time as fit in memory."""
+        yield self.representatives(size)
 
     def correlation(self) -> Array:
         return np.atleast_2d(np.corrcoef(self.flatten(self.representatives(20_000)).T))
@@ -218,13 +251,6 @@ class BayesianFit(Fit, ABC):
         if not self.method.has_posterior:
             cure = option("method", "bayes")
             raise ValueError(f"Maximum likelihood gives no posterior. Fit with {cure}.")
-
-    def start_importance(self, design: Design, rng: np.random.Generator) -> tuple[Any, Any]:
-        """An importance sampler of the true posterior, and its pilot sample."""
-        raise ValueError(
-            "This model's posterior is exact, so importance sampling from it would test nothing. "
-            f"Use {option('against', 'nuts')}."
-        )
 
     def without_shortcut(self, rows: RowSource) -> Array | None:
         """(K, n) accurate probabilities, if `log_predictive` uses a formula in their place."""

@@ -32,6 +32,8 @@ class Run:
     values: Array
     n_chains: int
     statistics: dict[str, Array]
+    # If it was asked for, the log evidence and its standard error.
+    evidence: tuple[float, float] | None = None
 
     @property
     def chains(self) -> Array:
@@ -90,6 +92,7 @@ def run_twin(
     seed: int,
     target_accept: float,
     tune: int = TUNE,
+    with_evidence: bool = False,
 ) -> Run:
     from bayes_linclass.twins.nuts import run_nuts
 
@@ -99,10 +102,13 @@ def run_twin(
         target_accept = 1 - (1 - twin.least_accept) * (1 - target_accept) / (1 - TARGET_ACCEPT)
     tune = max(tune, twin.least_tune) if tune == TUNE else tune
     with borrowed_threads() as threads:
-        sampled, statistics = run_nuts(twin, draws, chains, tune, target_accept, seed, threads)
+        sampled, statistics, bridge = run_nuts(
+            twin, draws, chains, tune, target_accept, seed, threads
+        )
         if twin.lifted is not None:
             sampled = twin.lifted(sampled, np.random.default_rng(seed))
-    return Run(sampled, fit.flatten(sampled), chains, statistics)
+        evidence = bridge() if with_evidence else None
+    return Run(sampled, fit.flatten(sampled), chains, statistics, evidence)
 
 
 def require_room(fit: BayesianFit, n_draws: int) -> None:

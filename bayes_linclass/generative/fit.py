@@ -12,6 +12,7 @@ from bayes_linclass import _checks
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.fits.bayesian import BayesianFit, Method
+from bayes_linclass.generative.counts import without_each_row
 from bayes_linclass.generative.dirichlet import Dirichlets, log_gamma
 from bayes_linclass.numerics.draws import AtDraws, Draws
 from bayes_linclass.numerics.evidence import scale_by_evidence
@@ -25,7 +26,7 @@ Shared = tuple[Schema, int, Method, Array | None, float]
 
 
 class Exact(Method):
-    name, title, exact = "bayes", "the exact posterior", True
+    name, title = "bayes", "the exact posterior"
 
 
 class MaximumLikelihood(Method):
@@ -164,6 +165,9 @@ class GenerativeFit(BayesianFit):
 
         logs = design.rows.collect(predict, self.width + len(self.schema.encoder.names))
         return HeldOut(logs, np.zeros(logs.shape[1], dtype=bool), "an exact formula")
+
+    def held_out_counts(self, design: Design, rows: Rows) -> HeldOut:
+        return without_each_row(self.log_gain, rows, self.width)
 
     def log_gain(self, block: Rows, added: Array) -> Array:
         """How the log evidence changes if each row joins two classes (2, n) times, or leaves them.

@@ -1,21 +1,21 @@
 """What a method must give, and what its posterior can say of itself before any validation."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from bayes_linclass._dialect import option, spelled
 from bayes_linclass._warnings import ConvergenceWarning, warn
 from bayes_linclass.checks.tolerances import BANDS, FAIR, GOOD, Tolerances
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits.bayesian import Method
-from bayes_linclass.grouped.fit import GroupedFit
-from bayes_linclass.regression.fit import RegressionFit
-from bayes_linclass.regression.laplace_error import LaplaceError
+from bayes_linclass.regression.fit import RegressionFit, Reviewer
+from bayes_linclass.regression.inference.laplace_error import LaplaceError
+from bayes_linclass.regression.inference.nested import Nested
+from bayes_linclass.regression.model import Model
+from bayes_linclass.regression.posterior import Posterior
 from bayes_linclass.regression.predictive import THINNED
-from bayes_linclass.shrinkage.fit import ShrunkFit
+from bayes_linclass.regression.problem import Problem
 
-Fitted = TypeVar("Fitted", RegressionFit, GroupedFit, ShrunkFit)
 # A band, where one can be shown, and a sentence.
 Trust = tuple[str | None, str]
 # Whether a check was passed, and what it found.
@@ -24,17 +24,19 @@ Finding = tuple[bool, str]
 SAFE_ESS = 2_000
 
 
-class RegressionMethod(Method, ABC):
-    # How its posterior predicts, unless the user asks otherwise.
-    predictive = THINNED
+class RegressionMethod(Reviewer):
     multi_class = True
-    # Whether the Laplace error is its own error.
-    estimates_error = False
     # "auto" keeps it even if it fails its check, and a verdict names it without trying it.
     last_resort = False
 
-    def require(self, fit: RegressionFit, design: Design) -> None:
-        """Raise a ValueError that says why, if it does not apply."""
+    def predictive_for(self, model: Model) -> str:
+        """How its posterior predicts, unless the user asks otherwise."""
+        return THINNED
+
+    def require(self, problem: Problem, design: Design) -> None:
+        """Raise a ValueError that says why, if it does not apply. It fits nothing."""
+        if obstacle := problem.model.obstacle(self.name):
+            raise ValueError(obstacle)
 
     def is_worth_trying(self, fit: RegressionFit, design: Design) -> bool:
         """False if a later method would do as well in next to no time."""
@@ -60,28 +62,24 @@ class RegressionMethod(Method, ABC):
     def failure(self, fit: RegressionFit) -> str:
         """The cause and the cure, if it did not converge."""
 
-    def found(self, earlier: Fitted, posterior: Any, evidence: float, **diagnostics: Any) -> Fitted:
-        fit = replace(earlier, method=self, predictive=self.predictive, posterior=posterior)
-        return replace(fit, evidence=evidence, diagnostics=diagnostics)
+    def found(
+        self, earlier: RegressionFit, posterior: Posterior, evidence: float, **diagnostics: Any
+    ) -> RegressionFit:
+        fit = replace(earlier, method=self, predictive=self.predictive_for(earlier.model))
+        return replace(fit, posterior=posterior, evidence=evidence, diagnostics=diagnostics)
 
-    def approximated(self, earlier: Fitted, posterior: Any, result: Any) -> Fitted:
-        """From an iteration's `result`, with its `log_evidence`, `converged` and `n_iter`."""
-        fit = self.found(earlier, posterior, result.log_evidence, converged=result.converged)
-        return replace(fit, n_iter=result.n_iter)
+    def approximated(self, earlier: RegressionFit, design: Design, nested: Nested) -> RegressionFit:
+        posterior = earlier.problem(design).mixture(nested)
+        fit = self.found(earlier, posterior, nested.log_evidence, converged=nested.converged)
+        return replace(fit, n_iter=nested.n_iter)
 
     def vouch(self, fit: RegressionFit) -> Trust:
         """For a fit that converged."""
-        if fit.error and not fit.error.sees_tails and (fit.trail or error_band(fit.error) == GOOD):
-            return None, (
-                "Its accuracy is not shown: it was saved with an estimate of its error that can "
-                "miss a far row. Refit it, or run validate()."
-            )
         return ("good", "") if fit.trail else self.unchecked(fit)
 
     def unchecked(self, fit: RegressionFit) -> Trust:
         """For a fit that converged, and that "auto" has not checked."""
-        check = spelled("validate(against='importance')", "report --against importance")
-        return None, f"It converged, which is no proof of accuracy: {check} checks it."
+        return None, f"It converged, which is no proof of accuracy: {how_to_check()} checks it."
 
     def warn_if_unsound(self, fit: RegressionFit) -> None:
         if not fit.diagnostics["converged"]:
@@ -127,10 +125,6 @@ class SamplingMethod(RegressionMethod):
     def figures(self, found: dict[str, Any]) -> tuple[float, str]:
         """The effective size, and the diagnostics in words."""
 
-    def draws_to_keep(self, fit: RegressionFit, design: Design) -> int:
-        """A nearly Gaussian posterior is a narrow one, whose probabilities few draws pin down."""
-        return max(4_000 if fit.problem(design).laplace_will_do else 16_000, 16 * len(fit.names))
-
     def too_noisy(self, found: dict[str, Any]) -> list[str]:
         """A large ESS is not enough: an sd can rest on the few draws in a long tail."""
         mean, sd = (found.get(f"{figure}_mcse", 0.0) for figure in ("mean", "sd"))
@@ -155,6 +149,10 @@ class SamplingMethod(RegressionMethod):
         return "good", "" if fit.trail else passed
 
 
+def how_to_check() -> str:
+    return spelled("validate(against='importance')", "report --against importance")
+
+
 def error_band(error: LaplaceError, margin: float = 1.0) -> int:
     limits = Tolerances()
     mean, sd = margin * error.worst_mean, margin * error.sd_error.max()
@@ -164,7 +162,7 @@ def error_band(error: LaplaceError, margin: float = 1.0) -> int:
 
 def unconfirmed(fit: RegressionFit) -> str:
     opening = (
-        f"This posterior, by {fit.method.title}, is unconfirmed: no check showed it to be good"
+        f"This posterior, by {fit.method_title}, is unconfirmed: no check showed it to be good"
     )
     if calls := _going_on(fit):
         cure = f"To go on, fit with {calls}.{ridge_advice(fit)}"
@@ -184,7 +182,7 @@ def _going_on(fit: RegressionFit) -> str:
 def ridge_advice(fit: RegressionFit) -> str:
     """For a fit whose columns are many for its rows, and whose prior does not allow for that."""
     columns, rows = len(fit.schema.encoder.names), fit.schema.total_weight
-    if not isinstance(fit, RegressionFit) or columns < max(rows / 10, min(20, rows / 2), 5):
+    if fit.model.scaled or columns < max(rows / 10, min(20, rows / 2), 5):
         return ""
     prior = spelled("prior=blc.RidgePrior()", "--prior ridge")
     return f" With this many columns for the rows, {prior} learns how much to shrink them."

@@ -11,21 +11,15 @@ from bayes_linclass._patience import unasked
 from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.checks.tolerances import GOOD, Tolerances
 from bayes_linclass.data.design import Design
-from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.methods.base import RegressionMethod
 from bayes_linclass.methods.ep import ExpectationPropagation
-from bayes_linclass.methods.grouped import GROUPED_METHODS
 from bayes_linclass.methods.importance import Importance
 from bayes_linclass.methods.laplace import Laplace
 from bayes_linclass.methods.nuts import Nuts
 from bayes_linclass.methods.shifted import Shifted
-from bayes_linclass.methods.shrunk import SHRUNK_METHODS
-from bayes_linclass.methods.wide import InRowSpace
-from bayes_linclass.regression.ep import EP_SWEEPS
-from bayes_linclass.regression.fit import RegressionFit
-from bayes_linclass.shrinkage.fit import ShrunkFit
+from bayes_linclass.regression.fit import RegressionFit, regression_of
+from bayes_linclass.regression.inference.ep import EP_SWEEPS
 from bayes_linclass.twins.loading import NoCache
-from bayes_linclass.wide.fit import WideFit
 
 METHODS: dict[str, RegressionMethod] = {
     each.name: each
@@ -34,14 +28,6 @@ METHODS: dict[str, RegressionMethod] = {
 AUTO = "auto"
 # Monte Carlo errors by which draws must differ from another fit to count against it.
 BEYOND_NOISE = 3
-
-
-def methods_for(fit: BayesianFit) -> dict[str, RegressionMethod]:
-    if isinstance(fit, WideFit):
-        return {name: InRowSpace(each) for name, each in methods_for(fit.inner).items()}
-    if isinstance(fit, ShrunkFit):
-        return SHRUNK_METHODS
-    return GROUPED_METHODS if fit.schema.groups else METHODS
 
 
 class Attempt(NamedTuple):
@@ -65,7 +51,7 @@ def attempts(
         if not method.is_worth_trying(fit, design):
             continue
         try:
-            method.require(fit, design)
+            method.require(fit.problem(design), design)
         except ValueError as obstacle:
             yield Attempt(method, None, "not possible", str(obstacle).partition(". ")[0])
             continue
@@ -89,7 +75,7 @@ def automatic(start: RegressionFit, design: Design, max_iter: int) -> Regression
     """The first fit to pass its check; or else the best that there was time for, unconfirmed."""
     best, tried = start, list[Attempt]()
     with unasked():
-        for attempt in attempts(start, design, methods_for(start).values(), max_iter):
+        for attempt in attempts(start, design, METHODS.values(), max_iter):
             tried.append(attempt)
             if attempt.fit is not None and attempt.state == "kept":
                 return replace(attempt.fit, trail=_trail(tried, attempt.fit))
@@ -101,10 +87,10 @@ def automatic(start: RegressionFit, design: Design, max_iter: int) -> Regression
     return replace(best, trail=_trail(tried, best), diagnostics=best.diagnostics | doubts)
 
 
-def _overrules(later: Any, earlier: Any) -> bool:
+def _overrules(later: RegressionFit, earlier: RegressionFit) -> bool:
     """Of two fits that failed their checks. Draws must differ by more than their own noise."""
     found = later.diagnostics
-    if not (found["converged"] or later.method.last_resort):
+    if not (found["converged"] or METHODS[later.method.name].last_resort):
         return False
     if "mean_mcse" not in found or not earlier.diagnostics["converged"]:
         return True
@@ -115,10 +101,10 @@ def _overrules(later: Any, earlier: Any) -> bool:
     return bool(means_differ or errors.max() > BEYOND_NOISE * found["sd_mcse"])
 
 
-def _trail(tried: list[Attempt], kept: Any) -> list[str]:
+def _trail(tried: list[Attempt], kept: RegressionFit) -> list[str]:
     lines = []
     for method, _, state, finding in tried:
-        if state == "not possible" and isinstance(kept, RegressionFit) and not method.last_resort:
+        if state == "not possible" and not (kept.model.scaled or method.last_resort):
             # That EP needs two classes and rows in memory is no news.
             continue
         if state == "passed over" and method.name == kept.method.name:
@@ -131,8 +117,7 @@ def _trail(tried: list[Attempt], kept: Any) -> list[str]:
 
 def cure(agreement: Agreement, design: Design | None) -> str:
     """What to do about a fair or poor verdict. A method is named only after it has been tried."""
-    fit: Any = agreement.fit
-    if fit.method.exact:
+    if (fit := regression_of(agreement.fit)) is None:
         return (
             "This posterior is exact, so the draws are of another model or of other data. "
             "Check where they came from."
@@ -146,12 +131,12 @@ def cure(agreement: Agreement, design: Design | None) -> str:
             "The posterior will do; the probit formula does not. Use "
             "predict_proba(X, method='quadrature'), which is good against the same draws."
         )
-    methods = methods_for(fit)
-    dearer = list(methods.values())[list(methods).index(fit.method.name) + 1 :]
+    dearer = list(METHODS.values())[list(METHODS).index(fit.method.name) + 1 :]
     to_try = [method for method in dearer if not method.last_resort]
     # Each must pass its own check too: draws enough to condemn one fit may not clear another.
-    for method, better, state, _ in attempts(fit, design, to_try, bands=bands):
-        if better and state == "kept" and (band := agreement.of_another(better).band).best == GOOD:
+    for method, better, state, _ in attempts(fit.inner, fit.reduced(design), to_try, bands=bands):
+        band = agreement.of_another(fit.around(better)).band if better and state == "kept" else None
+        if band is not None and band.best == GOOD:
             reason = "it passes its own check, and these draws find no fault with it"
             if band.worst == GOOD:
                 reason = "against the same draws it is good"

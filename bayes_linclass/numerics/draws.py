@@ -23,6 +23,11 @@ def by_quantiles(values: Array) -> tuple[Array, Array]:
     return median, (high - low) / 2
 
 
+def room_for(draw_size: int) -> int:
+    """How many draws of this size to hold at once."""
+    return max(DRAW_CELLS // draw_size, 200)
+
+
 def number_of(draws: Draws) -> int:
     return len(next(iter(draws.values())))
 

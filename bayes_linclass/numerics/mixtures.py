@@ -18,7 +18,7 @@ def of_mixture(
         own = means + ndtri(probability) * sds
         low, high, point = own.min(axis=0), own.max(axis=0), weights @ own
         # Newton's method, kept between the components' own quantiles.
-        for _ in range(60):
+        for _ in range(60 * (len(weights) > 1)):
             z = np.clip((point - means) / sds, -35, 35)
             excess = weights @ ndtr(z) - probability
             if np.abs(excess).max(initial=0) < 1e-10:

@@ -1,5 +1,6 @@
 """Centred and scaled columns, applied by algebra so that the data is never copied."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -26,11 +27,17 @@ class Affine(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Standardiser:
-    """The map from a row x to phi = (1, (x - centre) / scale), or x / scale with no intercept."""
+    """The map from a row x to phi = (1, (x - centre) / scale), or x / scale with no intercept.
+
+    With `omitted`, x is followed by `x @ omitted`: the columns of reference levels, which a
+    shrinkage prior treats like any other level. Their slopes are reported as part of x's.
+    """
 
     centre: Array
     scale: Array
     intercept: bool
+    omitted: Any = None
+    omitted_names: Sequence[str] = ()
 
     @property
     def size(self) -> int:
@@ -44,12 +51,22 @@ class Standardiser:
     def remainder(self) -> Array:
         return self.centre - self.shift
 
+    @property
+    def n_omitted(self) -> int:
+        return len(self.omitted_names)
+
+    def completed(self, features: Any) -> Any:
+        if self.omitted is None:
+            return features
+        parts = [features, features @ self.omitted]
+        return sparse.hstack(parts, format="csr") if sparse.issparse(features) else np.hstack(parts)
+
     def at(self, block: Rows) -> "Basis":
-        return Basis(self, subtract(block.features, self.shift))
+        return Basis(self, subtract(self.completed(block.features), self.shift))
 
     def dense(self, block: Rows) -> Array:
         """The matrix Phi itself, for the few algorithms that work row by row."""
-        columns = (block.dense() - self.centre) / self.scale
+        columns = (self.completed(block.dense()) - self.centre) / self.scale
         return np.column_stack([np.ones(block.n_rows), columns]) if self.intercept else columns
 
     def affine(self, theta: Array) -> Affine:
@@ -65,14 +82,37 @@ class Standardiser:
         raw[:, self.intercept :] /= self.scale
         if self.intercept:
             raw[:, 0] -= raw[:, 1:] @ self.centre
-        return raw.reshape(theta.shape)
+        return self.folded(raw).reshape(*theta.shape[:-1], -1)
 
-    def from_raw(self, raw: Array) -> Array:
-        theta = np.array(raw, dtype=np.float64, order="C").reshape(-1, self.size)
+    def from_raw(self, raw: Array, omitted: Array | None = None) -> Array:
+        given = np.array(raw, dtype=np.float64, order="C").reshape(-1, self.size - self.n_omitted)
+        theta = self.unfolded(given, omitted)
         if self.intercept:
             theta[:, 0] += theta[:, 1:] @ self.centre
         theta[:, self.intercept :] *= self.scale
-        return theta.reshape(raw.shape)
+        return theta.reshape(*raw.shape[:-1], -1)
+
+    def folded(self, raw: Array) -> Array:
+        """Along the last axis: the omitted columns' slopes, added to those of the given ones."""
+        if self.omitted is None:
+            return raw
+        return raw[..., : -self.n_omitted] + self._shares(raw[..., -self.n_omitted :], raw)
+
+    def unfolded(self, raw: Array, omitted: Array | None) -> Array:
+        """The inverse, given the omitted columns' slopes. No prediction depends on those."""
+        if self.omitted is None:
+            return raw
+        shape = *raw.shape[:-1], self.n_omitted
+        omitted = np.zeros(shape) if omitted is None else omitted.reshape(shape)
+        whole = np.concatenate([raw, omitted], axis=-1)
+        whole[..., : -self.n_omitted] -= self._shares(omitted, whole)
+        return whole
+
+    def _shares(self, omitted: Array, whole: Array) -> Array:
+        """With zeros for any intercept or cutpoints that `whole` begins with."""
+        shares = omitted.reshape(-1, self.n_omitted) @ self.omitted.T
+        shares = np.pad(shares, ((0, 0), (whole.shape[-1] - len(self.scale), 0)))
+        return shares.reshape(*omitted.shape[:-1], -1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from bayes_linclass.data.tables import frames
 from bayes_linclass.numerics.draws import number_of
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.plot._scenarios import Scenarios
+from bayes_linclass.regression.fit import RegressionFit
 
 # Of more groups than this, a line is drawn for a sample, and corrected at a few points by all.
 SAMPLED_GROUPS, CORRECTED_POINTS = 100, 9
@@ -24,7 +25,7 @@ EFFORT = 10**7
 class GroupAverage:
     """Each of the `observed` rows keeps its level of the `averaged` groupings, and counts once."""
 
-    def __init__(self, fit: Any, observed: Any, averaged: Collection[Any]) -> None:
+    def __init__(self, fit: RegressionFit, observed: Any, averaged: Collection[Any]) -> None:
         self.fit, draws = fit, fit.representatives()
         self.chances, self.n_draws = fit.probabilities_at(draws), number_of(draws)
         self.is_averaged = np.array([factor in averaged for factor in fit.schema.groups])

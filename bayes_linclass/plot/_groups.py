@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayes_linclass._checks import counted, listing
-from bayes_linclass.grouped.names import level_text
 from bayes_linclass.plot._style import GREY, axes_for, colour, literal, outcome_line
+from bayes_linclass.regression.names import level_text
 
 MOST_NAMED, MOST_DRAWN = 30, 400
 

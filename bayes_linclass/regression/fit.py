@@ -1,87 +1,90 @@
-"""The posterior of a regression (Bishop 4.5)."""
+"""The posterior of a regression (Bishop 4.5), whatever its terms and its method."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from bayes_linclass import _limits
 from bayes_linclass.data.design import Design
-from bayes_linclass.data.schema import Schema
-from bayes_linclass.fits.base import AtCutpoints, Discriminants
-from bayes_linclass.fits.bayesian import AVERAGING_DRAWS, twin_rows
-from bayes_linclass.numerics.draws import AtDraws, Draws
-from bayes_linclass.numerics.laws import Combinations, Law
-from bayes_linclass.numerics.rows import Array, HeldOut, RowSource
-from bayes_linclass.regression import held_out, predictive
-from bayes_linclass.regression.costs import seconds_per_draw
-from bayes_linclass.regression.importance import ImportanceSample, ImportanceSampler, resampled
-from bayes_linclass.regression.laplace_error import LaplaceError
+from bayes_linclass.fits.base import Discriminants
+from bayes_linclass.fits.bayesian import (
+    AVERAGING_DRAWS,
+    BayesianFit,
+    Method,
+    require_few_effects,
+    twin_rows,
+)
+from bayes_linclass.numerics.draws import AtDraws, Draws, room_for
+from bayes_linclass.numerics.laws import Combinations, Drawn, Law
+from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
+from bayes_linclass.regression import names
+from bayes_linclass.regression.algebra.gaussian import DEFAULT_SD
+from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
+from bayes_linclass.regression.inference.conditional import Conditional
+from bayes_linclass.regression.inference.laplace_error import LaplaceError
+from bayes_linclass.regression.left_out.choice import LeavingOut
+from bayes_linclass.regression.likelihoods import LINKS
 from bayes_linclass.regression.likelihoods.base import Likelihood
-from bayes_linclass.regression.linked import LinkedFit
-from bayes_linclass.regression.objective import Objective, predictors_under
-from bayes_linclass.regression.posterior import Posterior
-from bayes_linclass.regression.priors.gaussian import Prior
+from bayes_linclass.regression.likelihoods.binomial import Binomial
+from bayes_linclass.regression.model import Model
+from bayes_linclass.regression.parts import against_baseline, likelihood_of
+from bayes_linclass.regression.posterior import Coefficients, Posterior
+from bayes_linclass.regression.predictive import Predictive, jointly
 from bayes_linclass.regression.problem import Problem
-from bayes_linclass.regression.protocols import PredictorMap
-from bayes_linclass.regression.refit import refitted, with_refits
-from bayes_linclass.twins.arviz_adapter import smooth_log_weights
+from bayes_linclass.regression.sampling.importance import ImportanceSample
+from bayes_linclass.regression.sampling.resampling import resampled
+from bayes_linclass.regression.twin_space import TwinSpace
 from bayes_linclass.twins.twin import Twin
-from bayes_linclass.twins.whitening import Whitening
+
+BY_QUANTILES = (
+    "The rows leave a direction open, so under this prior a mean or an sd need not exist. "
+    'Quantiles stand in: each "mean" is a median, and each "sd" is half the central 68% interval.'
+)
+# The least acceptance rate and tuning with which NUTS can follow a horseshoe or a Cauchy tail.
+CAREFUL_ACCEPT, CAREFUL_TUNE = 0.98, 750
+# Draws against which Laplace's error is measured. Quantiles need this many.
+COMPARED_DRAWS = 32_000
 
 
-class CoefficientFit(LinkedFit):
-    """A regression whose parameters are its coefficients, whatever their prior."""
+class Reviewer(Method, ABC):
+    """What a fit asks of the method that found it."""
 
-    predictors: PredictorMap
-    posterior: Any
+    # Whether its Gaussian is a better start for importance sampling than Laplace's.
+    proposes = False
+    # Whether the Laplace error is its own error.
+    estimates_error = False
 
-    @property
-    def discriminants(self) -> Discriminants:
-        location = self.posterior.location
-        return against_baseline(self.schema, self.likelihood, self.predictors, location)
+    def title_for(self, model: Model) -> str:
+        return self.title
 
-    @property
-    def names(self) -> list[str]:
-        return self.predictors.names(self.schema)
+    @abstractmethod
+    def review(self, fit: "RegressionFit") -> tuple[list[str], str | None]:
+        """What its fit can say of its own accuracy, and a band where one can be shown."""
 
-    def marginals(self, probabilities: tuple[float, ...]) -> Array:
-        posterior = self.posterior
-        return np.vstack([posterior.mean, posterior.sd, posterior.quantiles(probabilities)])
-
-    def law(self, sums: Combinations) -> Law:
-        return self.posterior._law(sums)
-
-    def above_zero(self) -> Array:
-        return self.posterior._law(None).above_zero()
-
-    def correlation(self) -> Array:
-        sd = np.sqrt((covariance := self.posterior.cov).diagonal())
-        return covariance / np.outer(sd, sd)
-
-    def flatten(self, draws: Draws) -> Array:
-        return draws["w"]
-
-    def _predictors_at(self, draws: Draws) -> AtDraws:
-        return predictors_under(self.predictors, self.predictors.from_raw(draws["w"]))
+    @abstractmethod
+    def caution(self, fit: "RegressionFit", design: Design) -> str | None: ...
 
 
 @dataclass(frozen=True, eq=False)
-class RegressionFit(CoefficientFit):
-    """Every method begins with `laplace`; `posterior` is what `method` made of it.
+class RegressionFit(BayesianFit):
+    """Its parameters are the coefficients, and then any groups' sds, correlations and effects.
 
-    `error` is None until it is worked out. After a partial fit, `prior` is the last posterior.
+    `centring` sets the twin's free variables. `error` is Laplace's, once it is worked out. After a
+    partial fit, the model's prior is the last posterior.
     """
 
+    method: Reviewer
     link: str
-    predictors: PredictorMap
-    prior: Prior
-    laplace: Posterior
+    model: Model
     posterior: Posterior
+    centring: Array
     predictive: str
     evidence: float
     n_iter: int
+    max_iter: int
     diagnostics: dict[str, Any]
     error: LaplaceError | None = None
     prior_text: str = ""
@@ -90,121 +93,340 @@ class RegressionFit(CoefficientFit):
     batches: int = 1
     remarks: list[str] = field(default_factory=list)
 
+    generative = False
+
+    # What it says of itself.
+
     @property
-    def is_gaussian(self) -> bool:
-        return self.posterior.draws is None
+    def likelihood(self) -> Likelihood:
+        return likelihood_of(self.schema, self.link)
+
+    @property
+    def method_title(self) -> str:
+        return self.method.title_for(self.model)
 
     @property
     def title(self) -> str:
-        return f"Bayesian {self.likelihood.kind} regression, by {self.method.title}"
+        phrases = " and ".join(term.phrase for term in self.model.terms[::-1])
+        what = f"{self.likelihood.kind} regression{phrases and ' with '}{phrases}"
+        return f"Bayesian {what}, by {self.method_title}"
+
+    def describe(self) -> list[str]:
+        *lines, prior = super().describe()
+        return [*lines, *filter(None, [self.schema.describe_groups()]), prior]
+
+    def describe_prior(self) -> str:
+        return self.prior_text
+
+    def review(self) -> tuple[list[str], str | None]:
+        notes, band = self.method.review(self.inner)
+        evidence = f"Intervals are central 95%. Log evidence {self.evidence:,.2f}."
+        return [evidence, *self.notes, *notes], band
+
+    def caution(self, design: Design) -> str | None:
+        return self.method.caution(self.inner, self.reduced(design))
 
     @property
+    def notes(self) -> list[str]:
+        if self.learned_scale is None:
+            return [BY_QUANTILES] * self.by_quantiles + self.remarks
+        mean, sd = (DEFAULT_SD * each for each in self.learned_scale)
+        return [f"The prior's s is learned to be {mean:.3g} ± {sd:.2g}.", *self.remarks]
+
+    @property
+    def learned_scale(self) -> tuple[float, float] | None:
+        """The posterior mean and sd of the multiple of the default prior's sd, if it is learned."""
+        if "prior_scale" not in self.dims:
+            return None
+        hyper, weights = self.posterior.weighted_hyper
+        values = self.prior_scale * self.model.variables(hyper)["prior_scale"][:, 0]
+        return float(weights @ values), float(np.sqrt(weights @ (values - weights @ values) ** 2))
+
+    @property
+    def log_evidence(self) -> float:
+        return self.evidence
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.posterior.draws is None and not self.model.n_hyper
+
+    @property
+    def by_quantiles(self) -> bool:
+        return self.model.lacks_moments
+
+    @property
+    def inner(self) -> "RegressionFit":
+        return self
+
+    def around(self, inner: "RegressionFit") -> "RegressionFit":
+        """The same for another fit of the inner model."""
+        return inner
+
+    @property
+    def whole(self) -> "RegressionFit":
+        """The inverse of `for_a_check`."""
+        return self
+
+    # Its parameters.
+
+    @property
+    def coefficients(self) -> Coefficients:
+        return self.posterior
+
+    @property
+    def coefficient_error(self) -> LaplaceError | None:
+        return self.error
+
+    @property
+    def discriminants(self) -> Discriminants:
+        """With groups, of a level whose effects are zero."""
+        columns = self.model.columns
+        theta = self.posterior.location[-columns.size :]
+        return against_baseline(self.schema, self.likelihood, columns, theta)
+
+    @cached_property
     def dims(self) -> dict[str, tuple[str, ...]]:
-        return {"w": ("coefficient",)}
+        return names.dims_of(self.model)
+
+    @cached_property
+    def coords(self) -> dict[str, list[str]]:
+        return names.coords_of(self.schema, self.model)
 
     @property
-    def coords(self) -> dict[str, list[str]]:
-        return {"coefficient": self.names}
+    def names(self) -> list[str]:
+        checked = (self.dims[name] for name in names.CHECKED if name in self.dims)
+        return [label for (dim,) in checked for label in self.coords[dim]]
 
-    def named(self, theta: Array) -> Draws:
-        return {"w": self.predictors.to_raw(self.predictors.admissible(theta))}
+    @property
+    def n_coefficients(self) -> int:
+        return len(self.schema.coefficient_names)
 
-    def draws_of(self, sample: ImportanceSample) -> Draws:
-        return self.named(sample.draws)
+    @property
+    def n_leading(self) -> int:
+        return self.n_coefficients + self.model.layout.n_variation
+
+    def leading(self, probabilities: tuple[float, ...]) -> tuple[list[str], Array]:
+        schema, layout = self.schema, self.model.layout
+        labels = [
+            *schema.coefficient_names,
+            *names.sd_names(schema),
+            *names.correlation_names(schema, layout),
+        ]
+        return labels, self.posterior.marginals(probabilities, with_effects=False)
+
+    def marginals(self, probabilities: tuple[float, ...]) -> Array:
+        return self.posterior.marginals(probabilities)
+
+    def law(self, sums: Combinations) -> Law:
+        first = self.n_coefficients
+        if sums.places.max() < first:
+            return self.posterior.law(sums)
+        if first <= sums.places.min() and sums.places.max() < self.n_leading:
+            return Drawn(sums._replace(places=sums.places - first).of(self.posterior.hyper))
+        return super().law(sums)
+
+    def above_zero(self) -> Array:
+        parts = self.posterior.law(), self.posterior.variation
+        return np.concatenate([each.above_zero() for each in parts])
+
+    def strongest_columns(self, count: int) -> Array:
+        """Those with a slope furthest from zero for its sd, first."""
+        scores = np.abs(self.coefficients.mean) / self.coefficients.sd
+        by_column = self.model.by_column(scores).max(axis=0)
+        return np.argsort(-by_column, kind="stable")[:count]
+
+    def correlation(self) -> Array:
+        if self.schema.groups:
+            return np.corrcoef(self.flatten(self.representatives(20_000))[:, : self.n_leading].T)
+        sd = np.sqrt((covariance := self.posterior.cov).diagonal())
+        return covariance / np.outer(sd, sd)
+
+    # Its draws.
+
+    def flatten(self, draws: Draws) -> Array:
+        if not self.schema.groups:
+            return draws["w"]
+        return np.hstack([draws[name] for name in names.CHECKED if name in self.dims])
 
     def draw(self, size: int, rng: np.random.Generator, prior: bool = False) -> Draws:
-        return self.named((self.prior if prior else self.posterior).draw(size, rng))
+        return names.named(
+            self.model, *(self.model if prior else self.posterior).draw(size, rng), rng
+        )
 
     def representatives(self, size: int = AVERAGING_DRAWS) -> Draws:
-        return self.named(self.posterior.representatives(size, self.seed))
+        size = min(size, room_for(self.model.layout.size))
+        drawn = self.posterior.representatives(size, self.seed)
+        return names.named(self.model, *drawn, np.random.default_rng([self.seed, 6]))
+
+    def draws_of(self, sample: ImportanceSample) -> Draws:
+        _, hyper, rest, own = sample.values
+        theta = np.hstack([own, rest]) if own.size else rest
+        return names.named(self.model, theta, hyper, np.random.default_rng(0))
+
+    # Its predictions.
+
+    @property
+    def _predictive(self) -> Predictive:
+        return Predictive(self.posterior, self.likelihood, self.seed)
 
     def log_predictive(self, rows: RowSource, method: str | None = None) -> Array:
-        method = method or self.predictive
-        return predictive.log_predictive(rows, self.posterior, self.likelihood, method, self.seed)
+        return self._predictive.log_probabilities(rows, method or self.predictive)
 
     def intervals(self, rows: RowSource, tails: tuple[float, float]) -> Array:
-        return predictive.intervals(rows, self.posterior, self.likelihood, tails, self.seed)
+        return self._predictive.intervals(rows, tails)
 
-    def objective(self, design: Design, h: Array | None = None) -> Objective:
-        return Objective(design.rows, self.predictors, self.likelihood, self.prior.given(h))
+    def predictors_at(self, draws: Draws) -> AtDraws:
+        """From rows to their (C, S, n) predictors."""
+        return jointly(self.model.layout, *names.unnamed(self.model, draws))
+
+    def without_shortcut(self, rows: RowSource) -> Array | None:
+        shortcut = self.predictive == "probit" and self.likelihood.has_shortcut
+        return np.exp(self.log_predictive(rows, "quadrature")) if shortcut else None
+
+    def log_joint_at(self, draws: Draws) -> AtDraws:
+        predictors, likelihood = self.predictors_at(draws), self.likelihood
+        return lambda block: likelihood.log_probabilities(predictors(block))
+
+    def probabilities_at(self, draws: Draws) -> AtDraws:
+        predictors, likelihood = self.predictors_at(draws), self.likelihood
+        return lambda block: likelihood.probabilities(predictors(block))
+
+    def log_average(self, rows: RowSource, draws: Draws, weights: Array) -> Array:
+        probabilities = self.probabilities_at(draws)
+        sums = rows.collect(lambda b: weights @ probabilities(b), 4 * len(weights) * self.width)
+        return np.log(np.maximum(sums, np.finfo(np.float64).tiny))
+
+    def observed(self, codes: Array) -> Array:
+        return np.argsort(self.schema.contrast_order)[codes]
+
+    # What needs its rows.
 
     def problem(self, design: Design) -> Problem:
         """It is kept with the rows, so that what is known of each row goes when they do."""
         problem = design.worked_out.get("problem")
-        if problem is None or problem.laplace is not self.laplace:
-            at_the_mode = self.posterior is self.laplace and self.diagnostics["converged"]
-            known = {"error": self.error} if self.error and self.error.sees_tails else {}
-            parts = self.objective(design), self.laplace, self.schema.total_weight
-            problem = design.worked_out["problem"] = Problem(*parts, at_the_mode, known)
+        if problem is None or problem.model is not self.model:
+            problem = problem_of(design, self.link, self.model, self.max_iter)
         return problem
 
-    def with_error(self, design: Design) -> Self:
-        return replace(self, error=self.problem(design).error)
+    @property
+    def proposal(self) -> GaussianPosterior | None:
+        return self.posterior.gaussians.nodes[0] if self.method.proposes else None
 
-    def start_importance(
-        self, design: Design, rng: np.random.Generator
-    ) -> tuple[ImportanceSampler, ImportanceSample]:
+    def with_error(self, design: Design) -> "RegressionFit":
+        """With terms: against nested EP, or else against importance sampling if that works."""
+        if self.error is not None:
+            return self
         problem = self.problem(design)
-        log_joint, cost = problem.objective.log_joint, seconds_per_draw(problem.objective)
-        sampler = ImportanceSampler(log_joint, smooth_log_weights, rng, seconds_per_draw=cost)
-        return sampler, sampler.start(self.posterior if self.method.proposes else problem.proposal)
-
-    def held_out(self, design: Design) -> HeldOut:
-        """Of the model itself: a Gaussian approximation is first corrected, not taken as it is."""
-        problem, sound = self.problem(design), self.diagnostics["converged"]
-        objective, draws = problem.objective, self.posterior.draws
-        gaussian = draws is None and (problem.allows_ep or (sound and problem.laplace_will_do))
-        # Only fresh draws make the answer depend on the seed.
-        seed = None if gaussian or draws is not None else self.seed
-        if problem.known.get("held out", [-1])[0] == seed:
-            return problem.known["held out"][1]
-        if seed is not None:
-            sampler, sample = self.start_importance(design, rng := np.random.default_rng(seed))
-            sample = sampler.grow(sample, 4_000)
-            draws = resampled(sample, self.predictors, 4_000, rng).draws
-            sound = sound and sample.trustworthy
-        if draws is not None:
-            quick = held_out.from_draws(objective, draws, smooth_log_weights, sound)
-        elif problem.allows_ep:
-            quick = held_out.from_cavities(objective, problem.ep())
+        if not self.model.terms:
+            return replace(self, error=problem.error)
+        better: Posterior
+        if problem.allows_ep:
+            better = problem.mixture(problem.ep())
+        elif (
+            problem.can_sample
+            and problem.has_time_to_sample
+            and problem.sample(self.seed).trustworthy
+        ):
+            size = COMPARED_DRAWS if self.by_quantiles else 4_000
+            better = resampled(problem.sample(self.seed), size, self.seed)
         else:
-            quick = held_out.from_laplace(objective, self.laplace)
-        checked = held_out.with_light_rows_checked(objective, self.posterior.location, quick)
-        problem.known["held out"] = (
-            seed,
-            with_refits(objective, checked, partial(refitted, problem)),
+            return self
+        mean, sd = problem.mixture(problem.laplace).marginals(())
+        true_mean, true_sd = better.marginals(())
+        errors = np.abs(mean - true_mean) / true_sd, np.abs(sd / true_sd - 1)
+        return replace(self, error=LaplaceError(true_mean - mean, *errors))
+
+    def held_out(self, design: Design, factor: int | None = None) -> HeldOut:
+        """With `factor`, each row's whole group is left out."""
+        leaving = self.inner._leaving(self.reduced(design))
+        problem, work = leaving.problem, leaving.each_row
+        if factor is not None:
+            work = partial(leaving.each_group, factor, self._of_counts(problem, problem.rows))
+        # Only fresh draws make the answer depend on the seed.
+        settled = self.posterior.draws is not None or problem.needs_no_check
+        seed = None if settled and self.model.groups is None else self.seed
+        return problem.latest(f"held out {factor}", (seed, self.method.name), work)
+
+    def held_out_counts(self, design: Design, rows: Rows) -> HeldOut:
+        leaving = self.inner._leaving(reduced := self.reduced(design))
+        table = rows if reduced is design else reduced.rows
+        return leaving.each_row_of_counts(self._of_counts(leaving.problem, table))
+
+    def _leaving(self, design: Design) -> LeavingOut:
+        return LeavingOut(
+            self.problem(design), self.posterior, self.diagnostics["converged"], self.seed
         )
-        return problem.known["held out"][1]
+
+    def _of_counts(self, problem: Problem, rows: RowSource) -> Problem:
+        """The same model, with each row of counts as one observation."""
+        if not self.schema.is_of_counts:
+            return problem
+        # A cutpoint's predictor is that of the lower class.
+        binomial = Binomial(LINKS[self.link](self.schema.contrast_order[not self.schema.order]))
+        table = rows.in_memory("A refit").as_in_the_table()
+        return problem.latest("counts", None, lambda: problem.but(rows=table, likelihood=binomial))
+
+    # Its twin.
 
     def twin(self, design: Design) -> Twin:
-        rows, mode = twin_rows(design, len(self.names)), self.laplace.location
-        kinds = self.link, len(self.schema.classes), self.prior.kind
-        model = self.model_under(rows, self.prior.kind, self.prior_data)
-        lengths = self.coefficient_lengths if self.schema.order else ()
-        family = ("regression", *kinds, lengths, rows.weights is None, rows.offset is None)
-        free = self.laplace.precision.transformed(self.predictors.tangent(mode))
-        whitening = Whitening(self.predictors.unconstrained(mode), free.spread(np.eye(len(mode))))
-        return Twin(model, family, ("w",), whitening, lengths=lengths)
+        rows, guide = twin_rows(design, self.n_coefficients), self.problem(design).guide
+        model, space = self.model, TwinSpace(self.model, self.centring)
+        nested = guide.nested if model.n_hyper else guide.laplace
+        whitening, lengths = space.whitening(nested, guide.model)
+        # A single free vector's length is an argument of the compiled code.
+        sizes = tuple(lengths.values()) if len(lengths) > 1 or self.schema.order else ()
+        kinds = self.link, len(self.schema.classes), tuple(term.kind for term in model.terms)
+        runs = tuple(tuple(factor.sizes) for factor in model.layout.factors)
+        shapes = tuple(self.prior_data), runs, sizes, model.columns.standardiser.n_omitted
+        family = "regression", *kinds, *shapes, rows.weights is None, rows.offset is None
+        twin = Twin(self._pymc_model(rows), family, tuple(self.dims), whitening, lengths=sizes)
+        hard = model.lacks_moments or any(term.is_hard for term in model.scaled)
+        return replace(twin, least_accept=CAREFUL_ACCEPT, least_tune=CAREFUL_TUNE) if hard else twin
 
     def pymc_model(self, design: Design) -> Any:
-        rows = twin_rows(design, len(self.names)).as_in_the_table()
-        return self.model_under(rows, self.prior.kind, self.prior_data)
+        return self._pymc_model(twin_rows(design, self.n_coefficients).as_in_the_table())
 
-    def free_variables(self, draws: Draws) -> Draws:
-        return self.free_coefficients(self.predictors, draws["w"])
+    def _pymc_model(self, rows: Rows) -> Any:
+        require_few_effects(self.schema)
+        from bayes_linclass.twins.regression import regression_model
+        from bayes_linclass.twins.terms.groups import group_terms
+
+        schema, layout, space = self.schema, self.model.layout, TwinSpace(self.model, self.centring)
+        target, sizes = rows.target, [factor.sizes for factor in layout.factors]
+        coded = self.observed(target) if target.ndim == 1 else target[:, schema.contrast_order]
+        groups = (
+            partial(group_terms, rows, sizes, layout.n_sets, space.of_groups) if sizes else None
+        )
+        terms = {term.kind: bool(term.tail_weight(1)) for term in self.model.scaled}
+        shape = schema.intercept, self.coords, self.link, len(schema.classes)
+        return regression_model(
+            replace(rows, target=coded), *shape, terms, space.of_columns, groups
+        )
 
     @property
     def prior_data(self) -> dict[str, Array]:
-        has_twin = len(self.laplace.location) <= _limits.TWIN_PARAMETERS
-        return self.prior.twin_data(self.predictors.to_raw) if has_twin else {}
+        space = TwinSpace(self.model, self.centring)
+        return space.of_columns | space.of_groups if self._has_a_twin else {}
+
+    def free_variables(self, draws: Draws) -> Draws:
+        model = self.model
+        if not (self._has_a_twin and (model.terms or self.schema.order)):
+            return {}
+        theta, hyper = names.unnamed(model, draws)
+        own = {name: draws[name] for term in model.scaled for name in term.dims}
+        return TwinSpace(model, self.centring).variables(theta, own, model.layout.roots(hyper))
+
+    @property
+    def _has_a_twin(self) -> bool:
+        return len(self.schema.coefficient_names) <= _limits.TWIN_PARAMETERS
 
 
-def against_baseline(
-    schema: Schema, likelihood: Likelihood, predictors: PredictorMap, theta: Array
-) -> Discriminants:
-    """A regression's coefficients as discriminants, the baseline's being zero."""
-    if schema.order and schema.event is None:
-        return AtCutpoints(schema, predictors.standardiser, predictors.of_columns(theta))
-    ranks = np.argsort(schema.contrast_order)
-    weights = np.pad(predictors.of_columns(theta), ((1, 0), (0, 0)))[ranks]
-    return Discriminants(schema, predictors.standardiser, weights, even_odds=likelihood.even_odds)
+def problem_of(design: Design, link: str, model: Model, max_iter: int) -> Problem:
+    conditional = Conditional(design.rows, likelihood_of(design.schema, link), model, max_iter)
+    design.worked_out["problem"] = Problem(conditional, design.schema.total_weight)
+    return design.worked_out["problem"]
+
+
+def regression_of(fit: BayesianFit) -> RegressionFit | None:
+    """For what only a model with a link can say, such as its coefficients' odds ratios."""
+    return fit if isinstance(fit, RegressionFit) else None

@@ -14,20 +14,19 @@ from bayes_linclass.data.schema import Schema
 from bayes_linclass.fits.base import Discriminants, Fit
 from bayes_linclass.numerics.rank import Spectrum, spectrum
 from bayes_linclass.numerics.rows import Array, Rows, RowSource, Terms
-from bayes_linclass.regression import predictive
-from bayes_linclass.regression.first_order import gradient_ascent, sequential_ascent
-from bayes_linclass.regression.fit import against_baseline
+from bayes_linclass.regression.algebra.columns import Columns
+from bayes_linclass.regression.algebra.cutpoints import Cutpoints
+from bayes_linclass.regression.algebra.dense import DensePrecision
+from bayes_linclass.regression.algebra.gaussian import for_each_class
+from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
+from bayes_linclass.regression.inference.first_order import gradient_ascent, sequential_ascent
+from bayes_linclass.regression.inference.newton import Ascent, find_mode, newton, weak_prior
+from bayes_linclass.regression.inference.objective import Objective
+from bayes_linclass.regression.inference.separation import find_separation, margins_for
 from bayes_linclass.regression.likelihoods.base import Likelihood
-from bayes_linclass.regression.newton import Ascent, find_mode, newton, weak_prior
-from bayes_linclass.regression.objective import Objective
-from bayes_linclass.regression.parts import columns_of, likelihood_of
-from bayes_linclass.regression.posterior import Posterior
-from bayes_linclass.regression.precision.dense import DensePrecision
-from bayes_linclass.regression.predictors.columns import Columns
-from bayes_linclass.regression.predictors.cutpoints import Cutpoints
-from bayes_linclass.regression.priors.gaussian import for_each_class
-from bayes_linclass.regression.protocols import PredictorMap
-from bayes_linclass.regression.separation import find_separation, margins_for
+from bayes_linclass.regression.parts import against_baseline, columns_of, likelihood_of
+from bayes_linclass.regression.posterior import one_gaussian
+from bayes_linclass.regression.predictive import Predictive
 
 MAX_ITER = {"newton": 100, "gradient": 20_000, "sequential": 500}
 # Separated data has no maximum. A prior this many times the default's width gives finite
@@ -42,8 +41,8 @@ class MaximumLikelihoodFit(Fit):
     """`unidentified` marks coefficients with no standard error; `problems` say why."""
 
     link: str
-    predictors: PredictorMap
-    estimate: Posterior
+    predictors: Columns
+    estimate: GaussianPosterior
     unidentified: Array
     log_likelihood: float
     rank: int
@@ -81,12 +80,14 @@ class MaximumLikelihoodFit(Fit):
         return notes, "poor" if self.problems else None
 
     def log_predictive(self, rows: RowSource) -> Array:
-        return predictive.log_predictive(rows, self.estimate, self.likelihood, "plugin", 0)
+        return Predictive(one_gaussian(self.estimate), self.likelihood, 0).log_probabilities(
+            rows, "plugin"
+        )
 
     def intervals(self, rows: RowSource, tails: tuple[float, float]) -> Array | None:
         if not self.converged:
             return None
-        return predictive.intervals(rows, self.estimate, self.likelihood, tails, 0)
+        return Predictive(one_gaussian(self.estimate), self.likelihood, 0).intervals(rows, tails)
 
 
 def fit_maximum_likelihood(
@@ -153,18 +154,22 @@ def _whitener(predictors: Columns, columns: Spectrum, gram: Array, total: float)
     return block_diag(np.eye(predictors.n_predictors) / np.sqrt(total), slopes)
 
 
-def _at_the_maximum(objective: Objective, point: Array, null: Array) -> tuple[Posterior, Array]:
+def _at_the_maximum(
+    objective: Objective, point: Array, null: Array
+) -> tuple[GaussianPosterior, Array]:
     """The estimate with its covariance, and which coefficients have none."""
     predictors = objective.predictors
-    found = predictors.factorise(objective.information(point) + objective.prior.precision.curvature)
+    found = predictors.factorise(objective.information(point) + objective.prior.curvature)
     whole = found or DensePrecision(np.eye(len(null)))
-    estimate = Posterior(predictors, point, whole.transformed(lambda w: w - w @ null @ null.T))
+    estimate = GaussianPosterior(
+        predictors, point, whole.transformed(lambda w: w - w @ null @ null.T)
+    )
     return estimate, _moved_by(null, predictors) | (found is None)
 
 
 def _at_the_limit(
     objective: Objective, finite: Array, limit: Array, whitener: Array, null: Array
-) -> tuple[Posterior, Array]:
+) -> tuple[GaussianPosterior, Array]:
     """The same under separation. By `limit`, Newton's method has pushed the separated rows so far
     that they tell nothing, and what the other rows determine has converged."""
     curvatures, axes = np.linalg.eigh(whitener.T @ objective.information(limit) @ whitener)
@@ -175,7 +180,7 @@ def _at_the_limit(
     factor = np.pad(factor, ((0, 0), (0, null.shape[1])))
     point = limit + free @ (free.T @ (finite - limit))
     point, predictors = point if kept.any() else finite, objective.predictors
-    return Posterior(predictors, point, DensePrecision(factor)), _moved_by(free, predictors)
+    return GaussianPosterior(predictors, point, DensePrecision(factor)), _moved_by(free, predictors)
 
 
 def _clearly_finite(ascent: Ascent, whitener: Array) -> bool:
@@ -186,7 +191,7 @@ def _clearly_finite(ascent: Ascent, whitener: Array) -> bool:
     return bool(np.linalg.eigvalsh(root @ root.T).min(initial=1.0) > FLAT)
 
 
-def _moved_by(null: Array, predictors: PredictorMap) -> Array:
+def _moved_by(null: Array, predictors: Columns) -> Array:
     """Which raw coefficients change along directions that change no fitted value."""
     size = np.linalg.norm(predictors.to_raw(np.eye(len(null))), axis=0)
     return np.linalg.norm(predictors.to_raw(null.T), axis=0) > 1e-7 * size

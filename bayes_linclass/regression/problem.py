@@ -1,98 +1,222 @@
 """A model with its rows, and what has been worked out for them, so that nothing is fitted twice."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
-from bayes_linclass.regression.ep import EP_SWEEPS, EPFit, ep_problem, fit_ep
-from bayes_linclass.regression.laplace_error import LaplaceError, laplace_error
-from bayes_linclass.regression.newton import WARM_START_ROWS
-from bayes_linclass.regression.objective import Objective
-from bayes_linclass.regression.posterior import Posterior
-from bayes_linclass.regression.variational import variational_gaussian
+import numpy as np
 
-# Estimated errors within which Laplace is taken as it is: a margin inside the "good" band.
-SMALL_MEAN_ERROR = 0.08
-SMALL_SD_ERROR = 0.05
+from bayes_linclass._patience import affordable
+from bayes_linclass.numerics.draws import room_for
+from bayes_linclass.numerics.rows import Array, RowSource
+from bayes_linclass.numerics.threads import borrowed_threads
+from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
+from bayes_linclass.regression.inference.conditional import Conditional
+from bayes_linclass.regression.inference.costs import seconds_per_draw
+from bayes_linclass.regression.inference.ep import EP_SWEEPS, laplace_sites
+from bayes_linclass.regression.inference.laplace_error import LaplaceError, laplace_error
+from bayes_linclass.regression.inference.nested import Nested, Solver, integrate, single
+from bayes_linclass.regression.inference.newton import WARM_START_ROWS
+from bayes_linclass.regression.inference.objective import Objective
+from bayes_linclass.regression.inference.variational import variational_gaussian
+from bayes_linclass.regression.model import Model
+from bayes_linclass.regression.posterior import Mixture, mixture_of
+from bayes_linclass.regression.sampling.collapsed import EVEN_ESS, Collapsed
+from bayes_linclass.regression.sampling.importance import ImportanceSample, Sampler, Target
+from bayes_linclass.regression.sampling.targets import OfTheta, OverH
+from bayes_linclass.regression.terms.base import Frozen, ScaledTerm
+from bayes_linclass.twins.arviz_adapter import smooth_log_weights
+
+T = TypeVar("T")
+# The effective draws that are aimed at, under a term with scales of columns.
+SCALED_ESS = 10_000
+# A pilot sample, and then enough for a usable effective size.
+FEWEST_DRAWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    objective: Objective
-    laplace: Posterior
+    conditional: Conditional
     total_weight: float
-    # Whether `laplace` is known to have converged.
-    at_the_mode: bool = False
     known: dict[str, Any] = field(default_factory=dict)
 
-    def once(self, name: str, work: Callable[[], Any]) -> Any:
-        if name not in self.known:
-            self.known[name] = work()
-        return self.known[name]
+    @property
+    def model(self) -> Model:
+        return self.conditional.model
 
     @property
+    def rows(self) -> RowSource:
+        return self.conditional.rows
+
+    @property
+    def allows_ep(self) -> bool:
+        return self.conditional.allows_ep
+
+    @property
+    def needs_no_check(self) -> bool:
+        """Whether `nested` is near enough to predict a row that is left out.
+
+        EP is, but Laplace's method only where its error is known to be small.
+        """
+        if self.allows_ep:
+            return True
+        return not self.model.terms and self.laplace.converged and self.error.is_small
+
+    @cached_property
+    def objective(self) -> Objective:
+        """At the h where the search begins, if there is any."""
+        return self.conditional.at(self.model.start)
+
+    def but(self, **changes: Any) -> "Problem":
+        """With other rows, another likelihood or another model."""
+        return Problem(replace(self.conditional, **changes), self.total_weight)
+
+    def latest(self, name: str, key: Any, work: Callable[[], T]) -> T:
+        """It is worked out again only for another key."""
+        if name not in self.known or self.known[name][0] != key:
+            self.known[name] = key, work()
+        return self.known[name][1]
+
+    @cached_property
+    def laplace(self) -> Nested:
+        return self._integrated(self.conditional.by_laplace, "Nested Laplace")
+
+    def ep(self, sweeps: int = EP_SWEEPS) -> Nested:
+        """It runs again only if it was cut short, and may now take more sweeps."""
+        last, allowed = self.known.get("ep", (None, 0))
+        if last is None or (not last.converged and last.n_iter == allowed < sweeps):
+            start = (
+                None if self.model.n_hyper else laplace_sites(self.objective, self.mode.location)
+            )
+            solve = partial(self.conditional.by_ep, sweeps=sweeps)
+            self.known["ep"] = self._integrated(solve, "Nested EP", start), sweeps
+        return self.known["ep"][0]
+
+    @property
+    def nested(self) -> Nested:
+        """The better of the two that applies."""
+        return self.ep() if self.allows_ep else self.laplace
+
+    def mixture(self, nested: Nested) -> Mixture:
+        return self.latest(f"mixture {id(nested)}", nested, lambda: mixture_of(nested, self.model))
+
+    def _integrated(self, solve: Solver, title: str, start: Array | None = None) -> Nested:
+        # With groups the products are small, and BLAS's own threads only slow them.
+        with borrowed_threads() if self.model.groups else nullcontext():
+            if self.model.n_hyper:
+                return integrate(solve, self.model, title)
+            return single(solve(self.model.start, start, 0.0, False))
+
+    @cached_property
+    def _stand_in(self) -> "Problem":
+        model, count = self.model, self.model.columns.size
+
+        def slopes_at(term: ScaledTerm, scale: float) -> tuple[Array, Array]:
+            wide = Frozen(term.columns, np.array([scale]), {}, np.empty(0))
+            scaled = tuple(wide if each is term else each for each in model.scaled)
+            found = self.but(model=replace(model, scaled=scaled)).guide.laplace.centre.gaussian
+            sizes, places = np.abs(found.location[-count:]), model.places(term)
+            sds = model.units.sd, found.precision.last(count).sd
+            return (sizes / sds[0])[places].max(axis=1), (sizes / sds[1])[places].max(axis=1)
+
+        scaled = tuple(term.stand_in(partial(slopes_at, term)) for term in model.scaled)
+        return self.but(model=replace(model, scaled=scaled))
+
+    @property
+    def guide(self) -> "Problem":
+        """Itself; or where no Gaussian is near its posterior, one that NUTS can start from."""
+        return self._stand_in if self.model.obstacle("laplace") else self
+
+    # Without terms, Laplace's error can be estimated from the mode alone.
+
+    @property
+    def mode(self) -> GaussianPosterior:
+        return self.laplace.centre.gaussian
+
+    @cached_property
     def error(self) -> LaplaceError:
-        arguments = self.objective, self.laplace, self.total_weight
-        return self.once("error", partial(laplace_error, *arguments))
+        return laplace_error(self.objective, self.mode, self.total_weight)
 
     @property
     def is_screened(self) -> bool:
         """Whether its rows are so many that a rough look at the error comes first."""
-        rows, likelihood = self.objective.rows, self.objective.likelihood
+        likelihood = self.conditional.likelihood
         # A few random directions can miss the one along a narrow gap between cutpoints.
         has_gaps = likelihood.ordered and likelihood.n_predictors > 1
         # Of sparse rows, the exact estimate costs no more.
-        return rows.n_rows >= WARM_START_ROWS and not (has_gaps or rows.is_sparse)
+        return self.rows.n_rows >= WARM_START_ROWS and not (has_gaps or self.rows.is_sparse)
 
-    @property
+    @cached_property
     def quick_error(self) -> LaplaceError:
-        if not self.is_screened:
-            return self.error
-        return self.once("rough error", partial(self.error_of, self.laplace))
+        return self.error_of(self.mode) if self.is_screened else self.error
 
-    def error_of(self, gaussian: Posterior) -> LaplaceError:
+    def error_of(self, gaussian: GaussianPosterior) -> LaplaceError:
         """Of Laplace's Gaussian, or of that one moved."""
-        options = self.total_weight, self.is_screened, gaussian is self.laplace
+        options = self.total_weight, self.is_screened, gaussian is self.mode
         return laplace_error(self.objective, gaussian, *options)
 
-    @property
-    def laplace_will_do(self) -> bool:
-        return is_small(self.error)
-
-    @property
-    def allows_ep(self) -> bool:
-        with suppress(ValueError):
-            return bool(ep_problem(self.objective))
-        return False
-
-    def ep(self, max_iter: int = EP_SWEEPS) -> EPFit:
-        """It runs again only if it was cut short, and may now take more sweeps."""
-        last = self.known.get("ep")
-        if last is None or not (last.converged or last.n_iter >= max_iter):
-            last = self.known["ep"] = fit_ep(self.objective, self.laplace, max_iter)
-        return last
-
-    @property
-    def matched(self) -> Posterior:
+    @cached_property
+    def matched(self) -> GaussianPosterior:
         """A Gaussian with about the posterior's moments."""
         if self.allows_ep:
-            return self.ep().posterior
-        if self.objective.likelihood.ordered:
+            return self.ep().centre.gaussian
+        if self.conditional.likelihood.ordered:
             # Any Gaussian reaches cutpoints that meet, so the curvature has no average under one.
-            return self.shifted
-        return self.once("variational", partial(variational_gaussian, self.objective, self.laplace))
+            return self.mode.moved(self.error.shift)
+        return variational_gaussian(self.objective, self.mode)
+
+    # Importance sampling.
+
+    def target(self, start: GaussianPosterior | None = None) -> Target:
+        """Without terms, it starts from the cheapest Gaussian that will do, if not from `start`."""
+        if self.model.n_hyper:
+            return self.collapsed if self.model.groups else self._over_h
+        if self.model.terms:
+            start = self.mode
+        elif start is None:
+            start = self.mode.moved(self.error.shift) if self.error.is_small else self.matched
+        return OfTheta(self.objective, self.model, start)
+
+    @cached_property
+    def collapsed(self) -> Collapsed:
+        guide = self.guide
+        assert guide.model.groups is not None
+        parts = guide.conditional, guide.model, guide.nested, self.total_weight
+        return Collapsed(*parts, guide.model.groups)
+
+    @cached_property
+    def _over_h(self) -> OverH:
+        return OverH(self.conditional, self.model, self.nested, self.total_weight)
 
     @property
-    def proposal(self) -> Posterior:
-        """The cheapest Gaussian from which importance sampling can start."""
-        return self.shifted if self.laplace_will_do else self.matched
+    def can_sample(self) -> bool:
+        allowed = not self.model.obstacle("importance")
+        return allowed and (self.model.groups is None or self.collapsed.can_work)
 
     @property
-    def shifted(self) -> Posterior:
-        return self.laplace._moved(self.error.shift)
+    def has_time_to_sample(self) -> bool:
+        if self.model.groups is not None:
+            return self.collapsed.has_time
+        return affordable(seconds_per_draw(self.objective), FEWEST_DRAWS) == FEWEST_DRAWS
 
+    @property
+    def wanted_ess(self) -> int:
+        """A nearly Gaussian posterior is a narrow one, whose probabilities few draws pin down."""
+        if self.model.terms:
+            return SCALED_ESS if self.model.groups is None else EVEN_ESS
+        return max(4_000 if self.error.is_small else 16_000, 16 * self.model.columns.size)
 
-def is_small(error: LaplaceError) -> bool:
-    return error.worst_mean <= SMALL_MEAN_ERROR and error.sd_error.max() <= SMALL_SD_ERROR
+    def sample(
+        self, seed: int, start: GaussianPosterior | None = None, ess: int | None = None
+    ) -> ImportanceSample:
+        """With terms, one sample checks the approximations and takes their place if they fail."""
+
+        def drawn(ess: int, stream: int) -> ImportanceSample:
+            rng, room = np.random.default_rng([seed, stream]), room_for(self.model.layout.size)
+            return Sampler(self.target(start), smooth_log_weights, rng, room).sample(ess)
+
+        if self.model.terms:
+            return self.latest("sample", seed, partial(drawn, self.wanted_ess, 4))
+        return drawn(ess or self.wanted_ess, 0)

@@ -18,7 +18,7 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.storage.values import Packer, unpack
 
 NAME = "bayes_linclass model"
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "model.json"
 # We store without compression, but a file that was zipped again should still open. It may unpack
 # to this multiple of its size, or to a fixed amount: less for JSON, which swells when it is parsed.

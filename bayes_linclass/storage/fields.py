@@ -18,7 +18,7 @@ from bayes_linclass.storage.values import Section
 
 Known = dict[str, Any]
 # The first axes of the matrices that may be sparse.
-SPARSE = ("row", "own")
+SPARSE = ("row", "own", "given", "spanning")
 
 
 class Field:
@@ -74,6 +74,10 @@ class Numbers(Field):
         return value
 
 
+TINY = 5e-324
+POSITIVE = Numbers(least=TINY)
+
+
 class Choice(Field):
     """One of some names. If they are a mapping's keys, a name stands for the object under it."""
 
@@ -92,11 +96,19 @@ class Part(Field):
     """A section that is read into one object, by `build`, which also gets what it `needs`.
 
     A field comes from the attribute of its name, or is a pair: another attribute, and the field.
-    A dict among the fields is a subsection of the same object.
+    A dict among the fields is a subsection of the same object. What the object `defines` is known
+    from then on.
     """
 
-    def __init__(self, build: Callable, fields: dict[str, Any], needs: Sequence[str] = ()) -> None:
-        self.build, self.needs, self.fields = build, needs, dict[str, tuple[str | None, Field]]()
+    def __init__(
+        self,
+        build: Callable,
+        fields: dict[str, Any],
+        needs: Sequence[str] = (),
+        defines: Callable[[Any], Known] = lambda value: {},
+    ) -> None:
+        self.build, self.needs, self.defines = build, needs, defines
+        self.fields = dict[str, tuple[str | None, Field]]()
         for name, entry in fields.items():
             attribute, kind = entry if isinstance(entry, tuple) else (name, entry)
             if isinstance(kind, dict):
@@ -122,13 +134,15 @@ class Part(Field):
             absent = field.optional and value.get(key) is None
             own: Any = None if absent else field.read(key, value.get(key), known)
             found |= own if attribute is None else {attribute: own}
-        return self.build(**{need: known[need] for need in self.needs} | found)
+        built = self.build(**{need: known[need] for need in self.needs} | found)
+        known |= self.defines(built)
+        return built
 
 
 class Several(Field):
     """A list of parts, which is read into a tuple."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Field) -> None:
         self.part = part
 
     def write(self, value: Any) -> list[Section]:
@@ -139,8 +153,7 @@ class Several(Field):
 
 
 class Kinds(Field):
-    """One of several parts, told apart by the field `kind`. Once read, it is known by its name,
-    and so are the lengths of any `axes` that it defines."""
+    """One of several parts, told apart by the field `kind`."""
 
     def __init__(self, parts: dict[str, Part], by: str = "kind") -> None:
         self.parts, self.by = parts, by
@@ -152,9 +165,7 @@ class Kinds(Field):
     def read(self, name: str, value: Any, known: Known) -> Any:
         rest = dict(_typed(name, value, dict))
         kind = _checks.choice(f"the kind of {name!r}", rest.pop("kind", None), list(self.parts))
-        known[name] = self.parts[kind].read(name, rest, known)
-        known |= getattr(known[name], "axes", {})
-        return known[name]
+        return self.parts[kind].read(name, rest, known)
 
 
 def _typed(name: str, value: Any, kind: Any) -> Any:

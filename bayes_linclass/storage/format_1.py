@@ -36,11 +36,11 @@ def _schema(schema: Fields) -> Fields:
         encoder = {"boolean_columns": ()} | encoder | {"formula": _formula(encoder["formula"])}
     plain = "label classes event intercept switches n_rows dropped total_weight missing"
     parts = {"encoder": encoder, "formula": schema["formula"] and _formula(schema["formula"])}
-    return _only(schema, plain) | parts | {"quartiles": schema.get("quartiles", {})}
+    return _only(schema, plain) | parts | {"quartiles": {}}
 
 
 def _formula(formula: Fields) -> Fields:
-    later = {name: formula.get(name, False) for name in ("on_floats", "intercept_withheld")}
+    later = {"on_floats": False, "intercept_withheld": False}
     return _only(formula, "text aliases response terms uses_every_column") | later
 
 
@@ -64,9 +64,9 @@ def _bayesian(fit: Fields) -> Fields:
     prior = {"distribution": {"kind": "gaussian", "mean": fit["prior"]["mean"], "spread": spread}}
     method = {"name": fit["method"], "predictive": PREDICTIVES.get(fit["method"], "monte_carlo")}
     if error is not None:
-        error = _only({"sees_tails": False} | error, "shift mean_error sd_error sees_tails")
+        error = _only(error, "shift mean_error sd_error") | {"sees_tails": False}
     found = {"log_evidence": fit["evidence"], "n_iter": fit["n_iter"], "laplace_error": error}
-    said = {"figures": fit["diagnostics"], "tried": fit["trail"], "remarks": fit.get("remarks", [])}
+    said = {"figures": fit["diagnostics"], "tried": fit["trail"], "remarks": []}
     return _regression(fit, "laplace") | {
         "prior": prior | {"description": fit["prior_text"], "prior_scale": fit["prior_scale"]},
         "method": method | _only(fit, "seed batches"),

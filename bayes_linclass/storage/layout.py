@@ -1,4 +1,4 @@
-"""Format 2, field by field, as docs/saving.md describes it. These names are promised to stay."""
+"""Format 3, field by field, as docs/saving.md describes it. These names are promised to stay."""
 
 from collections.abc import Callable
 from functools import partial
@@ -26,10 +26,19 @@ from bayes_linclass.generative.naive_bayes import NaiveBayesFit
 from bayes_linclass.generative.wishart import ColumnPrior
 from bayes_linclass.numerics.class_moments import ClassMoments
 from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.numerics.standardise import Standardiser
 from bayes_linclass.regression.maximum_likelihood import MaximumLikelihoodFit
-from bayes_linclass.storage import grouped_layout, regression_layout, shrunk_layout, wide_layout
-from bayes_linclass.storage.fields import Choice, Field, Kinds, Numbers, Part, Several
-from bayes_linclass.storage.regression_layout import POSITIVE, STANDARDISED, TINY
+from bayes_linclass.storage import model_layout, regression_layout
+from bayes_linclass.storage.fields import (
+    POSITIVE,
+    TINY,
+    Choice,
+    Field,
+    Kinds,
+    Numbers,
+    Part,
+    Several,
+)
 
 LEVELS = dict[str, list]
 
@@ -102,6 +111,9 @@ DATA = Part(
 )
 
 
+COLUMNS = {"centre": Numbers("column"), "scale": Numbers("column", least=TINY)}
+STANDARDISED = {"standardisation": ("standardiser", Part(Standardiser, COLUMNS, ["intercept"]))}
+
 # Generative models. Their posterior follows exactly from the prior and the statistics.
 METHOD = {"method": {"name": ("method", Choice(CLOSED_FORMS)), "seed": int}}
 COUNTS = Numbers("class", least=0)
@@ -154,12 +166,12 @@ MODELS: dict[str, tuple[Callable, dict[str, Any]]] = {
     "Perceptron": (PerceptronFit, LINEAR | {"diagnostics": PERCEPTRON | PATH}),
 }
 # The estimators' parameters that are not plain values.
-PARAMETERS = {"prior": shrunk_layout.STATED_PRIORS, "group_prior": grouped_layout.STATED_PRIOR}
+PARAMETERS = {"prior": model_layout.STATED_PRIORS, "group_prior": model_layout.STATED_GROUP_PRIOR}
 
 
 def model(estimator: str, schema: Schema) -> Field:
     if estimator == "BayesianLogisticRegression":
-        return regression_layout.GROUPED if schema.groups else wide_layout.ANY_FORM
+        return regression_layout.BayesianRegression()
     if schema.groups:
         raise ValueError(f"{estimator} has no groups")
     return Part(*MODELS[estimator], needs=["schema"])

@@ -1,126 +1,156 @@
-"""The fields of a regression in format 2."""
+"""The fields of a regression: one layout, whatever its terms and its method."""
 
-from functools import partial
 from typing import Any
 
+import numpy as np
+
 from bayes_linclass.data.schema import Schema
-from bayes_linclass.grouped.fit import GroupedFit
-from bayes_linclass.grouped.prior import GroupedPrior
-from bayes_linclass.methods.grouped import GROUPED_METHODS
 from bayes_linclass.methods.ladder import METHODS
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.numerics.standardise import Standardiser
+from bayes_linclass.regression.algebra.blocked import BlockedPrecision
+from bayes_linclass.regression.algebra.columns import Columns
+from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
 from bayes_linclass.regression.fit import RegressionFit
-from bayes_linclass.regression.laplace_error import LaplaceError
+from bayes_linclass.regression.inference.laplace_error import LaplaceError
 from bayes_linclass.regression.likelihoods import LINKS
-from bayes_linclass.regression.parts import columns_of
-from bayes_linclass.regression.posterior import Posterior
-from bayes_linclass.regression.precision.dense import DensePrecision
-from bayes_linclass.regression.precision.diagonal import DiagonalPrecision
+from bayes_linclass.regression.model import Model
+from bayes_linclass.regression.posterior import Mixture, Sample
 from bayes_linclass.regression.predictive import PREDICTIVES, THINNED
-from bayes_linclass.regression.predictors.columns import Columns
-from bayes_linclass.regression.priors.gaussian import Gaussian
-from bayes_linclass.regression.priors.independent import n_fixed
-from bayes_linclass.regression.priors.ordered import OrderedGaussian
-from bayes_linclass.storage import grouped_layout
-from bayes_linclass.storage.fields import Choice, Field, Kinds, Numbers, Part
-
-TINY = 5e-324
-POSITIVE = Numbers(least=TINY)
-PREDICTIVE = Choice((*PREDICTIVES, THINNED))
-VECTOR, SQUARE = Numbers("coefficient"), Numbers("coefficient", "coefficient")
-COLUMNS = {"centre": Numbers("column"), "scale": Numbers("column", least=TINY)}
-STANDARDISED = {"standardisation": ("standardiser", Part(Standardiser, COLUMNS, ["intercept"]))}
-
-
-def _predictors(kind: str, schema: Schema, standardiser: Standardiser) -> Columns:
-    predictors = columns_of(schema, standardiser)
-    if predictors.kind != kind:
-        raise ValueError("its predictors do not match the model's classes")
-    return predictors
-
-
-def _diagonal(schema: Schema, sds: Array) -> DiagonalPrecision:
-    if len(sds) != n_fixed(schema) + len(schema.encoder.names):
-        raise ValueError("'sds' does not match the model's columns and classes")
-    return DiagonalPrecision(sds, schema.n_sets)
+from bayes_linclass.storage.fields import (
+    POSITIVE,
+    TINY,
+    Choice,
+    Field,
+    Kinds,
+    Known,
+    Numbers,
+    Part,
+    Several,
+)
+from bayes_linclass.storage.model_layout import (
+    DENSE,
+    MODEL,
+    PREDICTORS,
+    STANDARDISED,
+    VECTOR,
+    require_columns,
+)
+from bayes_linclass.storage.values import Section
+from bayes_linclass.wide.fit import wide_fit
+from bayes_linclass.wide.reduction import reduced_schema
+from bayes_linclass.wide.row_space import RowSpace
 
 
-def _gaussian(kind: str, schema: Schema, **fields: Any) -> Gaussian:
-    if (kind == "ordered") != bool(schema.order):
-        raise ValueError("its prior does not match the model's classes")
-    count = len(schema.order) - 1
-    return OrderedGaussian(**fields, n_predictors=count) if schema.order else Gaussian(**fields)
+def _gaussian(columns: Columns, **fields: Any) -> GaussianPosterior:
+    return GaussianPosterior(columns, **fields)
 
 
-PREDICTORS = Kinds(
+def _node(model: Model, location: Array, precision: Any) -> GaussianPosterior:
+    if (precision.kind == "blocked") != (model.groups is not None):
+        raise ValueError("its precision does not match the model's groups")
+    return GaussianPosterior(model.predictors, location, precision)
+
+
+def _mixture(model: Model, **fields: Any) -> Mixture:
+    weights, owners = fields["weights"], fields["owners"]
+    counted = owners.dtype.kind == "i" and len(owners) > 0 and owners.max() < len(weights)
+    if not (counted and len(fields["nodes"]) == len(weights) and abs(weights.sum() - 1) < 1e-9):
+        raise ValueError("its nodes do not match one another")
+    _require_possible(model, np.vstack([fields["hyper"], fields["at_nodes"]]))
+    return Mixture(model.layout, **fields)
+
+
+def _sample(model: Model, **fields: Any) -> Sample:
+    if not 0 < len(fields["theta"]) <= len(fields["draws"]):
+        raise ValueError("its draws do not match one another")
+    _require_possible(model, fields["hyper"])
+    return Sample(model.layout, robust=model.lacks_moments, **fields)
+
+
+def _require_possible(model: Model, hyper: Array) -> None:
+    sds, correlations, scales = np.split(hyper, [model.layout.n_sds, model.layout.n_variation], 1)
+    if (sds < 0).any() or (scales <= 0).any() or (np.abs(correlations) > 1 + 1e-9).any():
+        raise ValueError("it holds an impossible sd or correlation")
+
+
+BLOCKED = Part(
+    BlockedPrecision,
+    {"root": Numbers("level", "of_a_level", "of_a_level"), "regression": Numbers("own", "rest")}
+    | {"cholesky": Numbers("rest", "rest")},
+)
+NODE = {"location": Numbers("theta"), "spread": ("precision", Kinds(DENSE | {"blocked": BLOCKED}))}
+MOMENTS = {"location": VECTOR, "spread": ("precision", Kinds(DENSE))}
+HYPER = {"hyper": Numbers("draw", "hyper")}
+MIXTURE = {"weights": Numbers("node", least=0), "nodes": Several(Part(_node, NODE, ["model"]))}
+MIXTURE |= {"at_nodes": Numbers("node", "hyper"), "owners": Numbers("draw", least=0)}
+DRAWS = {"moments": Part(_gaussian, MOMENTS, ["columns"]), "draws": Numbers("draw", "coefficient")}
+DRAWS |= {"theta": Numbers("whole_draw", "theta")}
+POSTERIORS = Kinds(
     {
-        kind: Part(partial(_predictors, kind), STANDARDISED, needs=["schema"])
-        for kind in ("columns", "cutpoints")
+        "mixture": Part(_mixture, MIXTURE | HYPER, ["model"]),
+        "draws": Part(_sample, DRAWS | HYPER, ["model"]),
     }
 )
-FACTOR = Part(lambda stored: DensePrecision(factor=stored), {"factor": ("stored", SQUARE)})
-ROOT = Part(lambda stored: DensePrecision(root=stored), {"root": ("stored", SQUARE)})
-PRECISION = Kinds({"covariance": FACTOR, "precision": ROOT})
-DIAGONAL = Part(_diagonal, {"sds": Numbers("of_a_set", least=TINY)}, ["schema"])
-NORMAL = {"mean": VECTOR, "spread": ("precision", Kinds(PRECISION.parts | {"diagonal": DIAGONAL}))}
-PRIORS = Kinds(
-    {kind: Part(partial(_gaussian, kind), NORMAL, ["schema"]) for kind in ("gaussian", "ordered")}
-)
-MOMENTS = {"location": VECTOR, "spread": ("precision", PRECISION)}
-DRAWS = Part(Posterior, MOMENTS | {"draws": Numbers("draw", "coefficient")}, ["predictors"])
-POSTERIORS = Kinds({"gaussian": Part(Posterior, MOMENTS, ["predictors"]), "draws": DRAWS})
-REGRESSION = {"link": Choice(LINKS.keys()), "predictors": PREDICTORS}
-
-
-def diagnostics_of(axis: str) -> dict[str, Any]:
-    errors = dict.fromkeys(["shift", "mean_error", "sd_error"], Numbers(axis, finite=False))
-    others = {"sees_tails": bool, "gap_error": Field(float).or_absent()}
-    return (
-        {"log_evidence": ("evidence", float), "n_iter": int, "remarks": list[str]}
+ERRORS = dict.fromkeys(["shift", "mean_error", "sd_error"], Numbers("parameter", finite=False))
+ERROR = Part(LaplaceError, ERRORS | {"gap_error": Field(float).or_absent()})
+LINK = {"link": Choice(LINKS.keys())}
+NARROW = Part(
+    RegressionFit,
+    LINK
+    | {
+        "terms": ("model", MODEL),
+        "prior": {"description": ("prior_text", str), "prior_scale": POSITIVE},
+        "method": {
+            "name": ("method", Choice(METHODS)),
+            "predictive": Choice((*PREDICTIVES, THINNED)),
+        }
+        | {"seed": int, "max_iter": int, "batches": int, "centring": Numbers("centred", least=0)},
+        "posterior": POSTERIORS,
+        "diagnostics": {"log_evidence": ("evidence", float), "n_iter": int, "remarks": list[str]}
         | {"figures": ("diagnostics", dict[str, Any]), "tried": ("trail", list[str])}
-        | {"laplace_error": ("error", Part(LaplaceError, errors | others).or_none())}
-    )
-
-
-def _grouped_prior(predictors: Any, **fields: Any) -> GroupedPrior:
-    return GroupedPrior(predictors, **fields)
-
-
-def _grouped_fit(layout: Any, **fields: Any) -> GroupedFit:
-    """Its prior and its posterior hold the layout."""
-    return GroupedFit(**fields)
-
-
-BAYESIAN_REGRESSION = REGRESSION | {
-    "prior": {"distribution": ("prior", PRIORS), "description": ("prior_text", str)}
-    | {"prior_scale": POSITIVE},
-    "method": {"name": ("method", Choice(METHODS)), "predictive": PREDICTIVE}
-    | {"seed": int, "batches": int},
-    "laplace": POSTERIORS,
-    "posterior": POSTERIORS,
-    "diagnostics": diagnostics_of("coefficient"),
-}
-GROUPS = Part(grouped_layout.layout, STANDARDISED | grouped_layout.SCALING, needs=["schema"])
-GROUPED_PRIOR = Part(
-    _grouped_prior, {"coefficients": PRIORS} | grouped_layout.PRIOR, ["predictors"]
+        | {"laplace_error": ("error", ERROR.or_none())},
+    },
+    ["schema"],
 )
-GROUPED_REGRESSION = REGRESSION | {
-    "predictors": ("layout", Kinds({"groups": GROUPS})),
-    "prior": {"distribution": ("prior", GROUPED_PRIOR), "description": ("prior_text", str)}
-    | {"prior_scale": POSITIVE},
-    "method": {"name": ("method", Choice(GROUPED_METHODS)), "predictive": PREDICTIVE}
-    | {"seed": int, "max_iter": int, "centring": Numbers("effect", least=0)},
-    "posterior": grouped_layout.POSTERIORS,
-    "diagnostics": diagnostics_of("parameter"),
+SPACE = STANDARDISED | {
+    "sds": Numbers("every_column", least=TINY),
+    "exempt": Numbers("exempt", least=0),
 }
-MAXIMUM_LIKELIHOOD = REGRESSION | {
-    "estimate": POSTERIORS,
+SPACE |= {"scaled": Numbers("spanning", "every_column"), "basis": Numbers("spanning", "direction")}
+WIDE = Part(dict, {"space": Part(RowSpace, SPACE), "variances": Numbers("node", "raw", least=0)})
+
+
+class BayesianRegression(Field):
+    """That of a wide table is the one in its rows' space, with a section `wide` that says which."""
+
+    def __init__(self) -> None:
+        pass
+
+    def write(self, value: RegressionFit) -> Section:
+        wide = {"wide": WIDE.write(value.coefficients)} if value.is_wide else {}
+        return Section(NARROW.write(value.inner), **wide)
+
+    def read(self, name: str, value: Any, known: Known) -> RegressionFit:
+        if not (isinstance(value, dict) and "wide" in value):
+            return NARROW.read(name, value, known)
+        schema: Schema = known["schema"]
+        own = known | {"raw": len(schema.coefficient_names)}
+        space, variances = WIDE.read("wide", value["wide"], own).values()
+        require_columns(space.exempt, space.standardiser)
+        if schema.groups or not len(space.exempt) < space.rank <= own["spanning"]:
+            raise ValueError("'basis' does not match the model's rows")
+        inner = {"schema": reduced_schema(schema, space.rank), "given": space.rank}
+        fit = NARROW.read(name, {k: v for k, v in value.items() if k != "wide"}, inner)
+        if len(variances) != len(fit.posterior.gaussians.nodes):
+            raise ValueError("'variances' does not match the model's posterior")
+        return wide_fit(schema, space, fit, variances)
+
+
+MAXIMUM_LIKELIHOOD = LINK | {
+    "predictors": PREDICTORS,
+    "estimate": Part(_gaussian, MOMENTS, ["columns"]),
     "diagnostics": {"log_likelihood": float, "rank": int, "converged": bool, "n_iter": int}
     | {"unidentified": VECTOR, "problems": list[str]}
     | {"path": Numbers("step", "coefficient").or_none()}
     | {"losses": Numbers("step", finite=False).or_none()},
 }
-
-PLAIN = Part(RegressionFit, BAYESIAN_REGRESSION, needs=["schema"])
-GROUPED = Part(_grouped_fit, GROUPED_REGRESSION, needs=["schema"])

@@ -12,17 +12,16 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.tables.states import StateEncoder
 from bayes_linclass.fits.base import Fit
-from bayes_linclass.grouped.stated import GroupPrior
 from bayes_linclass.regression.priors.default import StatedPrior
-from bayes_linclass.storage import archive, format_1, layout
+from bayes_linclass.regression.priors.groups import GroupPrior
+from bayes_linclass.storage import archive, format_1, format_2, layout
 from bayes_linclass.storage.earlier_counts import with_table_rows
-from bayes_linclass.storage.earlier_formulas import without_on_floats
 from bayes_linclass.storage.values import Section
 
 # A parameter's name joins those of a class, a column and a level, so each is written many times.
 MOST_TEXT, MOST_TEXT_PER_NAME = 2**25, 200
 # From each earlier format to the next.
-UPGRADES = {1: format_1.upgraded}
+UPGRADES = {1: format_1.upgraded, 2: format_2.upgraded}
 
 
 def save(
@@ -56,7 +55,7 @@ def load(path: str | os.PathLike[str], restore: Callable[..., Any]) -> Any:
 
 
 def _read(estimator: str, params: dict[str, Any], schema: Any, model: Any, data: Any) -> tuple:
-    schema = layout.SCHEMA.read("schema", without_on_floats(schema), {})
+    schema = layout.SCHEMA.read("schema", schema, {})
     classes, columns = len(schema.classes), len(schema.encoder.names)
     usable = schema.classes.ndim == 1 and 1 < classes <= _limits.CLASSES
     if not (usable and _has_possible_roles(schema, "order" in params) and _is_brief(schema)):
@@ -65,7 +64,7 @@ def _read(estimator: str, params: dict[str, Any], schema: Any, model: Any, data:
     terms, discrete = columns + schema.intercept, isinstance(schema.encoder, StateEncoder)
     # Every size must be the schema's, or a few bytes could ask for gigabytes.
     known = {"class": classes, "column": columns, "term": terms, "one": 1, "three": 3}
-    known |= {"moment": 0 if discrete else columns}
+    known |= {"given": columns, "moment": 0 if discrete else columns}
     known |= {
         "grouping": len(schema.groups),
         "group_term": sum(len(g.terms) for g in schema.groups),

@@ -8,13 +8,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_linclass.numerics.rows import Rows
-from bayes_linclass.twins.ordered import class_logits, cutpoints_and_slopes
 from bayes_linclass.twins.pieces import add_repeats
-from bayes_linclass.twins.shrinkage import SCALES, shrunk_coefficients
-
-
-def _gaussian(prior_mean: Any, prior_cholesky: Any) -> Any:
-    return pm.MvNormal("w", mu=prior_mean, chol=prior_cholesky, dims="coefficient")
+from bayes_linclass.twins.terms.cutpoints import class_logits, cutpoints_and_slopes
+from bayes_linclass.twins.terms.scaled import scaled_coefficients
 
 
 def _probit(predictor: Any) -> Any:
@@ -29,7 +25,6 @@ def _cloglog(predictor: Any) -> Any:
     return hazard + pt.log1mexp(-hazard) + pt.minimum(predictor + 30, 0)
 
 
-PRIORS = {"gaussian": _gaussian}
 LOG_ODDS = {"logit": lambda predictor: predictor, "probit": _probit, "cloglog": _cloglog}
 
 
@@ -39,37 +34,37 @@ def regression_model(
     coords: dict[str, list[str]],
     link: str,
     n_classes: int,
-    prior: str,
+    terms: dict[str, bool],
     data: dict,
-    more: Callable[[Any], Any] | None = None,
+    more: Callable[[], Any] | None = None,
 ) -> Any:
-    """`w` holds the raw coefficients, under the kind of `prior` that `data` describes.
+    """`w` holds the raw coefficients, under the prior and scaled `terms` that `data` describes.
 
     `more` adds further variables to the model, and gives what they add to the predictors.
     """
     ordered = "cutpoint_mean" in data
     design = np.column_stack([np.ones((rows.n_rows, int(intercept and not ordered))), rows.dense()])
-    with pm.Model(
-        coords=coords if prior in SCALES else {"coefficient": coords["coefficient"]}
-    ) as model:
+    with pm.Model(coords=coords) as model:
         X = pm.Data("X", design, dims=("row", "column"))
         target, counts = rows.target.astype(np.int64), rows.target.ndim == 2
         label = pm.Data("label", target[:, 1] if counts else target, dims="row")
         offset = None if rows.offset is None else pm.Data("offset", rows.offset, dims="row")
         weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
         given = {name: pm.Data(name, values) for name, values in data.items()}
-        if prior in SCALES:
-            cutpoints, w = shrunk_coefficients(prior, given, n_classes)
+        if terms:
+            cutpoints, w = scaled_coefficients(terms, given, n_classes)
         elif ordered:
             cutpoints, w = cutpoints_and_slopes(given, n_classes - 1)
         else:
-            w = PRIORS[prior](**given)
+            w = pm.MvNormal(
+                "w", given["prior_mean"], chol=given["prior_cholesky"], dims="coefficient"
+            )
         if ordered:
             predictor = pt.zeros(X.shape[0]) if w is None else X @ w
         else:
             predictor = X @ (w.reshape((n_classes - 1, -1)).T if n_classes > 2 else w)
         predictor = predictor if offset is None else predictor + offset
-        predictor = predictor if more is None else predictor + more(model)
+        predictor = predictor if more is None else predictor + more()
         # The shape follows X, so that pm.set_data can predict any number of rows.
         observe = {"observed": label, "shape": X.shape[0], "dims": "row"}
         if counts:

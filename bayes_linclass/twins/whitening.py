@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse.linalg import splu
 
 from bayes_linclass.numerics.rows import Array
 
@@ -25,6 +26,11 @@ class Whitening:
         plain = len(self.centre) - len(self.moves)
         moved = np.hstack([normals[:, :plain], normals[:, plain:] @ self.moves])
         return moved if self.mixing is None else (self.mixing @ moved.T).T
+
+    @property
+    def log_determinant(self) -> float:
+        of_mixing = 1.0 if self.mixing is None else splu(self.mixing.tocsc()).U.diagonal()
+        return float(np.linalg.slogdet(self.moves)[1] + np.log(np.abs(of_mixing)).sum())
 
 
 def unwhitened(centre: Array) -> Whitening:

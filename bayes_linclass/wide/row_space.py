@@ -6,7 +6,7 @@ formed. The labels depend on the slopes only through their coordinates in it. Ou
 posterior is the prior.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,12 +24,17 @@ CELLS = 2**22
 
 @dataclass(frozen=True, eq=False)
 class RowSpace:
-    """Phi is `scaled` less `centre` in each row. `sds` are of the standardised slopes' prior."""
+    """Phi is `scaled` less `centre` in each row. `sds` are of the standardised slopes' prior.
+
+    The columns that are `exempt` from a learned scale are the first directions, and `scaled` begins
+    with a row for each.
+    """
 
     standardiser: Standardiser
     sds: Array
     scaled: Any
     basis: Array
+    exempt: Array
 
     @property
     def rank(self) -> int:
@@ -41,11 +46,19 @@ class RowSpace:
         return self.sds / self.standardiser.scale
 
     @cached_property
+    def raw_sds(self) -> Array:
+        """Those of the slopes that are reported, into which any reference levels' are folded."""
+        by, count = self.standardiser, len(self.sds) - self.standardiser.n_omitted
+        if by.omitted is None:
+            return self.units
+        return np.sqrt(self.units[:count] ** 2 + by.omitted.power(2) @ self.units[count:] ** 2)
+
+    @cached_property
     def centre(self) -> Array:
         return self.standardiser.remainder * self.units
 
     def rescaled(self, features: Any) -> Any:
-        shifted = subtract(features, self.standardiser.shift)
+        shifted = subtract(self.standardiser.completed(features), self.standardiser.shift)
         return (
             shifted @ sparse.diags_array(self.units)
             if sparse.issparse(shifted)
@@ -73,20 +86,39 @@ class RowSpace:
 
     def into_columns(self, coordinates: Array) -> Array:
         """V along the last axis."""
-        parts = self.by_columns(coordinates.reshape(-1, self.rank).T)
-        return np.vstack([part for _, part in parts]).T.reshape(*coordinates.shape[:-1], -1)
+        values = self._times_v(coordinates.reshape(-1, self.rank).T)(slice(None))
+        return values.T.reshape(*coordinates.shape[:-1], -1)
 
     def by_columns(self, coordinates: Array | None) -> Iterator[tuple[slice, Array]]:
-        """V times an (r, m) matrix, or V itself, a few columns of the table at a time."""
+        """The reported slopes over their prior sds, at (r, m) coordinates or along each direction,
+        a few columns of the table at a time."""
+        rows, count, omitted = (
+            self._times_v(coordinates),
+            len(self.raw_sds),
+            self.standardiser.omitted,
+        )
+        step = max(CELLS // (self.rank if coordinates is None else coordinates.shape[1]), 1)
+        of_omitted = rows(slice(count, None)) * self.units[count:, None]
+        for part in (slice(first, min(first + step, count)) for first in range(0, count, step)):
+            values = rows(part)
+            if omitted is not None:
+                values = values * self.units[part, None] + omitted[part] @ of_omitted
+                values /= self.raw_sds[part, None]
+            yield part, values
+
+    def _times_v(self, coordinates: Array | None) -> Callable[[slice], Array]:
+        """Some rows of V times an (r, m) matrix, or of V itself."""
         of_rows = np.ascontiguousarray(
             self.basis if coordinates is None else self.basis @ coordinates
         )
-        totals, step = of_rows.sum(axis=0), max(CELLS // of_rows.shape[1], 1)
-        for first in range(0, len(self.sds), step):
-            part = slice(first, first + step)
+        totals = of_rows.sum(axis=0)
+
+        def rows(part: slice) -> Array:
             values = self._by_column[part] @ of_rows
             values -= self.centre[part, None] * totals
-            yield part, values
+            return values
+
+        return rows
 
     def squared_lengths(self, coordinates: Array | None) -> Array:
         """Of each row of that product."""
@@ -104,11 +136,20 @@ class RowSpace:
         """For a row of raw zeros and then each of those columns: the coordinates in the basis, and
         the products of their parts outside it."""
         origin = -self.standardiser.centre * self.units
-        own = self._by_column[columns] @ self.basis - np.outer(
-            self.centre[columns], self.basis.sum(0)
+        count, omitted = len(self.raw_sds), self.standardiser.omitted
+        chosen = sparse.csr_array(
+            (np.ones(len(columns)), (range(len(columns)), columns)), (len(columns), count)
         )
-        inside, whole = np.vstack([self.coordinates(origin), own]), np.eye(len(columns) + 1)
-        whole[0] = whole[:, 0] = np.append(origin @ origin, origin[columns])
+        chosen = chosen if omitted is None else sparse.hstack([chosen, chosen @ omitted])
+        chosen = sparse.csr_array(chosen * self.units / self.raw_sds[columns, None])
+        used = np.unique(chosen.indices)
+        own = chosen[:, used] @ self._by_column[used] @ self.basis
+        own -= np.outer(chosen @ self.centre, self.basis.sum(axis=0))
+        inside, whole = (
+            np.vstack([self.coordinates(origin), own]),
+            np.pad((chosen @ chosen.T).toarray(), (1, 0)),
+        )
+        whole[0] = whole[:, 0] = np.append(origin @ origin, chosen @ origin)
         return inside, whole - inside @ inside.T
 
     @cached_property
@@ -120,9 +161,24 @@ class RowSpace:
         return self.scaled @ self.centre - self.centre @ self.centre / 2
 
 
-def row_space_of(standardiser: Standardiser, sds: Array, features: Any) -> RowSpace:
-    space = RowSpace(standardiser, sds, None, np.empty((0, 0)))
-    space = replace(space, scaled=space.rescaled(features))
-    basis = spectrum(space.kernel(space.scaled)[0], float(space.centre @ space.centre)).whitener
+def row_space_of(standardiser: Standardiser, sds: Array, features: Any, exempt: Array) -> RowSpace:
+    space, count = RowSpace(standardiser, sds, None, np.empty((0, 0)), exempt), len(exempt)
+    scaled = space.rescaled(features)
+    if count:
+        own = np.tile(space.centre, (count, 1))
+        own[range(count), exempt] += 1
+        scaled = (
+            sparse.vstack([own, scaled], "csr")
+            if sparse.issparse(scaled)
+            else np.vstack([own, scaled])
+        )
+    space = replace(space, scaled=scaled)
+    products = space.kernel(scaled)[0]
+    of_exempt, products = products[count:, :count], products[count:, count:]
+    if count:
+        products -= of_exempt @ of_exempt.T
+    basis = spectrum(products, float(space.centre @ space.centre)).whitener[:, ::-1]
     # Where no column varies, one direction that no row has keeps the shapes as they are.
-    return replace(space, basis=basis[:, ::-1].copy() if basis.size else np.zeros((len(basis), 1)))
+    basis = basis if basis.size else np.zeros((len(basis), 1))
+    rest = np.vstack([-of_exempt.T @ basis, basis])
+    return replace(space, basis=np.hstack([np.eye(len(rest), count), rest]))

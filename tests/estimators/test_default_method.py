@@ -9,8 +9,9 @@ from scipy.special import digamma, expit, polygamma
 import bayes_linclass as blc
 from bayes_linclass._patience import unasked
 from bayes_linclass.methods import ladder
-from bayes_linclass.regression import few_draws, predictive
-from bayes_linclass.regression.objective import Objective
+from bayes_linclass.regression import predictive
+from bayes_linclass.regression.averaging import few_draws
+from bayes_linclass.regression.inference.objective import Objective
 from tests import tables
 
 Model = blc.BayesianLogisticRegression

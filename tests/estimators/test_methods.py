@@ -10,8 +10,8 @@ from scipy import special, stats
 
 import bayes_linclass as blc
 from bayes_linclass.methods import importance
-from bayes_linclass.regression.importance import ImportanceSampler, StudentT
-from bayes_linclass.regression.precision.dense import DensePrecision
+from bayes_linclass.regression.algebra.dense import DensePrecision
+from bayes_linclass.regression.sampling.importance import ImportanceSampler, StudentT
 from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 from tests import tables
 from tests.tables import SOFTMAX, TWO_CLASS, UNIT, fitted, mcmc_moments, reference, small_binary

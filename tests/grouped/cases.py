@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 import bayes_linclass as blc
-from bayes_linclass.grouped import matrix
+from bayes_linclass.regression.algebra import grouped_matrix as matrix
 from benchmarks.tables import grouped
 from tests.tables import reference
 

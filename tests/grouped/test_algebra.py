@@ -13,16 +13,18 @@ from scipy import sparse, stats
 from scipy.linalg import block_diag
 from scipy.special import log_softmax
 
-from bayes_linclass.grouped import conditional, many_class_matrix, precision
-from bayes_linclass.grouped.conditional import AtFixedSds
-from bayes_linclass.grouped.level_rule import level_rules
-from bayes_linclass.grouped.matrix import GroupedMatrix
-from bayes_linclass.grouped.posterior import of_mixture
-from bayes_linclass.grouped.precision import factorised
-from bayes_linclass.grouped.prior import GroupedPrior
-from bayes_linclass.grouped.stated import layout_of
+from bayes_linclass.regression.algebra import blocked as precision
+from bayes_linclass.regression.algebra import many_class_matrix
+from bayes_linclass.regression.algebra.blocked import factorised
+from bayes_linclass.regression.algebra.gaussian import default_prior
+from bayes_linclass.regression.algebra.grouped_matrix import GroupedMatrix
+from bayes_linclass.regression.inference import conditional
+from bayes_linclass.regression.inference.conditional import AtFixedSds
 from bayes_linclass.regression.likelihoods import likelihood_for
-from bayes_linclass.regression.priors.gaussian import default_prior
+from bayes_linclass.regression.posterior import of_mixture
+from bayes_linclass.regression.priors.groups import layout_of
+from bayes_linclass.regression.sampling.level_rule import level_rules
+from bayes_linclass.regression.terms.groups import GroupedPrior
 from tests.grouped import cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_linclass.DataWarning")
@@ -108,7 +110,7 @@ def test_predictors_pull_and_log_density_are_those_of_the_dense_matrix(case):
     theta = thetas[:, 0].copy()
     assert_close(matrix.predictors(theta), dense @ theta + offset)
     assert_close(matrix.at_draws(thetas), dense @ thetas + offset[:, None])
-    assert_close(matrix.pull(slope), np.einsum("knp,kn,n->p", dense, slope, rows.frequencies))
+    assert_close(matrix.gradient(slope), np.einsum("knp,kn,n->p", dense, slope, rows.frequencies))
 
     logs = log_softmax(np.vstack([np.zeros(ROWS), dense @ theta + offset]), axis=0)
     covariance, found = prior_covariance(model), model(theta, False)

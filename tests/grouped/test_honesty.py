@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayes_linclass as blc
-from bayes_linclass.grouped import collapsed, level_rule
+from bayes_linclass.regression.sampling import collapsed, level_rule
 from benchmarks import calibration, group_honesty, honesty
 from tests.grouped import cases
 

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayes_linclass as blc
-from bayes_linclass.grouped.layout import Factor, Layout
-from bayes_linclass.grouped.prior import GroupedPrior
-from bayes_linclass.grouped.stated import layout_of
-from bayes_linclass.regression.priors.gaussian import default_prior
+from bayes_linclass.regression.algebra.gaussian import default_prior
+from bayes_linclass.regression.algebra.layout import Factor, Layout
+from bayes_linclass.regression.priors.groups import layout_of
+from bayes_linclass.regression.terms.groups import GroupedPrior
 from tests.grouped import cases
 
 DRAWS = 20_000

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
 import bayes_linclass as blc
-from bayes_linclass.grouped.ordered_matrix import OrderedMatrix
-from bayes_linclass.grouped.precision import factorised
-from bayes_linclass.grouped.stated import layout_of
+from bayes_linclass.regression.algebra.blocked import factorised
+from bayes_linclass.regression.algebra.ordered_matrix import OrderedMatrix
 from bayes_linclass.regression.likelihoods import likelihood_for
 from bayes_linclass.regression.parts import columns_of
+from bayes_linclass.regression.priors.groups import layout_of
 from tests.grouped.cases import design_of, force_sparse_coupling
 from tests.ordered.cases import NOISE, ORDER, simulated
 
@@ -128,7 +128,7 @@ def test_cutpoints_and_slopes_are_the_dense_matrix(rng):
     dense, block, bend = dense_coefficients(design), columns.at(rows), random_bend(design, rng)
     theta, slope = rng.normal(size=5), rng.normal(size=(3, 40))
     assert_allclose(block.predictors(columns.function(theta)), dense @ theta + rows.offset)
-    assert_allclose(block.pull(slope), np.einsum("knp,kn,n->p", dense, slope, rows.frequencies))
+    assert_allclose(block.gradient(slope), np.einsum("knp,kn,n->p", dense, slope, rows.frequencies))
     assert_allclose(block.curvature(bend), gram(dense, bend, rows))
     covariance = np.linalg.inv(gram(dense, bend, rows))
     expected = np.einsum("knp,jnp->kjn", dense @ covariance, dense)
@@ -157,7 +157,9 @@ def test_the_grouped_matrix_is_the_dense_one(terms, coupling, rng, monkeypatch):
     thetas, slope = rng.normal(size=(layout.size, 4)), rng.normal(size=(3, 60))
     assert_allclose(matrix.predictors(thetas[:, 0].copy()), dense @ thetas[:, 0] + rows.offset)
     assert_allclose(matrix.at_draws(thetas), dense @ thetas + rows.offset[:, None])
-    assert_allclose(matrix.pull(slope), np.einsum("knp,kn,n->p", dense, slope, rows.frequencies))
+    assert_allclose(
+        matrix.gradient(slope), np.einsum("knp,kn,n->p", dense, slope, rows.frequencies)
+    )
 
     own, joint, rest = blocks = matrix.curvature(bend)
     joint, whole = (

@@ -9,14 +9,14 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import bayes_linclass as blc
 from bayes_linclass.numerics.rows import Rows
 from bayes_linclass.numerics.standardise import column_statistics, standardiser_for
-from bayes_linclass.regression import newton
+from bayes_linclass.regression.algebra.columns import Columns
+from bayes_linclass.regression.algebra.gaussian import default_prior
+from bayes_linclass.regression.inference import newton
+from bayes_linclass.regression.inference.objective import Objective
 from bayes_linclass.regression.likelihoods.cloglog import ComplementaryLogLog
 from bayes_linclass.regression.likelihoods.logit import Logit, log_mean_sigmoid
 from bayes_linclass.regression.likelihoods.probit import Probit
 from bayes_linclass.regression.likelihoods.softmax import Softmax
-from bayes_linclass.regression.objective import Objective
-from bayes_linclass.regression.predictors.columns import Columns
-from bayes_linclass.regression.priors.gaussian import default_prior
 from tests.tables import simulated
 
 LIKELIHOODS = [Logit(), Logit(event=0), Probit(), Probit(event=0), Softmax(4)]

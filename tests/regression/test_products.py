@@ -11,10 +11,10 @@ import bayes_linclass as blc
 from bayes_linclass.numerics import standardise
 from bayes_linclass.numerics.rows import Rows
 from bayes_linclass.numerics.standardise import column_statistics, standardiser_for
-from bayes_linclass.regression import newton
+from bayes_linclass.regression.algebra import dense
+from bayes_linclass.regression.algebra.columns import Columns
+from bayes_linclass.regression.inference import newton
 from bayes_linclass.regression.likelihoods.softmax import Softmax
-from bayes_linclass.regression.precision import dense
-from bayes_linclass.regression.predictors.columns import Columns
 from tests.tables import simulated
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")

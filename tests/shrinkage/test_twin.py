@@ -3,11 +3,11 @@
 import numpy as np
 import pymc as pm
 import pytest
+from bayes_linclass.methods.shrunk import shrunk_start
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayes_linclass as blc
-from bayes_linclass.methods.shrunk import shrunk_start
 from bayes_linclass.regression.parts import columns_of
 from bayes_linclass.twins.density import initial_layout, interpreted_density
 from tests.grouped.cases import design_of

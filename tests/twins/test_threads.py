@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import bayes_linclass as blc
-from bayes_linclass.regression import held_out
+from bayes_linclass.regression.left_out import rows as held_out
 from bayes_linclass.twins import arviz_adapter
 from tests import tables
 

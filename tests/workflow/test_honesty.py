@@ -14,9 +14,13 @@ from sklearn.pipeline import make_pipeline
 import bayes_linclass as blc
 from bayes_linclass import BayesianLogisticRegression as Model
 from bayes_linclass import _limits
-from bayes_linclass.regression.importance import ImportanceSampler, StudentT, weight_problems
-from bayes_linclass.regression.laplace_error import laplace_error
-from bayes_linclass.regression.precision.dense import DensePrecision
+from bayes_linclass.regression.algebra.dense import DensePrecision
+from bayes_linclass.regression.inference.laplace_error import laplace_error
+from bayes_linclass.regression.sampling.importance import (
+    ImportanceSampler,
+    StudentT,
+    weight_problems,
+)
 from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 from benchmarks import exact, honesty
 from tests import tables
@@ -297,7 +301,7 @@ def test_auto_keeps_its_best_posterior_where_nuts_cannot_run(lazy, monkeypatch, 
     X, y = rng.normal(size=(12, 150)), np.arange(12) % 2
     if not lazy:
         monkeypatch.setattr(_limits, "TWIN_PARAMETERS", 100)
-    monkeypatch.setattr("bayes_linclass.regression.importance.MOST_DRAWS", 4_000)
+    monkeypatch.setattr("bayes_linclass.regression.sampling.importance.MOST_DRAWS", 4_000)
     with pytest.warns(blc.ApproximationWarning, match="unconfirmed") as caught:
         model = Model(method="auto", random_state=0).fit(da.from_array(X, 12) if lazy else X, y)
     assert not any("Refit with method='auto'" in str(each.message) for each in caught)

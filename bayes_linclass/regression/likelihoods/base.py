@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
-from bayes_linclass.regression.protocols import Bend
+from bayes_linclass.regression.protocols import RowCurvature
 
 
 class Condensed(NamedTuple):
@@ -75,11 +75,13 @@ class Likelihood(ABC):
         """Value, slope and curvature together, for a link whose three share their work."""
         return *self.value_and_slope(predictor, target), self.curvature(predictor, target)
 
-    def compact_derivatives(self, predictor: Array, target: Array) -> tuple[Array, Array, Bend]:
+    def compact_derivatives(
+        self, predictor: Array, target: Array
+    ) -> tuple[Array, Array, RowCurvature]:
         """The same, with the curvature in the smallest form that a predictor map takes."""
         return self.derivatives(predictor, target)
 
-    def compact_curvature(self, predictor: Array, target: Array) -> Bend:
+    def compact_curvature(self, predictor: Array, target: Array) -> RowCurvature:
         return self.curvature(predictor, target)
 
     def mean_curvature(self, predictors: Array, target: Array) -> Array:

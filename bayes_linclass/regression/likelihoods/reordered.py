@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
 from bayes_linclass.regression.likelihoods.base import Condensed, Likelihood
-from bayes_linclass.regression.protocols import Bend
+from bayes_linclass.regression.protocols import RowCurvature
 
 
 class Reordered(Likelihood):
@@ -43,10 +43,12 @@ class Reordered(Likelihood):
     def derivatives(self, predictor: Array, target: Array) -> tuple[Array, Array, Array]:
         return self.inner.derivatives(predictor, self.ranks[target])
 
-    def compact_derivatives(self, predictor: Array, target: Array) -> tuple[Array, Array, Bend]:
+    def compact_derivatives(
+        self, predictor: Array, target: Array
+    ) -> tuple[Array, Array, RowCurvature]:
         return self.inner.compact_derivatives(predictor, self.ranks[target])
 
-    def compact_curvature(self, predictor: Array, target: Array) -> Bend:
+    def compact_curvature(self, predictor: Array, target: Array) -> RowCurvature:
         return self.inner.compact_curvature(predictor, self.ranks[target])
 
     def mean_curvature(self, predictors: Array, target: Array) -> Array:

@@ -6,7 +6,7 @@ from bayes_linclass.numerics.logs import log_normalise, log_sum, own_class
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.regression.likelihoods.base import Condensed, Likelihood
 from bayes_linclass.regression.likelihoods.quadrature import lattice_predictors, log_average
-from bayes_linclass.regression.protocols import Bend, Rivalry
+from bayes_linclass.regression.protocols import RowCurvature, SoftmaxCurvature
 
 LATTICE_POINTS = 2_048
 # Classes of a row that quadrature can tell apart. The others are taken together.
@@ -63,13 +63,15 @@ class Softmax(Likelihood):
         curvature[diagonal, diagonal] = p * every[0] - curvature.sum(axis=1)
         return curvature
 
-    def compact_derivatives(self, predictor: Array, target: Array) -> tuple[Array, Array, Bend]:
+    def compact_derivatives(
+        self, predictor: Array, target: Array
+    ) -> tuple[Array, Array, RowCurvature]:
         log_p = self.log_probabilities(predictor)
         every, observed = np.exp(log_p), target == np.arange(1, len(log_p))[:, None]
-        return own_class(log_p, target), observed - every[1:], _rivalry(every)
+        return own_class(log_p, target), observed - every[1:], _compact(every)
 
-    def compact_curvature(self, predictor: Array, target: Array) -> Bend:
-        return _rivalry(self.probabilities(predictor))
+    def compact_curvature(self, predictor: Array, target: Array) -> RowCurvature:
+        return _compact(self.probabilities(predictor))
 
     def mean_curvature(self, predictors: Array, target: Array) -> Array:
         every = np.ascontiguousarray(self.probabilities(predictors).transpose(2, 0, 1))
@@ -117,11 +119,11 @@ def _with_baseline(predictor: Array) -> Array:
     return np.concatenate([np.zeros_like(predictor[:1]), predictor])
 
 
-def _rivalry(probabilities: Array) -> Rivalry:
+def _compact(probabilities: Array) -> SoftmaxCurvature:
     # Only a class that leads can be so near 1 that its rivals have to be added up.
     leads = probabilities > 0.5
     rivals = np.where(leads, (probabilities * ~leads).sum(axis=0), 1 - probabilities)
-    return Rivalry(probabilities[1:] * rivals[1:], probabilities[1:])
+    return SoftmaxCurvature(probabilities[1:] * rivals[1:], probabilities[1:])
 
 
 def _moderated(mean: Array, contrasts: Array) -> Array:

@@ -1,42 +1,49 @@
 """The default prior of a regression, and what it becomes when a user states parts of it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from bayes_linclass.data.design import Design
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.regression.precision.dense import DensePrecision
-from bayes_linclass.regression.precision.diagonal import DiagonalPrecision, class_unmixing
-from bayes_linclass.regression.priors.gaussian import (
+from bayes_linclass.regression.algebra.dense import DensePrecision
+from bayes_linclass.regression.algebra.diagonal import DiagonalPrecision, class_unmixing
+from bayes_linclass.regression.algebra.gaussian import (
     DEFAULT_SD,
     LEAST_SCALE,
     Gaussian,
-    Prior,
+    OrderedGaussian,
     for_each_class,
 )
+from bayes_linclass.regression.model import Model
+from bayes_linclass.regression.parts import columns_of
 from bayes_linclass.regression.priors.independent import with_default_intercept
-from bayes_linclass.regression.priors.ordered import OrderedGaussian
 
 
 class StatedPrior:
     """A prior as users give it. This one, which states nothing, is the default."""
 
-    def _resolved(self, design: Design) -> tuple[Prior, str]:
-        """The prior on theta, and its description."""
+    # Whether it holds a level of few rows near the other levels.
+    _pools_levels = False
+
+    def _model(self, design: Design) -> tuple[Model, str]:
+        """Without any groups, and with its description."""
+        prior, text = _ordered(self, design) if design.schema.order else self._resolved(design)
+        return Model(columns_of(design.schema, design.standardiser), prior), text
+
+    def _resolved(self, design: Design) -> tuple[Gaussian, str]:
         default = DefaultPrior.of(design)
         n_sets = design.schema.n_sets
         precision = DiagonalPrecision(default.sds, n_sets)
         return Gaussian(np.tile(default.centre, n_sets), precision), default.text
 
-    def _independent(self, design: Design) -> tuple[Any, str, bool] | None:
-        """The same as a diagonal prior around zero, if it is one; and whether its intercept is the
-        predictor at the column means, or the raw one."""
+    def _independent(self, design: Design) -> tuple[Model, str] | None:
+        """The same with a diagonal prior around zero, if it is one, as a wide table needs."""
         default = DefaultPrior.of(slopes_alone(design) if design.schema.order else design)
         text = f"{default.text}; {of_cutpoints(design)}" if design.schema.order else default.text
-        return with_default_intercept(design, default.slope_sds), text, True
+        return with_default_intercept(design, default.slope_sds), text
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,13 +124,12 @@ class DefaultPrior:
         ]
 
 
-def ordered_prior(stated: StatedPrior, design: Design) -> tuple[Prior, str]:
+def _ordered(stated: StatedPrior, design: Design) -> tuple[Gaussian, str]:
     """What is stated is of the slopes, as if there were two classes and no intercept."""
     schema, count = design.schema, len(design.schema.classes) - 1
     mean, root, parts = np.full(count, design.mean_offset), np.eye(count) / DEFAULT_SD, []
     if schema.encoder.names:
-        slopes, text = stated._resolved(slopes_alone(design))
-        given = slopes.given(None)
+        given, text = stated._resolved(slopes_alone(design))
         mean = np.append(mean, given.mean)
         root = block_diag(root, given.precision.whiten(np.eye(len(given.mean))).T)
         parts.append(text)

@@ -1,8 +1,8 @@
 """Whether ordered classes share their slopes at every cutpoint, as their model assumes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,13 @@ from bayes_linclass._dialect import spelled
 from bayes_linclass._progress import progress_bar
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import unique_names
-from bayes_linclass.grouped.fit import GroupedFit
 from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.regression.algebra.gaussian import DEFAULT_SD
+from bayes_linclass.regression.fit import RegressionFit
+from bayes_linclass.regression.inference.newton import improves
 from bayes_linclass.regression.likelihoods.base import Likelihood
-from bayes_linclass.regression.newton import find_mode, improves
-from bayes_linclass.regression.priors.gaussian import DEFAULT_SD
 from bayes_linclass.regression.protocols import Linear
 from bayes_linclass.report.cards import Card, Displayed
-from bayes_linclass.shrinkage.fit import ShrunkFit
-from bayes_linclass.wide.fit import WideFit
 
 LEVEL = 0.05
 # Below this many rows in a class, the chi-squared distribution is a rough guide.
@@ -53,16 +51,18 @@ class ProportionalOdds(Displayed):
         return Card("Proportional odds", self._lines, self.table, self._notes)
 
 
-class Model(NamedTuple):
+class Fitted(NamedTuple):
     """With or without groups. `solver` inverts the precision under rows' (C, C, n) curvatures."""
 
     likelihood: Likelihood
     rows: Rows
     mode: Array
     predictors: Callable[[Array], Array]
-    pull: Callable[[Array], Array]
+    gradient: Callable[[Array], Array]
     log_prior: Callable[[Array], tuple[float, Array]]
     solver: Callable[[Array], Linear]
+    # From theta to the slopes of the standardised columns.
+    slopes: Linear
 
     @property
     def apart(self) -> Array:
@@ -94,12 +94,12 @@ class Freed(NamedTuple):
         return float(chdtrc(seen.sum(), statistic)) if seen.any() else 1.0
 
 
-def obstacle(fit: Any) -> str | None:
+def obstacle(fit: RegressionFit) -> str | None:
     """Why the check does not apply, if it does not."""
     schema = fit.schema
     if len(schema.order) < 3:
         return "needs three or more ordered classes. Fit the model with order=."
-    if isinstance(fit, WideFit):
+    if fit.is_wide:
         return (
             "needs more rows than columns. Check a model with fewer columns, or set this one "
             "against the unordered one with blc.compare."
@@ -107,7 +107,7 @@ def obstacle(fit: Any) -> str | None:
     return None if schema.encoder.names else "needs a slope to check, and the model has none."
 
 
-def proportional_odds(fit: Any, design: Design) -> ProportionalOdds:
+def proportional_odds(fit: RegressionFit, design: Design) -> ProportionalOdds:
     if reason := obstacle(fit):
         raise ValueError(f"proportional_odds() {reason}")
     schema, rows = fit.schema, design.rows.in_memory("proportional_odds()")
@@ -130,34 +130,33 @@ def proportional_odds(fit: Any, design: Design) -> ProportionalOdds:
     return ProportionalOdds(table, sds, differing, _finding(table, differing), notes)
 
 
-def _model(fit: Any, design: Design, rows: Rows) -> Model:
+def _model(fit: RegressionFit, design: Design, rows: Rows) -> Fitted:
     """With groups, at their likeliest sds. Under a shrinkage prior, at its median scales."""
-    problem = fit.problem(design)
-    if isinstance(fit, GroupedFit):
-        centre, matrix = problem.nested.centre, problem.matrix
-        at = problem.at(centre.h)
-        parts = centre.location, matrix.predictors, matrix.pull, at.log_prior
-        return Model(fit.likelihood, rows, *parts, lambda b: at.factorise(at.with_prior(b)).solve)
-    if isinstance(fit, ShrunkFit):
-        scales = fit.prior.scales(fit.unnamed(fit.representatives())[1])
-        objective = problem.at(np.median(scales, axis=0))
-        mode = find_mode(objective, fit.max_iter).point
-    else:
-        objective, mode = problem.objective, fit.laplace.location
-    columns, prior = fit.predictors, objective.prior
-    block = columns.at(rows.alone())
-    return Model(
+    model, problem = fit.model, fit.problem(design)
+    h = problem.guide.nested.centre.h[: model.layout.n_variation] if model.groups else np.empty(0)
+    if model.scaled:
+        scales = np.median(model.scales(fit.representatives()), axis=0)
+        problem = problem.but(model=replace(model, base=model.base.widened(scales), scaled=()))
+    objective, count = problem.conditional.at(h), model.columns.size
+    block, prior = model.predictors.at(rows.alone()), objective.prior
+    return Fitted(
         fit.likelihood,
         rows,
-        mode,
-        lambda theta: block.predictors(columns.function(theta)),
-        block.pull,
+        problem.conditional.by_laplace(h).state if model.terms else problem.mode.location,
+        lambda theta: block.predictors(model.predictors.function(theta)),
+        block.gradient,
         lambda theta: (float(prior.log_kernel(theta)), prior.gradient(theta)),
-        lambda bend: columns.factorise(block.curvature(bend) + prior.precision.curvature).solve,
+        lambda bend: objective.factorise(block.curvature(bend) + prior.curvature).solve,
+        lambda theta: (
+            model.columns.to_raw(theta[..., -count:])[..., model.columns.n_fixed :]
+            * design.standardiser.scale
+        ),
     )
 
 
-def _each_freed(model: Model, columns: Array, order: tuple[int, ...]) -> tuple[Array, Array, Array]:
+def _each_freed(
+    model: Fitted, columns: Array, order: tuple[int, ...]
+) -> tuple[Array, Array, Array]:
     """For each column, how far its slopes depart from the shared one, after a zero for that one
     itself; what they add to its variance; and the p-value."""
     predictor, apart = model.predictors(model.mode), model.apart
@@ -167,10 +166,8 @@ def _each_freed(model: Model, columns: Array, order: tuple[int, ...]) -> tuple[A
     departures, variances = np.zeros((2, len(columns), len(order)))
 
     def record(j: int, freed: Freed, moved: Array, free: Array) -> None:
-        # The slopes come last in theta.
-        place = j - len(columns)
-        loadings = apart - freed.response[:, place]
-        departures[j, 1:] = moved[place] + apart @ free
+        loadings = apart - model.slopes(freed.response)[:, j]
+        departures[j, 1:] = model.slopes(moved)[j] + apart @ free
         variances[j, 1:] = np.sum(loadings @ freed.covariance * loadings, axis=1)
 
     with progress_bar("Freeing each slope", "slopes", len(columns)) as progress:
@@ -195,17 +192,17 @@ def _information(likelihood: Likelihood, predictor: Array, order: tuple[int, ...
     return bend
 
 
-def _freed(model: Model, column: Array, slope: Array, bend: Array, solve: Linear) -> Freed:
+def _freed(model: Fitted, column: Array, slope: Array, bend: Array, solve: Linear) -> Freed:
     apart, weighted = model.apart, model.rows.weighted(column)
     moved = np.einsum("kjn,jd->dkn", bend, apart) * column
-    coupling = np.array([model.pull(each) for each in moved])
+    coupling = np.array([model.gradient(each) for each in moved])
     response = np.array([solve(each) for each in coupling])
     whole = moved @ weighted @ apart
     values, axes = np.linalg.eigh(whole - coupling @ response.T)
     return Freed(apart.T @ (slope @ weighted), values, axes, 1e-9 * np.trace(whole), response)
 
 
-def _refitted(model: Model, column: Array) -> tuple[Freed, Array, Array]:
+def _refitted(model: Fitted, column: Array) -> tuple[Freed, Array, Array]:
     """Newton's method with this column's slopes free: how far theta moves, and the departures."""
     likelihood, rows, apart = model.likelihood, model.rows, model.apart
 
@@ -218,7 +215,7 @@ def _refitted(model: Model, column: Array) -> tuple[Freed, Array, Array]:
     value, predictor = at(theta, free)
     for _ in range(MOST_STEPS):
         slope, bend = likelihood.derivatives(predictor, rows.target)[1:]
-        solve, gradient = model.solver(bend), model.pull(slope) + model.log_prior(theta)[1]
+        solve, gradient = model.solver(bend), model.gradient(slope) + model.log_prior(theta)[1]
         freed, alone = _freed(model, column, slope, bend, solve), solve(gradient)
         score = freed.score - free / DEFAULT_SD**2 - freed.response @ gradient
         step = freed.covariance @ score
@@ -256,7 +253,7 @@ def _finding(table: pd.DataFrame, differing: list[str]) -> list[str]:
     ]
 
 
-def _cautions(fit: Any, counts: Array) -> list[str]:
+def _cautions(fit: RegressionFit, counts: Array) -> list[str]:
     notes = ["Each line frees one slope. A small p-value, from a score test, says that it differs."]
     if (tests := len(fit.schema.encoder.names)) > 1:
         notes.append(

@@ -14,7 +14,7 @@ from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.draws import number_of
 from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import Rows, Terms, spread_positions
-from bayes_linclass.wide.fit import WideFit
+from bayes_linclass.regression.fit import regression_of
 from bayes_linclass.workflow.effects.strata import strata
 
 # Of a matrix with more columns than a covariance is allowed, so many are checked unasked.
@@ -27,12 +27,12 @@ def predictive_check(
     tails, schema = _checks.tails(level), fit.schema
     rows = design.rows.in_memory("posterior_predictive_check()")
     positions = spread_positions(rows.n_rows, CHECKED_ROWS)
-    if isinstance(fit, WideFit):
+    if fit.is_wide and (regression := regression_of(fit)):
         every = schema.encoder.columns
         if by is None and len(every) > _limits.COEFFICIENTS:
-            by = [every[j] for j in fit.strongest_columns(STRONGEST)]
-        # The training rows lie in their own space, so the fit there is all that they need.
-        fit, rows = fit.inner, fit.reduced(design).rows.in_memory("A check")
+            by = [every[j] for j in regression.strongest_columns(STRONGEST)]
+    # The training rows lie in their own space, so the fit there is all that they need.
+    fit, rows = fit.inner, fit.reduced(design).rows.in_memory("A check")
     names, membership = strata(design, positions, by)
     rows = rows.take(positions)
     tallies = np.eye(len(schema.classes))[rows.target] * rows.frequencies[:, None]

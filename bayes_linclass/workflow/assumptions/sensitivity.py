@@ -1,9 +1,8 @@
 """Which of a report's estimates would change under a narrower or a wider prior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,12 @@ import pandas as pd
 from bayes_linclass._warnings import quietly
 from bayes_linclass.checks.tolerances import Tolerances
 from bayes_linclass.data.design import Design
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.methods.fitting import Fitter
-from bayes_linclass.methods.ladder import methods_for
+from bayes_linclass.methods.ladder import METHODS
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.regression.ep import EP_SWEEPS
-from bayes_linclass.wide.fit import WideFit
+from bayes_linclass.regression.fit import RegressionFit, regression_of
+from bayes_linclass.regression.inference.ep import EP_SWEEPS
 
 SCALES = (0.5, 2.0)
 # Rows times the squared size of the matrix that is factorised: past it, a refit takes minutes.
@@ -30,11 +30,11 @@ class Refits(NamedTuple):
     If they are by a cheaper method than the fit's, `base` is by that too, under the fit's prior.
     """
 
-    others: list[Any]
+    others: Sequence[BayesianFit]
     problem: str | None = None
-    base: Any = None
+    base: BayesianFit | None = None
 
-    def marked(self, own: pd.DataFrame, tabulate: Callable[[Any], pd.DataFrame]) -> Array:
+    def marked(self, own: pd.DataFrame, tabulate: Callable[[BayesianFit], pd.DataFrame]) -> Array:
         """Whether a mean or an sd moves far, or an end crosses zero by more than noise could."""
         limits, marked = Tolerances(), np.zeros(len(own), dtype=bool)
         (slight, far), (narrower, wider) = limits.mean, limits.sd[1]
@@ -49,21 +49,19 @@ class Refits(NamedTuple):
         return marked
 
 
-def under_other_priors(fit: Any, design: Design | None) -> Refits:
-    if fit.generative:
-        return Refits([fit.widened(scale) for scale in SCALES])
-    size = len(fit.inner.names) if isinstance(fit, WideFit) else fit.n_leading
+def under_other_priors(given: BayesianFit, design: Design | None) -> Refits:
+    if (fit := regression_of(given)) is None:
+        return Refits([given.widened(scale) for scale in SCALES])
     if design is None or design.partitioned:
         return Refits([], "that needs the training rows in memory")
-    if fit.schema.n_rows * size**2 > EFFORT:
+    if fit.schema.n_rows * fit.inner.n_leading**2 > EFFORT:
         return Refits([], "the refits would take long, and prior_sensitivity() runs them")
-    method = _quick_method(fit, design)
+    method = _quick_method(fit.inner, fit.reduced(design))
 
-    def refit(scale: float) -> Any:
+    def refit(scale: float) -> RegressionFit:
         # Their warnings would read as if they were about the user's own fit.
         with quietly():
-            other = Fitter(method, getattr(fit, "max_iter", EP_SWEEPS)).widened(fit, design, scale)
-        return replace(other, checked=fit.checked) if isinstance(fit, WideFit) else other
+            return Fitter(method, max(fit.max_iter, EP_SWEEPS)).widened(fit, design, scale)
 
     base = None if method == fit.method.name else refit(1.0)
     if base is not None and not base.diagnostics["converged"]:
@@ -72,12 +70,11 @@ def under_other_priors(fit: Any, design: Design | None) -> Refits:
     return Refits(others, None if len(others) == len(SCALES) else UNSOUND, base)
 
 
-def _quick_method(fit: Any, design: Design) -> str:
+def _quick_method(fit: RegressionFit, design: Design) -> str:
     """The fit's own, unless that is NUTS and an approximation applies."""
-    methods = methods_for(fit)
-    if methods[fit.method.name].last_resort:
+    if METHODS[fit.method.name].last_resort:
         for name in ("ep", "laplace"):
             with suppress(ValueError):
-                methods[name].require(fit, design)
+                METHODS[name].require(fit.problem(design), design)
                 return name
     return fit.method.name

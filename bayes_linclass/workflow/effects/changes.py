@@ -15,7 +15,7 @@ from bayes_linclass.data.formulas.empty_cells import point_out_reached
 from bayes_linclass.data.tables import frames
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.wide.fit import WideFit
+from bayes_linclass.regression.fit import RegressionFit, regression_of
 from bayes_linclass.workflow.effects.averaging import Averager, Population, Scale, as_they_are
 from bayes_linclass.workflow.effects.effect_tables import Effects
 from bayes_linclass.workflow.effects.plain_columns import Nudge
@@ -64,7 +64,7 @@ def marginal_effects(
 
 
 def wide_marginal_effects(
-    fit: WideFit, rows: Rows, by: Subgroups | None = None, most: int | None = None
+    fit: RegressionFit, rows: Rows, by: Subgroups | None = None, most: int | None = None
 ) -> Effects:
     every = columns = fit.schema.encoder.columns
     if most or len(every) > _limits.COEFFICIENTS:
@@ -104,7 +104,7 @@ def _of_each(
 
 
 def contrast(
-    fit: Any,
+    fit: BayesianFit,
     first: Mapping[str, Any],
     second: Mapping[str, Any],
     averaged: Population | Rows,
@@ -125,11 +125,12 @@ def contrast(
     first, second = (with_known_levels(fit.schema, each, varied) for each in (first, second))
     if by is not None:
         point_out_shared_effects(fit, varied, [name for name in by.columns if name not in changed])
-    average = (
-        ShiftingAverager(fit, averaged, changed)
-        if isinstance(averaged, Rows)
-        else Averager(fit, averaged, held)
-    )
+    if isinstance(averaged, Population):
+        average = Averager(fit, averaged, held)
+    else:
+        regression = regression_of(fit)
+        assert regression is not None
+        average = ShiftingAverager(regression, averaged, changed)
 
     def within(part: Averager) -> Iterator[Array]:
         with np.errstate(all="ignore"):

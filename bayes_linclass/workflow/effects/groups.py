@@ -6,32 +6,45 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass import _checks
-from bayes_linclass.data.schema import unique_names
+from bayes_linclass.data.schema import Schema, unique_names
 from bayes_linclass.fits.bayesian import BayesianFit
-from bayes_linclass.grouped.fit import GroupedFit
-from bayes_linclass.grouped.names import term_names
+from bayes_linclass.regression.fit import RegressionFit, regression_of
+from bayes_linclass.regression.names import by_class
 
 COLUMNS = ["mean", "sd", "lower", "upper"]
 
 
-def grouped(fit: BayesianFit, purpose: str) -> GroupedFit:
-    if not isinstance(fit, GroupedFit):
+def grouped(fit: BayesianFit, purpose: str) -> RegressionFit:
+    if (regression := regression_of(fit)) is None or not fit.schema.groups:
         raise ValueError(
             f"{purpose} needs a model with group-level terms. Fit one by a formula such as "
             "'y ~ x + (1 | g)'."
         )
-    return fit
+    return regression
 
 
-def variation_table(fit: GroupedFit, level: float) -> pd.DataFrame:
+def factor_named(schema: Schema, name: Any) -> int:
+    """With None, the only one."""
+    known = [group.name for group in schema.groups]
+    if name is None and len(known) == 1:
+        return 0
+    if not isinstance(name, str) or name not in known:
+        raise ValueError(
+            f"Name one of the formula's groupings, {_checks.listing(known)}, not {name!r}."
+            + _checks.suggestion(name, known)
+        )
+    return known.index(name)
+
+
+def variation_table(fit: RegressionFit, level: float) -> pd.DataFrame:
     names, values = fit.leading(_checks.tails(level))
-    return pd.DataFrame(values.T, names, COLUMNS).iloc[fit.layout.n_coefficients :]
+    return pd.DataFrame(values.T, names, COLUMNS).iloc[fit.n_coefficients :]
 
 
-def effects_table(fit: GroupedFit, name: Any, level: float) -> pd.DataFrame:
-    f = fit.factor_named(name)
+def effects_table(fit: RegressionFit, name: Any, level: float) -> pd.DataFrame:
+    f = factor_named(fit.schema, name)
     group = fit.schema.groups[f]
-    terms, labels = term_names(fit.schema, group), pd.Index(group.levels, tupleize_cols=False)
+    terms, labels = by_class(fit.schema, group.terms), pd.Index(group.levels, tupleize_cols=False)
     codes = np.divmod(np.arange(len(labels) * len(terms)), len(terms))
     index = pd.MultiIndex([labels, terms], codes, names=unique_names([group.name, "term"]))
     values = fit.posterior.of_effects(f, _checks.tails(level))

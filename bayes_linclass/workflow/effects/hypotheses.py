@@ -10,7 +10,7 @@ from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.draws import ONE_SD
 from bayes_linclass.numerics.laws import Combinations
 from bayes_linclass.workflow.effects.linear_text import inequalities
-from bayes_linclass.workflow.effects.wide_averaging import draws_in_parts, is_wide_matrix
+from bayes_linclass.workflow.effects.wide_averaging import DRAWS, is_wide_matrix
 
 
 def hypothesis_table(fit: BayesianFit, given: str | Sequence[str], level: float) -> pd.DataFrame:
@@ -34,7 +34,7 @@ def hypothesis_table(fit: BayesianFit, given: str | Sequence[str], level: float)
 def hypothesis_draws(fit: BayesianFit, given: str | Sequence[str]) -> pd.DataFrame:
     """From the draws that effects are averaged over."""
     sums = inequalities(texts := _texts(given), fit.names)[0]
-    parts = draws_in_parts(fit) if is_wide_matrix(fit) else [fit.representatives()]
+    parts = fit.in_parts(DRAWS) if is_wide_matrix(fit) else [fit.representatives()]
     values = np.vstack([sums.of(fit.flatten(draws)) for draws in parts])
     return fit.schema.captioned(pd.DataFrame(values, columns=texts).rename_axis("draw"))
 

@@ -15,7 +15,7 @@ from bayes_linclass.data.tables import frames
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.draws import Draws, number_of
 from bayes_linclass.numerics.rows import Array, Rows, Terms
-from bayes_linclass.regression.linked import LinkedFit
+from bayes_linclass.regression.fit import RegressionFit
 
 # In a predictor: short enough for a slope, and long enough for its digits.
 PREDICTOR_STEP = 2.0**-22
@@ -33,7 +33,7 @@ class Nudge:
 
 def plain_columns(fit: BayesianFit) -> dict[str, int | None]:
     """Each with its place among the encoded columns, or None if it holds categories."""
-    if not isinstance(fit, LinkedFit) or getattr(fit, "checked", None) is not None:
+    if fit.generative or fit.unchecked:
         return {}
     encoder = fit.schema.encoder
     places: dict[str, int | None] = {name: j for j, name in enumerate(encoder.names)}
@@ -54,8 +54,8 @@ def plain_columns(fit: BayesianFit) -> dict[str, int | None]:
 class Shifter:
     """Sums probabilities over rows, under some draws, with one plain column changed at a time."""
 
-    def __init__(self, fit: Any, draws: Draws) -> None:
-        self.likelihood, self.predictors = fit.likelihood, fit._predictors_at(draws)
+    def __init__(self, fit: RegressionFit, draws: Draws) -> None:
+        self.likelihood, self.predictors = fit.likelihood, fit.predictors_at(draws)
         self.width, count = number_of(draws) * fit.width, len(fit.schema.encoder.names)
         by_set = draws["w"].reshape(number_of(draws), fit.schema.n_sets, -1)
         self.slopes = by_set[..., by_set.shape[2] - count :].T

@@ -15,6 +15,7 @@ from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.lookalikes import as_seen, merged
 from bayes_linclass.data.tables.matrices import MatrixEncoder, some_columns
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.workflow.effects.averaging import Population
 from bayes_linclass.workflow.effects.strata import AS_LEVELS, QUANTILE_GROUPS, is_measurement
@@ -58,7 +59,7 @@ def of_given_rows(schema: Schema, by: Any, given: Population | Rows) -> Subgroup
     return _split(schema, by, list(frame), lambda n: frames.select(frame, [n])[n], given.weights)
 
 
-def point_out_shared_effects(fit: Any, changed: Sequence[str], by: Sequence[str]) -> None:
+def point_out_shared_effects(fit: BayesianFit, changed: Sequence[str], by: Sequence[str]) -> None:
     """Subgroups whose effects agree because the model makes them agree read as a finding."""
     if not changed or getattr(getattr(fit, "moments", None), "form", "shared") == "per_class":
         # With a covariance for each class, every column interacts with every other.

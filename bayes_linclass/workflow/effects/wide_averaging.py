@@ -3,7 +3,7 @@
 Each column enters the predictors through its own slope alone, so a change to it only shifts them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass import _limits
-from bayes_linclass._progress import progress_bar
 from bayes_linclass.data.new_rows import new_rows
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.matrices import some_columns
-from bayes_linclass.numerics.draws import DRAW_CELLS, Draws, number_of, taken
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.wide.fit import WideFit
+from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.workflow.effects.averaging import (
     Averager,
     Population,
@@ -30,15 +29,15 @@ from bayes_linclass.workflow.effects.averaging import (
 DRAWS = 1_000
 
 
-def is_wide_matrix(fit: Any) -> bool:
+def is_wide_matrix(fit: BayesianFit) -> bool:
     """A table of modest width is better served as a table, with its columns' types."""
-    if not isinstance(fit, WideFit) or fit.schema.formula is not None:
+    if not fit.is_wide or fit.schema.formula is not None:
         return False
     encoder: Any = fit.schema.encoder
     return not encoder.named or len(encoder.columns) > _limits.COEFFICIENTS
 
 
-def given_matrix(fit: WideFit, data: Any, weights: Any) -> Rows:
+def given_matrix(fit: RegressionFit, data: Any, weights: Any) -> Rows:
     rows = new_rows(fit.schema.encoder, data, "model").in_memory("An effect")
     return replace(rows, weights=weights_of(data, weights, rows.n_rows))
 
@@ -46,7 +45,7 @@ def given_matrix(fit: WideFit, data: Any, weights: Any) -> Rows:
 class ShiftingAverager(Averager):
     """Gives (K, S) mean probabilities, with any of `columns` changed."""
 
-    def __init__(self, fit: WideFit, rows: Rows, columns: Sequence[str]) -> None:
+    def __init__(self, fit: RegressionFit, rows: Rows, columns: Sequence[str]) -> None:
         if not (rows.n_rows and rows.frequencies.any()):
             raise ValueError("There are no rows and columns to average over.")
         cells, cure = 4 * rows.n_rows * DRAWS * fit.width, "Name fewer rows, with X."
@@ -80,20 +79,10 @@ def _values(column: pd.Series, setting: Any) -> Array:
     return values
 
 
-def draws_in_parts(fit: Any) -> Iterator[Draws]:
-    """The same draws at every call, as few at a time as fit in memory."""
-    inner, rng = fit.inner.representatives(DRAWS), np.random.default_rng([fit.seed, 8])
-    count, step = number_of(inner), max(DRAW_CELLS // fit.draw_size, 1)
-    with progress_bar("Drawing coefficients", "draws", count) as progress:
-        for first in range(0, count, step):
-            yield (draws := fit.lifted(taken(inner, slice(first, first + step)), rng))
-            progress.update(number_of(draws))
-
-
-def _predictors_and_slopes(fit: WideFit, rows: Rows, places: Array) -> tuple[Array, Array]:
+def _predictors_and_slopes(fit: RegressionFit, rows: Rows, places: Array) -> tuple[Array, Array]:
     """(C, S, n) and (sets, S, columns)."""
     predictors, slopes = [], []
-    for draws in draws_in_parts(fit):
-        predictors.append(fit._predictors_at(draws)(rows))
-        slopes.append(fit.posterior.parts(draws["w"])[1][..., places].swapaxes(0, 1))
+    for draws in fit.in_parts(DRAWS):
+        predictors.append(fit.predictors_at(draws)(rows))
+        slopes.append(fit.model.by_column(draws["w"])[..., places].swapaxes(0, 1))
     return np.concatenate(predictors, axis=1), np.concatenate(slopes, axis=1)

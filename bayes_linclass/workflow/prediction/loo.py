@@ -12,15 +12,11 @@ from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.fits.bayesian import BayesianFit
-from bayes_linclass.generative.fit import GenerativeFit
-from bayes_linclass.grouped.fit import GroupedFit
 from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
 from bayes_linclass.numerics.threads import borrowed_threads
+from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.report.cards import Card, Displayed
-from bayes_linclass.wide.fit import WideFit
-from bayes_linclass.workflow.prediction.count_classes import classes_without_each_row
-from bayes_linclass.workflow.prediction.count_rows import regression_without_each_row
 from bayes_linclass.workflow.prediction.moves import LEAST_LOG, Source
 from bayes_linclass.workflow.prediction.scores import Scores
 from bayes_linclass.workflow.prediction.vocabulary import vocabulary_leak
@@ -116,11 +112,11 @@ def leave_one_out(fit: BayesianFit, design: Design) -> LeaveOneOut:
     key = f"held out {fit.seed} {fit.method.name}"
     if key not in design.worked_out:
         with borrowed_threads():
-            design.worked_out[key] = _without_each_row_of_counts(fit, design, rows)
+            design.worked_out[key] = fit.held_out_counts(design, rows.in_memory("A refit"))
     return _scored(Source(fit, design, rows, None), index, design.worked_out[key])
 
 
-def leave_one_group_out(fit: GroupedFit, design: Design, factor: int) -> LeaveOneOut:
+def leave_one_group_out(fit: RegressionFit, design: Design, factor: int) -> LeaveOneOut:
     rows, index = _table_rows(design)
     return _scored(Source(fit, design, rows, factor), index, fit.held_out(design, factor))
 
@@ -135,18 +131,6 @@ def _table_rows(design: Design) -> tuple[RowSource, pd.Index]:
     cells, cure = schema.n_rows * len(schema.encoder.names), "Fit a sample of the rows."
     _limits.require(cells, _limits.CELLS, "cells to gather from Dask, to leave out counts", cure)
     return rows.subsample(schema.n_rows).as_in_the_table(), pd.RangeIndex(schema.rows_used)
-
-
-def _without_each_row_of_counts(fit: BayesianFit, design: Design, table: RowSource) -> HeldOut:
-    if isinstance(fit, WideFit):
-        reduced = fit.reduced(design)
-        return _without_each_row_of_counts(
-            fit.inner, reduced, reduced.rows.in_memory("A refit").as_in_the_table()
-        )
-    rows = table.in_memory("A refit")
-    if isinstance(fit, GenerativeFit):
-        return classes_without_each_row(fit, rows)
-    return regression_without_each_row(fit, design, rows)
 
 
 def _scored(source: Source, index: pd.Index, held_out: HeldOut) -> LeaveOneOut:
@@ -170,7 +154,7 @@ def _scored(source: Source, index: pd.Index, held_out: HeldOut) -> LeaveOneOut:
     if leak:
         warn(leak, DataWarning)
     by_row = pointwise, held_out.flagged.copy(), np.exp(logs).T, index
-    doubts = fit.method.caution(fit, design), leak
+    doubts = fit.caution(design), leak
     return LeaveOneOut(elpd, se, *by_row, held_out.method, schema, scores, *doubts, grouping)
 
 

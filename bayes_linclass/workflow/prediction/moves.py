@@ -15,7 +15,6 @@ from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.draws import number_of
 from bayes_linclass.numerics.logs import log_normalise
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
-from bayes_linclass.wide.fit import WideFit
 
 # Far below any probability that a float holds, and small enough to square.
 LEAST_LOG = -1e6
@@ -72,7 +71,7 @@ class Source:
 
     @cached_property
     def _narrow(self) -> tuple[BayesianFit, RowSource]:
-        if isinstance(self.fit, WideFit):
+        if self.fit.is_wide:
             reduced = self.fit.reduced(self.design).rows.in_memory("Leave-one-out")
             return self.fit.inner, reduced.as_in_the_table()
         return self.fit, self.rows

@@ -13,7 +13,6 @@ from bayes_linclass.checks.tolerances import Tolerances
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Rows
-from bayes_linclass.wide.fit import WideFit
 
 REFERENCES = ("auto", "nuts", "importance")
 # Past this many rows times coefficients NUTS takes minutes, and importance sampling is at its best.
@@ -26,7 +25,7 @@ class Uncheckable(ValueError):
 
 
 def nuts_is_quick(fit: BayesianFit) -> bool:
-    if isinstance(fit, WideFit):
+    if fit.is_wide:
         # NUTS runs in the rows' space, where importance sampling seldom works.
         return len(fit.inner.names) <= _limits.TWIN_PARAMETERS
     return fit.schema.n_rows * fit.n_leading <= LARGE
@@ -61,7 +60,7 @@ def checked(
 
 def _while_promising(fit: BayesianFit, runs: Iterable[Reference]) -> Iterator[Reference]:
     """Each run is three times as long as the last, which can mean a quarter of an hour."""
-    for run in islice(runs, WIDE_RUNS if isinstance(fit, WideFit) else None):
+    for run in islice(runs, WIDE_RUNS if fit.is_wide else None):
         yield run
         if not run.diagnostics["ess_bulk"] >= HOPELESS_ESS:
             return

@@ -1,6 +1,6 @@
 """What a report says of the model itself, whatever the check of its computation finds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +11,15 @@ from bayes_linclass import _checks
 from bayes_linclass.data.columns.term_labels import reference_levels
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.tables.strongest import strongest
-from bayes_linclass.grouped.fit import GroupedFit
+from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.regression.fit import regression_of
 from bayes_linclass.regression.priors.independent import n_fixed
 from bayes_linclass.report.digits import interval_text
-from bayes_linclass.wide.fit import WideFit
 from bayes_linclass.workflow.assumptions.proportional_odds import obstacle, proportional_odds
 from bayes_linclass.workflow.assumptions.sensitivity import Refits, under_other_priors
 from bayes_linclass.workflow.effects.averaging import training_rows
 from bayes_linclass.workflow.effects.changes import marginal_effects, wide_marginal_effects
-from bayes_linclass.workflow.effects.groups import effects_table
+from bayes_linclass.workflow.effects.groups import effects_table, grouped
 from bayes_linclass.workflow.prediction.calibration import calibration_of
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out
 from bayes_linclass.workflow.prediction.performance import measure_title, performance_of
@@ -36,7 +36,7 @@ BINS, TRIALS_PER_BIN, ROWS_PER_BIN = 10, 20, 2
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    fit: Any
+    fit: BayesianFit
     design: Design | None
     level: float
 
@@ -66,7 +66,7 @@ class Findings:
         """A table for each grouping."""
         fit, tables = self.fit, []
         for group in fit.schema.groups:
-            tables.append(effects_table(fit, group.name, self.level))
+            tables.append(effects_table(grouped(fit, "A report"), group.name, self.level))
             tables[-1].attrs["cutpoints"] = fit.schema.cutpoint_names
         return tables
 
@@ -75,7 +75,7 @@ class Findings:
         return None if self.design is None or self.design.partitioned else self.design
 
     def _model(self) -> dict[str, Any]:
-        fit, schema, counts = self.fit, self.fit.schema, None
+        fit, schema, counts, regression = self.fit, self.fit.schema, None, regression_of(self.fit)
         if self.design is not None:
             size = len(schema.classes)
             counts = self.design.rows.sum(lambda b: (np.bincount(b.target, b.frequencies, size),))[
@@ -86,7 +86,7 @@ class Findings:
             "heading": words.default_title(fit),
             "words": words.model_in_words(fit),
             "method": fit.method.name,
-            "method_name": fit.method.title,
+            "method_name": fit.method_title,
             "generative": fit.generative,
             "formula": None if schema.formula is None else schema.formula.text,
             "label": schema.label,
@@ -103,7 +103,7 @@ class Findings:
             "rows_text": schema.describe_rows(),
             "rows_in_words": schema.describe_rows(),
             "log_evidence": fit.log_evidence,
-            "tried": getattr(fit, "trail", []),
+            "tried": [] if regression is None else regression.trail,
         }
 
     @cached_property
@@ -112,7 +112,7 @@ class Findings:
 
     @cached_property
     def _parameters(self) -> pd.DataFrame:
-        def summary(fit: Any) -> pd.DataFrame:
+        def summary(fit: BayesianFit) -> pd.DataFrame:
             names, values = fit.leading((0.5, *_checks.tails(self.level)))
             return pd.DataFrame(values.T, names, ["mean", "sd", "median", "lower", "upper"])
 
@@ -120,10 +120,9 @@ class Findings:
         return table.assign(rests_on_prior=self._refits.marked(table, summary))
 
     def _estimates(self) -> dict[str, Any] | None:
-        fit, schema = self.fit, self.fit.schema
-        if fit.generative:
+        if (fit := regression_of(self.fit)) is None:
             return None
-        size = fit.layout.n_coefficients if isinstance(fit, GroupedFit) else len(self._parameters)
+        schema, size = fit.schema, fit.n_coefficients
         table = self._parameters[:size].assign(p_direction=fit.direction()[:size])
         slopes, note = len(schema.encoder.names) * schema.n_sets, None
         if slopes > MOST_ESTIMATES or fit.unchecked:
@@ -151,16 +150,16 @@ class Findings:
         return {"odds_ratios": ratios, "table": rows, "text": words.how_to_read(fit), "note": note}
 
     def _variation(self) -> dict[str, Any]:
-        if not isinstance(self.fit, GroupedFit):
+        if not self.fit.schema.groups:
             return {}
-        table = self._parameters[self.fit.layout.n_coefficients :].rename_axis("name").reset_index()
-        return {"variation": {"text": self.fit.describe_groups(), "table": table}}
+        table = self._parameters[self.fit.n_coefficients :].rename_axis("name").reset_index()
+        return {"variation": {"text": self.fit.schema.describe_groups(), "table": table}}
 
     def _effects(self) -> dict[str, Any]:
         fit, design, level = self.fit, self._in_memory, self.level
         count = len(fit.schema.encoder.columns)
-        if isinstance(fit, WideFit) and fit.schema.formula is None:
-            matrix, whole = design.rows.in_memory("An effect"), replace(fit, checked=None)
+        if fit.is_wide and fit.schema.formula is None and (regression := regression_of(fit)):
+            matrix, whole = design.rows.in_memory("An effect"), regression.whole
             table = wide_marginal_effects(whole, matrix, None, WIDE_EFFECTS).table(level)
             marked = self._parameters.index[self._parameters["rests_on_prior"]]
             prefixes = [f"{label}: " for label in fit.schema.contrast_names] + [""]
@@ -180,7 +179,7 @@ class Findings:
         bases = {} if fit.generative else reference_levels(fit.schema)
         long = [name for name, own in fit.schema.encoder.levels.items() if len(own) > MOST_LEVELS]
 
-        def tabulate(each: Any) -> pd.DataFrame:
+        def tabulate(each: BayesianFit) -> pd.DataFrame:
             return marginal_effects(each, rows, rows, None, bases, long).table(level)
 
         try:
@@ -230,8 +229,7 @@ class Findings:
         }
 
     def _proportional_odds(self) -> dict[str, Any]:
-        fit = self.fit
-        if obstacle(fit):
+        if (fit := regression_of(self.fit)) is None or obstacle(fit):
             return {}
         work = fit.schema.n_rows * len(fit.schema.encoder.names) ** 2 * len(fit.schema.classes)
         if not self._in_memory or work > ODDS_EFFORT:

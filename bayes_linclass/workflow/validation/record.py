@@ -13,7 +13,6 @@ from bayes_linclass._atomic import atomic_write, require_writable
 from bayes_linclass._version import __version__
 from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.fits.bayesian import BayesianFit
-from bayes_linclass.grouped.fit import GroupedFit
 from bayes_linclass.workflow.validation.findings import Findings
 
 LIBRARIES = ("pymc", "arviz", "nutpie", "numpy", "scipy")
@@ -65,7 +64,7 @@ def delivered(page: str, path: Path) -> str | None:
 
 def _completed(record: dict[str, Any], findings: Findings) -> dict[str, Any]:
     fit = findings.fit
-    notes = [*fit.schema.warnings, *getattr(fit, "of_the_prior", []), *getattr(fit, "remarks", [])]
+    notes = [*fit.schema.warnings, *fit.notes]
     versions = {"bayes_linclass": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in LIBRARIES}
     rest = {"notes": list(dict.fromkeys(notes)), "seed": fit.seed, "versions": versions}
@@ -73,10 +72,14 @@ def _completed(record: dict[str, Any], findings: Findings) -> dict[str, Any]:
 
 
 def _parameters(fit: BayesianFit, table: pd.DataFrame) -> dict[str, Any]:
-    if not isinstance(fit, GroupedFit):
+    if not fit.schema.groups:
         return {"coefficients": table}
-    first, last = fit.layout.n_coefficients, fit.n_leading
-    groups = {"text": fit.describe_groups(), "summary": table[first:last], "effects": table[last:]}
+    first, last = fit.n_coefficients, fit.n_leading
+    groups = {
+        "text": fit.schema.describe_groups(),
+        "summary": table[first:last],
+        "effects": table[last:],
+    }
     return {"coefficients": table[:first], "groups": groups}
 
 

@@ -113,7 +113,7 @@ class Validation(Displayed):
         """What figures draw from."""
         fit, source = self._agreement.fit, self._agreement.reference
         return {
-            "label": fit.method.title.removeprefix("the "),
+            "label": fit.method_title.removeprefix("the "),
             "reference_label": source.name,
             "reference": source.values[source.equally_weighted()],
             "draws": None if fit.is_gaussian else fit.flatten(fit.representatives(8_000)),

@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from bayes_linclass.data.schema import Schema
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.fit import RegressionFit, regression_of
 
 MOST_NAMED = 12
 _LEVEL = re.compile(r"\[T\.(.*?)\]")
 
 
-def default_title(fit: Any) -> str:
-    if fit.generative:
+def default_title(fit: BayesianFit) -> str:
+    if (regression := regression_of(fit)) is None:
         return f"{fit.schema.label}: {fit.title.partition(', by ')[0]}"
-    return f"{fit.schema.label}: Bayesian {fit.likelihood.kind} regression"
+    return f"{fit.schema.label}: Bayesian {regression.likelihood.kind} regression"
 
 
 def events_in_words(schema: Schema, counts: Array) -> str:
@@ -30,7 +31,7 @@ def events_in_words(schema: Schema, counts: Array) -> str:
     return f"{of}{schema.label} is {_joined(parts)}."
 
 
-def model_in_words(fit: Any) -> str:
+def model_in_words(fit: BayesianFit) -> str:
     schema, names = fit.schema, fit.schema.contrast_names
     columns = _joined(schema.columns_in_terms) if len(schema.columns_in_terms) <= 100 else None
     columns = f"{len(schema.columns_in_terms):,} columns" if columns is None else columns
@@ -42,13 +43,13 @@ def model_in_words(fit: Any) -> str:
         what = f"the probability of each class of {schema.label} ({_joined(names)}, in that order)"
     else:
         what = f"the probability of each class of {schema.label}"
-    if fit.generative:
+    if (regression := regression_of(fit)) is None:
         return (
             f"The model learns the distribution of {columns} within each class. By Bayes' theorem "
             f"it then gives {what}."
         )
     source = f", from {columns}" if columns else ""
-    sentences = [f"A Bayesian {fit.likelihood.kind} regression gives {what}{source}."]
+    sentences = [f"A Bayesian {regression.likelihood.kind} regression gives {what}{source}."]
     if schema.order and schema.event is None:
         sentences.append("It assumes that a column has the same effect at every step of the order.")
     if pairs := _interactions(schema):
@@ -63,7 +64,7 @@ def model_in_words(fit: Any) -> str:
     return " ".join(sentences)
 
 
-def how_to_read(fit: Any) -> str:
+def how_to_read(fit: RegressionFit) -> str:
     """What a regression's table of estimates means."""
     schema, names = fit.schema, fit.schema.contrast_names
     if schema.is_of_counts:

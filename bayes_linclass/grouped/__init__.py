@@ -1,1 +1,0 @@
-"""Regression with group-level terms: its algebra, its three approximations, and its fit."""

@@ -1,0 +1,1 @@
+"""Averages over a posterior's draws that need only a few of them."""

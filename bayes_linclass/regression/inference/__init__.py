@@ -1,0 +1,1 @@
+"""Deterministic solvers: the mode, expectation propagation, and the integral over h."""

@@ -1,0 +1,1 @@
+"""Predictions for a row, or a group, under the posterior without it."""

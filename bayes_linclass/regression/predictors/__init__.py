@@ -1,1 +1,0 @@
-"""Maps from coefficients to the rows' predictors, a file for each kind."""

@@ -1,0 +1,1 @@
+"""Importance sampling: one loop, and a target for each structure of model."""

@@ -1,0 +1,1 @@
+"""Terms with hyperparameters, a file for each kind."""

@@ -1,0 +1,26 @@
+"""The ridge: one scale for all of its columns, which is learned."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_linclass.numerics.draws import Draws
+from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.terms.base import ScaledTerm, exponential_at
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge(ScaledTerm):
+    kind, phrase, dims = "ridge", "a ridge prior", {"prior_scale": "shared"}
+    # A scale of about a quarter.
+    start = np.array([-0.8])
+
+    @property
+    def information(self) -> Array:
+        return np.array([2 + np.sqrt(len(self.columns))])
+
+    def hyper(self, h: Array) -> Array:
+        return exponential_at(h)
+
+    def scales(self, variables: Draws) -> Array:
+        return variables["prior_scale"]

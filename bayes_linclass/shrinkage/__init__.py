@@ -1,1 +1,0 @@
-"""Regression under a prior whose scales are themselves unknown: ridge, Student-t, horseshoe."""

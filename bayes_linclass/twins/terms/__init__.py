@@ -1,0 +1,1 @@
+"""Each kind of term again, in PyMC."""
