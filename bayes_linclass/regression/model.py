@@ -104,7 +104,7 @@ class Model:
 
     def squares(self, theta: Array) -> Array:
         white = self.units.whiten(theta[..., -self.columns.size :])
-        return (self.by_column(white) ** 2).sum(axis=-2)
+        return np.einsum("...sc,...sc->...c", self.by_column(white), self.by_column(white))
 
     def variables(
         self, hyper: Array, theta: Array | None = None, rng: np.random.Generator | None = None

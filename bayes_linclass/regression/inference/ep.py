@@ -17,7 +17,7 @@ from bayes_linclass.regression.likelihoods.base import BinaryLikelihood, Likelih
 from bayes_linclass.regression.likelihoods.quadrature import normal_rule
 from bayes_linclass.regression.protocols import Block
 
-EP_SWEEPS = 200
+EP_SWEEPS, LEAST_DAMPING = 200, 0.1
 # Below this variance of its predictor, a part of a row has the same site as a whole one.
 NARROW = 1e-3
 
@@ -97,21 +97,23 @@ def refined(
     tolerance: float,
 ) -> EPFit[P]:
     """Until a sweep would move no linear function of theta by `tolerance` of its sd."""
-    damping, previous, n_iter = 1.0, np.inf, 1
+    damping, last, n_iter = 1.0, None, 1
     with progress_bar("Expectation propagation", "sweeps") as progress:
         while True:
             product = times(sites)
             matched = match_moments(rows, likelihood, product.marginal, sites)
             step = matched[:2] - sites
-            change = _length(rows, product, sites[0], step)
+            change, (mean, variance) = _length(rows, product, sites[0], step), product.marginal
             if change <= tolerance or n_iter >= max_iter:
-                mean = product.marginal[0]
                 heights = rows.weighted(mean * (sites[1] - sites[0] * mean / 2) + matched[2])
                 return EPFit(sites, product, heights, bool(change <= tolerance), n_iter)
-            # Full steps can swing to and fro, and then gain little even if they gain.
-            if change > previous * (0.8 if damping > 0.5 else 1.0):
-                damping = max(0.6 * damping, 0.05)
-            sites, previous, n_iter = sites + damping * step, change, n_iter + 1
+            # Full steps can swing to and fro. The secant of the last two says how far to go.
+            moves = np.array([(step[1] - step[0] * mean) * np.sqrt(variance), step[0] * variance])
+            moves *= np.sqrt(rows.frequencies)
+            if last is not None and (turn := last - moves).any():
+                damping *= np.vdot(last, turn) / np.vdot(turn, turn)
+                damping = min(max(damping, LEAST_DAMPING), 1.0)
+            sites, last, n_iter = sites + damping * step, moves, n_iter + 1
             # It can hold a matrix as large as the next one's.
             del product
             progress.update()

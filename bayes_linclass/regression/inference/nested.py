@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
+from numpy.linalg import norm
 from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtri
 
@@ -111,7 +112,7 @@ def integrate(solve: Solver, model: Model, title: str) -> Nested:
         quantiles = np.array([_profile(walk, centre, axis) for axis in axes.T])
         to_h = ScoreMap(centre.h, axes, quantiles)
         cells = centre.gaussian.precision.cells + centre.state.size
-        few = np.linalg.norm(axes, axis=1).max() < NARROW
+        few = norm(axes, axis=1).max() < NARROW
         scores, log_weights, overlap = _rule(len(axes), 0 if few else NODE_CELLS // cells)
         points, log_jacobian = to_h(scores)
         # A node of little mass need not be fitted as closely.
@@ -136,12 +137,17 @@ class _Walk:
         start = self.known[-1].state if self.known else None
         if self.anchor is not None:
             centre, slopes, sds = self.anchor
-            near = min(centre, *self.known, key=lambda at: np.linalg.norm((h - at.h) / sds))
+            known = dict.fromkeys([centre, *self.known])
+            near, *others = sorted(known, key=lambda at: norm((h - at.h) / sds))
             # Further out, a straight line is no guide.
-            reach = min(1.0, 1.0 / max(np.abs(h - near.h).max(), 1e-9))
-            start = near.state + slopes @ (reach * (h - near.h))
+            step = (h - near.h) / max(np.abs(h - near.h).max(), 1.0)
+            start = near.state + slopes @ step
+            if others and (chord := (others[0].h - near.h) / sds).any():
+                # Towards the next nearest fit, the slope between the two is the better one.
+                missed = others[0].state - near.state - slopes @ (chord * sds)
+                start += missed * np.clip(step / sds @ chord / (chord @ chord), -1, 1)
         found = self.solve(h, start, slack, with_gradient)
-        self.known, self.n_iter = [*self.known[-4:], found], max(self.n_iter, found.n_iter)
+        self.known, self.n_iter = [*self.known[-7:], found], max(self.n_iter, found.n_iter)
         self.tick()
         return found
 
@@ -189,7 +195,7 @@ def _profile(walk: _Walk, centre: Node, axis: Array) -> Array:
     for side in (-1.0, 1.0):
         distance, depth, stride = 0.0, 0.0, STRIDE / max(np.abs(axis).max() * STRIDE, 1.0)
         for _ in range(MOST_STEPS):
-            there = walk.to(centre.h + side * (distance + stride) * axis, 0.02 * (1 + depth))
+            there = walk.to(centre.h + side * (distance + stride) * axis, 0.05 * (1 + 2 * depth))
             reached = np.sqrt(2 * max(centre.log_density - there.log_density, 0.0))
             if reached > depth + 2 * STRIDE:
                 stride /= 2

@@ -79,7 +79,8 @@ class ScaledTerm(Term):
     def log_density(self, hyper: Array, squares: Array, n_sets: int) -> Array:
         """Of its slopes, less the log normaliser that they have where every scale is 1."""
         scales = self.scales(self.variables(hyper, squares, n_sets, None))
-        return -(squares / scales**2 / 2 + n_sets * np.log(scales)).sum(axis=-1)
+        logs = n_sets * len(self.columns) * np.log(scales).mean(axis=-1)
+        return -np.einsum("...c,...c->...", squares, scales**-2.0) / 2 - logs
 
     def tail_weight(self, n_sets: int) -> float:
         """Zero if its slopes are Gaussian given h. Otherwise, with g the gradient of one column's
