@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayes_linclass as blc
+from bayes_linclass.methods import sensitivity
 from bayes_linclass.methods.base import RegressionMethod
 from bayes_linclass.methods.ladder import METHODS
 from bayes_linclass.regression import fit as regression_fit
@@ -17,7 +18,6 @@ from bayes_linclass.regression.algebra.columns import Columns
 from bayes_linclass.regression.algebra.gaussian import for_each_class
 from bayes_linclass.regression.inference.newton import fit_laplace
 from bayes_linclass.regression.priors.default import StatedPrior
-from bayes_linclass.workflow.assumptions import sensitivity
 from tests import tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")

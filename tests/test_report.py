@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 import bayes_linclass as blc
 from bayes_linclass.checks import reference
 from bayes_linclass.cli import main
-from bayes_linclass.workflow.assumptions import sensitivity
+from bayes_linclass.methods import sensitivity
 from bayes_linclass.workflow.validation import checking
 from tests import tables
 from tests.questions import cases

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -30,13 +30,15 @@ from bayes_linclass.numerics.rows import Array, RowSource
 from bayes_linclass.report.cards import Card
 from bayes_linclass.storage import saving
 
+F = TypeVar("F", bound=Fit)
+
 
 def of_fit(attribute: str, doc: str) -> Any:
     """A fitted attribute that is read straight from the record."""
     return property(attrgetter(f"_fit.{attribute}"), doc=doc)
 
 
-class Classifier(ClassifierMixin, BaseEstimator, ABC):
+class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[F]):
     """All that is fitted is the one record `_fit`. `_design` holds the training rows, if kept.
 
     A clone has neither, and holds what it knows of its original in `_inherited`.
@@ -156,7 +158,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return np.array(self._schema.encoder.columns, dtype=object)
 
     @abstractmethod
-    def _solve(self, design: Design) -> Fit: ...
+    def _solve(self, design: Design) -> F: ...
 
     def _scores(self, X: Any) -> Array:
         """(K, n) values, largest for the predicted class."""
@@ -216,17 +218,17 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         fit = self._solve(design).with_noted_warnings()
         return self._hold(fit, design if getattr(self, "keep_data", False) else None)
 
-    def _hold(self, fit: Fit, design: Design | None) -> Self:
+    def _hold(self, fit: F, design: Design | None) -> Self:
         self.__dict__.update(_fit=fit, _design=design)
         return self
 
     @property
-    def _fit(self) -> Any:
+    def _fit(self) -> F:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return vars(self)["_fit"]
 
-    def _settled(self) -> Any:
+    def _settled(self) -> F:
         """The fit, with anything worked out that waited until it was to be shown or saved."""
         return self._fit
 

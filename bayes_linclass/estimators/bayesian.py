@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -35,8 +35,10 @@ from bayes_linclass.workflow.validation import checking, containers, record
 from bayes_linclass.workflow.validation.findings import Findings
 from bayes_linclass.workflow.validation.verdict import MOST_ROWS, Validation, sampled_rows
 
+B = TypeVar("B", bound=BayesianFit)
 
-class BayesianClassifier(ProbabilisticClassifier):
+
+class BayesianClassifier(ProbabilisticClassifier[B]):
     keep_data: bool
     random_state: Seed
 
@@ -74,7 +76,7 @@ class BayesianClassifier(ProbabilisticClassifier):
             fit = self._after_batch(X, y, classes, sample_weight)
             return self._hold(fit.with_noted_warnings(), None)
 
-    def _after_batch(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> BayesianFit:
+    def _after_batch(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> B:
         fitted = self.__sklearn_is_fitted__()
         formula = self._formula if fitted else self._formula_for(X)
         if formula is not None and formula.groups and self._needs().groups:
@@ -363,7 +365,7 @@ class BayesianClassifier(ProbabilisticClassifier):
         return found.draws() if as_draws else found.table(level)
 
     @abstractmethod
-    def _update(self, last: Any, design: Design) -> Any:
+    def _update(self, last: B | None, design: Design) -> B:
         """The fit after a batch of rows. `last` is None for the first."""
 
     def _performance(self, loo: LeaveOneOut, level: float) -> pd.DataFrame:

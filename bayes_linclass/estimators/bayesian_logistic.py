@@ -48,7 +48,7 @@ from bayes_linclass.workflow.effects.groups import (
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_group_out
 
 
-class BayesianLogisticRegression(BayesianClassifier):
+class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
     """Logistic, probit, cloglog, softmax or ordinal regression.
 
     Through `blc.fit` it takes group-level terms, such as `(1 | g)`. A fit that knows its posterior

@@ -17,7 +17,7 @@ from bayes_linclass.fits.base import kept
 from bayes_linclass.numerics.rows import Array
 
 
-class LeastSquaresClassifier(Classifier):
+class LeastSquaresClassifier(Classifier[LeastSquaresFit]):
     """Linear regression on 1-of-K targets. Dependent columns share their weight.
 
     Parameters
@@ -38,7 +38,7 @@ class LeastSquaresClassifier(Classifier):
         return fit_least_squares(design)
 
 
-class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier):
+class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier[FisherFit]):
     """The projection that best separates the class means, relative to the spread within classes.
 
     With more than two classes it predicts by Gaussians of one covariance on the projection.
@@ -104,7 +104,7 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clas
         return fit_fisher(design, self.threshold, self.n_components)
 
 
-class Perceptron(Classifier):
+class Perceptron(Classifier[PerceptronFit]):
     """Rosenblatt's perceptron. If it cannot separate the classes, it warns and keeps its best.
 
     Parameters

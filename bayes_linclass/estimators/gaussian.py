@@ -20,7 +20,7 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.workflow.validation.containers import drawn
 
 
-class GaussianClassifier(GenerativeClassifier):
+class GaussianClassifier(GenerativeClassifier[GaussianFit]):
     """Each class is a Gaussian: linear or quadratic discriminant analysis, or Gaussian naive Bayes.
 
     `coef_`, `intercept_` and `signed_distance` exist for the shared covariance. Under "bayes" they

@@ -1,7 +1,7 @@
 """What the generative estimators share (Bishop 4.2)."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,10 @@ from bayes_linclass.estimators.bayesian import BayesianClassifier
 from bayes_linclass.generative.fit import CLOSED_FORMS, GenerativeFit, Shared, class_prior_of
 from bayes_linclass.numerics.rows import Array
 
+G = TypeVar("G", bound=GenerativeFit)
 
-class GenerativeClassifier(BayesianClassifier):
+
+class GenerativeClassifier(BayesianClassifier[G]):
     method: str
     class_prior: Any
 
@@ -41,7 +43,7 @@ class GenerativeClassifier(BayesianClassifier):
         return table
 
     @property
-    def _fit(self) -> Any:
+    def _fit(self) -> G:
         """Under today's `class_prior`, which may have changed since."""
         fit = super()._fit
         chosen = class_prior_of(self.class_prior, fit.schema.classes)
@@ -56,7 +58,7 @@ class GenerativeClassifier(BayesianClassifier):
     def _check_parameters(self) -> None:
         _checks.choice("method", self.method, list(CLOSED_FORMS))
 
-    def _solve(self, design: Design) -> GenerativeFit:
+    def _solve(self, design: Design) -> G:
         model = self._update(None, design)
         # A first batch may be too small for maximum likelihood; a whole fit must not be.
         model.density_estimate()

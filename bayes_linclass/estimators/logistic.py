@@ -13,15 +13,19 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.data.thin_levels import point_out_tiny_levels
 from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.probabilistic import ProbabilisticClassifier
-from bayes_linclass.fits.base import Fit, kept
+from bayes_linclass.fits.base import kept
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.likelihoods import LINKS
 from bayes_linclass.regression.likelihoods.logit import Logit
 from bayes_linclass.regression.likelihoods.softmax import Softmax
-from bayes_linclass.regression.maximum_likelihood import MAX_ITER, fit_maximum_likelihood
+from bayes_linclass.regression.maximum_likelihood import (
+    MAX_ITER,
+    MaximumLikelihoodFit,
+    fit_maximum_likelihood,
+)
 
 
-class LogisticRegression(ProbabilisticClassifier):
+class LogisticRegression(ProbabilisticClassifier[MaximumLikelihoodFit]):
     """Logistic, probit, cloglog, softmax or ordinal regression by plain maximum likelihood.
 
     Separated classes give a `SeparationWarning` and dependent columns an `AliasingWarning`. The
@@ -121,7 +125,7 @@ class LogisticRegression(ProbabilisticClassifier):
         if self.max_iter is not None:
             _checks.count("max_iter", self.max_iter)
 
-    def _solve(self, design: Design) -> Fit:
+    def _solve(self, design: Design) -> MaximumLikelihoodFit:
         most = self.max_iter or MAX_ITER[self.solver]
         seed = _checks.seed_of_a_fit(self.random_state)
         point_out_tiny_levels(design.schema)

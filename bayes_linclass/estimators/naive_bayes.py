@@ -15,7 +15,7 @@ from bayes_linclass.generative.naive_bayes import NaiveBayesFit, fit_naive_bayes
 from bayes_linclass.numerics.evidence import check_scale
 
 
-class NaiveBayes(GenerativeClassifier):
+class NaiveBayes(GenerativeClassifier[NaiveBayesFit]):
     """Binary and categorical features, independent within a class. A missing one is summed out.
 
     `coef_` and `intercept_` exist if all features are binary. Slopes are of second states (4.82).

@@ -2,7 +2,7 @@
 
 from copy import copy
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,15 @@ from bayes_linclass._warnings import quietly
 from bayes_linclass.data.formulas.turns import turn_with
 from bayes_linclass.data.new_rows import in_parts, index_of, indexed_table
 from bayes_linclass.estimators.base import Classifier
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.maximum_likelihood import MaximumLikelihoodFit
 from bayes_linclass.workflow.prediction.decisions import decisions
 
+P = TypeVar("P", bound=BayesianFit | MaximumLikelihoodFit)
 
-class ProbabilisticClassifier(Classifier):
+
+class ProbabilisticClassifier(Classifier[P]):
     def predict_proba(self, X: Any) -> Array:
         """(n, K) probabilities, in the order of `classes_`."""
         return as_probabilities(self._logs_by_part(X))

@@ -32,6 +32,10 @@ class Fit:
     def title(self) -> str:
         return "Linear discriminants"
 
+    @property
+    def discriminants(self) -> "Discriminants":
+        raise NotImplementedError
+
     def describe(self) -> list[str]:
         schema = self.schema
         formula = [] if schema.formula is None else [f"Formula: {schema.formula.text}"]

@@ -1,10 +1,10 @@
 """What prediction, validation and reporting may ask of any Bayesian model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -32,6 +32,15 @@ class Method:
     has_posterior = True
 
 
+class Predictors(NamedTuple):
+    """Under S draws: from rows to (C, S, n) linear predictors, from those to the classes'
+    probabilities, and the (columns, sets, S) slopes."""
+
+    at: AtDraws
+    probabilities: Callable[[Array], Array]
+    slopes: Array
+
+
 @dataclass(frozen=True, eq=False)
 class BayesianFit(Fit, ABC):
     """`seed` fixes every Monte Carlo step, so that a fitted model always answers alike."""
@@ -40,6 +49,23 @@ class BayesianFit(Fit, ABC):
     method: Method
 
     generative: ClassVar[bool]
+
+    @property
+    @abstractmethod
+    def model_name(self) -> str: ...
+
+    @property
+    def title(self) -> str:
+        return f"{self.model_name}, by {self.method_title}"
+
+    @property
+    def tried(self) -> Sequence[str]:
+        """The methods that "auto" went through, and what became of each."""
+        return ()
+
+    @property
+    def gives_odds_ratios(self) -> bool:
+        return False
 
     @cached_property
     def stream(self) -> np.random.Generator:
@@ -93,6 +119,11 @@ class BayesianFit(Fit, ABC):
 
     def for_a_check(self) -> Self:
         """With no more parameters than can be set against draws."""
+        return self
+
+    @property
+    def whole(self) -> Self:
+        """The inverse of `for_a_check`."""
         return self
 
     def pymc_model(self, design: Design) -> Any:
@@ -165,7 +196,8 @@ class BayesianFit(Fit, ABC):
         """The log likelihood that a row would have in each class."""
 
     @abstractmethod
-    def held_out(self, design: Design) -> HeldOut: ...
+    def held_out(self, design: Design, factor: int | None = None) -> HeldOut:
+        """With `factor`, each row's whole group is left out."""
 
     @abstractmethod
     def held_out_counts(self, design: Design, rows: Rows) -> HeldOut:
@@ -255,6 +287,24 @@ class BayesianFit(Fit, ABC):
     def without_shortcut(self, rows: RowSource) -> Array | None:
         """(K, n) accurate probabilities, if `log_predictive` uses a formula in their place."""
         return None
+
+    # The rest is asked only of a model with linear predictors, which no generative one has.
+
+    def predictors_under(self, draws: Draws) -> Predictors:
+        raise NotImplementedError
+
+    def strongest_columns(self, count: int) -> Array:
+        """Those with a slope furthest from zero for its sd, first."""
+        raise NotImplementedError
+
+    def level_effects(self, factor: int, probabilities: tuple[float, ...]) -> Array:
+        """The marginals of one grouping's effects."""
+        raise NotImplementedError
+
+    def departures(self, design: Design) -> tuple[Array, Array, Array]:
+        """Of ordered classes, with one column's slopes at a time free to differ by cutpoint: how
+        far they move, what that adds to their variance, and the p-value."""
+        raise NotImplementedError
 
 
 def require_few_effects(schema: Schema) -> None:

@@ -72,7 +72,7 @@ class GenerativeFit(BayesianFit):
         """Under the default prior with its one setting at this value."""
 
     @abstractmethod
-    def widened(self, factor: float) -> Any:
+    def widened(self, factor: float) -> Self:
         """The same data under a prior whose sd is multiplied by about this factor."""
 
     @property
@@ -152,7 +152,7 @@ class GenerativeFit(BayesianFit):
         density, log_chance = self.density_at(draws), np.log(chances).T[..., None]
         return lambda block: density(block) + log_chance
 
-    def held_out(self, design: Design) -> HeldOut:
+    def held_out(self, design: Design, factor: int | None = None) -> HeldOut:
         codes = np.arange(len(self.class_counts))[:, None]
 
         def predict(block: Rows) -> Array:

@@ -42,8 +42,8 @@ class GaussianFit(GenerativeFit):
     student_t: float | None = None
 
     @property
-    def title(self) -> str:
-        return f"Gaussian classes with {FORMS[self.moments.form]}, by {self.method.title}"
+    def model_name(self) -> str:
+        return f"Gaussian classes with {FORMS[self.moments.form]}"
 
     @property
     def class_counts(self) -> Array:

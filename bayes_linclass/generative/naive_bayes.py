@@ -30,8 +30,8 @@ class NaiveBayesFit(GenerativeFit):
     alpha: float
 
     @property
-    def title(self) -> str:
-        return f"Naive Bayes, by {self.method.title}"
+    def model_name(self) -> str:
+        return "Naive Bayes"
 
     @property
     def class_counts(self) -> Array:

@@ -14,6 +14,7 @@ from bayes_linclass.fits.bayesian import (
     AVERAGING_DRAWS,
     BayesianFit,
     Method,
+    Predictors,
     require_few_effects,
     twin_rows,
 )
@@ -23,6 +24,7 @@ from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
 from bayes_linclass.regression import names
 from bayes_linclass.regression.algebra.gaussian import DEFAULT_SD
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
+from bayes_linclass.regression.departures import each_slope_freed
 from bayes_linclass.regression.inference.conditional import Conditional
 from bayes_linclass.regression.inference.laplace_error import LaplaceError
 from bayes_linclass.regression.left_out.choice import LeavingOut
@@ -106,10 +108,21 @@ class RegressionFit(BayesianFit):
         return self.method.title_for(self.model)
 
     @property
+    def model_name(self) -> str:
+        return f"Bayesian {self.likelihood.kind} regression"
+
+    @property
     def title(self) -> str:
         phrases = " and ".join(term.phrase for term in self.model.terms[::-1])
-        what = f"{self.likelihood.kind} regression{phrases and ' with '}{phrases}"
-        return f"Bayesian {what}, by {self.method_title}"
+        return f"{self.model_name}{phrases and ' with '}{phrases}, by {self.method_title}"
+
+    @property
+    def tried(self) -> list[str]:
+        return self.trail
+
+    @property
+    def gives_odds_ratios(self) -> bool:
+        return self.link == "logit"
 
     def describe(self) -> list[str]:
         *lines, prior = super().describe()
@@ -161,11 +174,6 @@ class RegressionFit(BayesianFit):
     def around(self, inner: "RegressionFit") -> "RegressionFit":
         """The same for another fit of the inner model."""
         return inner
-
-    @property
-    def whole(self) -> "RegressionFit":
-        """The inverse of `for_a_check`."""
-        return self
 
     # Its parameters.
 
@@ -230,10 +238,12 @@ class RegressionFit(BayesianFit):
         return np.concatenate([each.above_zero() for each in parts])
 
     def strongest_columns(self, count: int) -> Array:
-        """Those with a slope furthest from zero for its sd, first."""
         scores = np.abs(self.coefficients.mean) / self.coefficients.sd
         by_column = self.model.by_column(scores).max(axis=0)
         return np.argsort(-by_column, kind="stable")[:count]
+
+    def level_effects(self, factor: int, probabilities: tuple[float, ...]) -> Array:
+        return self.posterior.of_effects(factor, probabilities)
 
     def correlation(self) -> Array:
         if self.schema.groups:
@@ -278,6 +288,10 @@ class RegressionFit(BayesianFit):
     def predictors_at(self, draws: Draws) -> AtDraws:
         """From rows to their (C, S, n) predictors."""
         return jointly(self.model.layout, *names.unnamed(self.model, draws))
+
+    def predictors_under(self, draws: Draws) -> Predictors:
+        slopes = self.model.by_column(draws["w"]).T
+        return Predictors(self.predictors_at(draws), self.likelihood.probabilities, slopes)
 
     def without_shortcut(self, rows: RowSource) -> Array | None:
         shortcut = self.predictive == "probit" and self.likelihood.has_shortcut
@@ -337,7 +351,6 @@ class RegressionFit(BayesianFit):
         return replace(self, error=LaplaceError(true_mean - mean, *errors))
 
     def held_out(self, design: Design, factor: int | None = None) -> HeldOut:
-        """With `factor`, each row's whole group is left out."""
         leaving = self.inner._leaving(self.reduced(design))
         problem, work = leaving.problem, leaving.each_row
         if factor is not None:
@@ -365,6 +378,13 @@ class RegressionFit(BayesianFit):
         binomial = Binomial(LINKS[self.link](self.schema.contrast_order[not self.schema.order]))
         table = rows.in_memory("A refit").as_in_the_table()
         return problem.latest("counts", None, lambda: problem.but(rows=table, likelihood=binomial))
+
+    def departures(self, design: Design) -> tuple[Array, Array, Array]:
+        """Under a shrinkage prior, at its median scales."""
+        model, scales = self.model, None
+        if model.scaled:
+            scales = np.median(model.scales(self.representatives()), axis=0)
+        return each_slope_freed(self.problem(design), scales, design)
 
     # Its twin.
 
@@ -428,5 +448,5 @@ def problem_of(design: Design, link: str, model: Model, max_iter: int) -> Proble
 
 
 def regression_of(fit: BayesianFit) -> RegressionFit | None:
-    """For what only a model with a link can say, such as its coefficients' odds ratios."""
+    """For the methods, which only a regression has a choice of."""
     return fit if isinstance(fit, RegressionFit) else None

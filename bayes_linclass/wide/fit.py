@@ -1,9 +1,9 @@
 """A regression with more columns than rows: a fit in the rows' space, seen from the columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class WideFit(RegressionFit):
         return replace(self, checked=np.sort(self.strongest_columns(count)))
 
     @property
-    def whole(self) -> RegressionFit:
+    def whole(self) -> Self:
         return replace(self, checked=None)
 
     @property
@@ -185,7 +185,7 @@ class WideFit(RegressionFit):
         sums = projected.collect(summed, 4 * len(weights) * self.width)
         return np.log(np.maximum(sums, np.finfo(np.float64).tiny))
 
-    def _row_by_row(self, draws: Draws) -> Any:
+    def _row_by_row(self, draws: Draws) -> Callable[..., Array]:
         inner = names.unnamed(self.inner.model, draws | {"w": draws["row_space"]})
         return self._predictive.row_by_row(*inner)
 

@@ -14,7 +14,6 @@ from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.draws import number_of
 from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import Rows, Terms, spread_positions
-from bayes_linclass.regression.fit import regression_of
 from bayes_linclass.workflow.effects.strata import strata
 
 # Of a matrix with more columns than a covariance is allowed, so many are checked unasked.
@@ -27,10 +26,8 @@ def predictive_check(
     tails, schema = _checks.tails(level), fit.schema
     rows = design.rows.in_memory("posterior_predictive_check()")
     positions = spread_positions(rows.n_rows, CHECKED_ROWS)
-    if fit.is_wide and (regression := regression_of(fit)):
-        every = schema.encoder.columns
-        if by is None and len(every) > _limits.COEFFICIENTS:
-            by = [every[j] for j in regression.strongest_columns(STRONGEST)]
+    if fit.is_wide and by is None and len(every := schema.encoder.columns) > _limits.COEFFICIENTS:
+        by = [every[j] for j in fit.strongest_columns(STRONGEST)]
     # The training rows lie in their own space, so the fit there is all that they need.
     fit, rows = fit.inner, fit.reduced(design).rows.in_memory("A check")
     names, membership = strata(design, positions, by)

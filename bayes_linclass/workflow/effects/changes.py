@@ -15,7 +15,6 @@ from bayes_linclass.data.formulas.empty_cells import point_out_reached
 from bayes_linclass.data.tables import frames
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.regression.fit import RegressionFit, regression_of
 from bayes_linclass.workflow.effects.averaging import Averager, Population, Scale, as_they_are
 from bayes_linclass.workflow.effects.effect_tables import Effects
 from bayes_linclass.workflow.effects.plain_columns import Nudge
@@ -64,7 +63,7 @@ def marginal_effects(
 
 
 def wide_marginal_effects(
-    fit: RegressionFit, rows: Rows, by: Subgroups | None = None, most: int | None = None
+    fit: BayesianFit, rows: Rows, by: Subgroups | None = None, most: int | None = None
 ) -> Effects:
     every = columns = fit.schema.encoder.columns
     if most or len(every) > _limits.COEFFICIENTS:
@@ -128,9 +127,7 @@ def contrast(
     if isinstance(averaged, Population):
         average = Averager(fit, averaged, held)
     else:
-        regression = regression_of(fit)
-        assert regression is not None
-        average = ShiftingAverager(regression, averaged, changed)
+        average = ShiftingAverager(fit, averaged, changed)
 
     def within(part: Averager) -> Iterator[Array]:
         with np.errstate(all="ignore"):

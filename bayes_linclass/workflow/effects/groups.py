@@ -8,19 +8,18 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass.data.schema import Schema, unique_names
 from bayes_linclass.fits.bayesian import BayesianFit
-from bayes_linclass.regression.fit import RegressionFit, regression_of
 from bayes_linclass.regression.names import by_class
 
 COLUMNS = ["mean", "sd", "lower", "upper"]
 
 
-def grouped(fit: BayesianFit, purpose: str) -> RegressionFit:
-    if (regression := regression_of(fit)) is None or not fit.schema.groups:
+def grouped(fit: BayesianFit, purpose: str) -> BayesianFit:
+    if not fit.schema.groups:
         raise ValueError(
             f"{purpose} needs a model with group-level terms. Fit one by a formula such as "
             "'y ~ x + (1 | g)'."
         )
-    return regression
+    return fit
 
 
 def factor_named(schema: Schema, name: Any) -> int:
@@ -36,16 +35,16 @@ def factor_named(schema: Schema, name: Any) -> int:
     return known.index(name)
 
 
-def variation_table(fit: RegressionFit, level: float) -> pd.DataFrame:
+def variation_table(fit: BayesianFit, level: float) -> pd.DataFrame:
     names, values = fit.leading(_checks.tails(level))
     return pd.DataFrame(values.T, names, COLUMNS).iloc[fit.n_coefficients :]
 
 
-def effects_table(fit: RegressionFit, name: Any, level: float) -> pd.DataFrame:
+def effects_table(fit: BayesianFit, name: Any, level: float) -> pd.DataFrame:
     f = factor_named(fit.schema, name)
     group = fit.schema.groups[f]
     terms, labels = by_class(fit.schema, group.terms), pd.Index(group.levels, tupleize_cols=False)
     codes = np.divmod(np.arange(len(labels) * len(terms)), len(terms))
     index = pd.MultiIndex([labels, terms], codes, names=unique_names([group.name, "term"]))
-    values = fit.posterior.of_effects(f, _checks.tails(level))
+    values = fit.level_effects(f, _checks.tails(level))
     return fit.schema.captioned(pd.DataFrame(values.T, index, COLUMNS))

@@ -15,7 +15,6 @@ from bayes_linclass.data.tables import frames
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.draws import Draws, number_of
 from bayes_linclass.numerics.rows import Array, Rows, Terms
-from bayes_linclass.regression.fit import RegressionFit
 
 # In a predictor: short enough for a slope, and long enough for its digits.
 PREDICTOR_STEP = 2.0**-22
@@ -54,18 +53,16 @@ def plain_columns(fit: BayesianFit) -> dict[str, int | None]:
 class Shifter:
     """Sums probabilities over rows, under some draws, with one plain column changed at a time."""
 
-    def __init__(self, fit: RegressionFit, draws: Draws) -> None:
-        self.likelihood, self.predictors = fit.likelihood, fit.predictors_at(draws)
-        self.width, count = number_of(draws) * fit.width, len(fit.schema.encoder.names)
-        by_set = draws["w"].reshape(number_of(draws), fit.schema.n_sets, -1)
-        self.slopes = by_set[..., by_set.shape[2] - count :].T
+    def __init__(self, fit: BayesianFit, draws: Draws) -> None:
+        self.predictors, self.probabilities, self.slopes = fit.predictors_under(draws)
+        self.n_classes, self.width = len(fit.schema.classes), number_of(draws) * fit.width
 
     def sums(self, rows: Rows, changes: Sequence[tuple[int, Any]]) -> Array:
         """(K, changes, S), for encoded columns by place, each with a number or a `Nudge`."""
         places = np.array([place for place, _ in changes])
         nudged = np.array([isinstance(value, Nudge) for _, value in changes])
         values = np.array([getattr(value, "step", value) for _, value in changes], np.float64)
-        sums = np.empty((self.likelihood.n_predictors + 1, len(changes), self.slopes.shape[2]))
+        sums = np.empty((self.n_classes, len(changes), self.slopes.shape[2]))
         for work, which in ((self._nudged, nudged), (self._set, ~nudged)):
             if which.any():
                 sums[:, which] = work(rows, places[which], values[which])
@@ -98,7 +95,7 @@ class Shifter:
 
     def _shifted(self, rows: Rows, shifts: Callable[[Rows], Iterable[Array]]) -> Array:
         def terms(block: Rows) -> Terms:
-            predictors, chances = self.predictors(block), self.likelihood.probabilities
+            predictors, chances = self.predictors(block), self.probabilities
             each = [chances(predictors + shift) @ block.weights for shift in shifts(block)]
             return (np.stack(each, axis=1),)
 

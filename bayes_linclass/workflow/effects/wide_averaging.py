@@ -17,7 +17,6 @@ from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.matrices import some_columns
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.workflow.effects.averaging import (
     Averager,
     Population,
@@ -33,11 +32,11 @@ def is_wide_matrix(fit: BayesianFit) -> bool:
     """A table of modest width is better served as a table, with its columns' types."""
     if not fit.is_wide or fit.schema.formula is not None:
         return False
-    encoder: Any = fit.schema.encoder
+    encoder = fit.schema.encoder
     return not encoder.named or len(encoder.columns) > _limits.COEFFICIENTS
 
 
-def given_matrix(fit: RegressionFit, data: Any, weights: Any) -> Rows:
+def given_matrix(fit: BayesianFit, data: Any, weights: Any) -> Rows:
     rows = new_rows(fit.schema.encoder, data, "model").in_memory("An effect")
     return replace(rows, weights=weights_of(data, weights, rows.n_rows))
 
@@ -45,7 +44,7 @@ def given_matrix(fit: RegressionFit, data: Any, weights: Any) -> Rows:
 class ShiftingAverager(Averager):
     """Gives (K, S) mean probabilities, with any of `columns` changed."""
 
-    def __init__(self, fit: RegressionFit, rows: Rows, columns: Sequence[str]) -> None:
+    def __init__(self, fit: BayesianFit, rows: Rows, columns: Sequence[str]) -> None:
         if not (rows.n_rows and rows.frequencies.any()):
             raise ValueError("There are no rows and columns to average over.")
         cells, cure = 4 * rows.n_rows * DRAWS * fit.width, "Name fewer rows, with X."
@@ -53,8 +52,12 @@ class ShiftingAverager(Averager):
         places = pd.Index(fit.schema.encoder.columns).get_indexer(columns)
         own = some_columns(rows, fit.schema.encoder.columns, columns)
         self.fit, self.population = fit, Population(own, rows.frequencies, rows.n_rows)
-        self.likelihood, self.plain, self.reached = fit.likelihood, {}, set()
-        self.predictors, self.slopes = _predictors_and_slopes(fit, rows, places)
+        self.plain, self.reached, predictors, slopes = {}, set(), [], []
+        for draws in fit.in_parts(DRAWS):
+            at, self.to_probabilities, every = fit.predictors_under(draws)
+            predictors.append(at(rows))
+            slopes.append(every[places])
+        self.predictors, self.slopes = np.concatenate(predictors, 1), np.concatenate(slopes, 2)
 
     def among(self, positions: Array) -> Self:
         part = copy(self)
@@ -66,8 +69,8 @@ class ShiftingAverager(Averager):
         frame, weights, moved = self.population.rows, self.population.weights, self.predictors
         for name, value in settings.items():
             step = _values(frame[name], value) - frame[name].to_numpy()
-            moved = moved + self.slopes[..., frame.columns.get_loc(name), None] * step
-        return scale(self.likelihood.probabilities(moved) @ (weights / weights.sum()))
+            moved = moved + self.slopes[frame.columns.get_loc(name), ..., None] * step
+        return scale(self.to_probabilities(moved) @ (weights / weights.sum()))
 
 
 def _values(column: pd.Series, setting: Any) -> Array:
@@ -77,12 +80,3 @@ def _values(column: pd.Series, setting: Any) -> Array:
     if not np.isfinite(values).all():
         raise ValueError(f"The column {column.name!r} must be set to finite numbers.")
     return values
-
-
-def _predictors_and_slopes(fit: RegressionFit, rows: Rows, places: Array) -> tuple[Array, Array]:
-    """(C, S, n) and (sets, S, columns)."""
-    predictors, slopes = [], []
-    for draws in fit.in_parts(DRAWS):
-        predictors.append(fit.predictors_at(draws)(rows))
-        slopes.append(fit.model.by_column(draws["w"])[..., places].swapaxes(0, 1))
-    return np.concatenate(predictors, axis=1), np.concatenate(slopes, axis=1)

@@ -15,7 +15,6 @@ from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
 from bayes_linclass.numerics.threads import borrowed_threads
-from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.report.cards import Card, Displayed
 from bayes_linclass.workflow.prediction.moves import LEAST_LOG, Source
 from bayes_linclass.workflow.prediction.scores import Scores
@@ -116,7 +115,7 @@ def leave_one_out(fit: BayesianFit, design: Design) -> LeaveOneOut:
     return _scored(Source(fit, design, rows, None), index, design.worked_out[key])
 
 
-def leave_one_group_out(fit: RegressionFit, design: Design, factor: int) -> LeaveOneOut:
+def leave_one_group_out(fit: BayesianFit, design: Design, factor: int) -> LeaveOneOut:
     rows, index = _table_rows(design)
     return _scored(Source(fit, design, rows, factor), index, fit.held_out(design, factor))
 

@@ -12,14 +12,13 @@ from bayes_linclass.data.columns.term_labels import reference_levels
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.tables.strongest import strongest
 from bayes_linclass.fits.bayesian import BayesianFit
-from bayes_linclass.regression.fit import regression_of
+from bayes_linclass.methods.sensitivity import Refits, under_other_priors
 from bayes_linclass.regression.priors.independent import n_fixed
 from bayes_linclass.report.digits import interval_text
 from bayes_linclass.workflow.assumptions.proportional_odds import obstacle, proportional_odds
-from bayes_linclass.workflow.assumptions.sensitivity import Refits, under_other_priors
 from bayes_linclass.workflow.effects.averaging import training_rows
 from bayes_linclass.workflow.effects.changes import marginal_effects, wide_marginal_effects
-from bayes_linclass.workflow.effects.groups import effects_table, grouped
+from bayes_linclass.workflow.effects.groups import effects_table
 from bayes_linclass.workflow.prediction.calibration import calibration_of
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out
 from bayes_linclass.workflow.prediction.performance import measure_title, performance_of
@@ -66,7 +65,7 @@ class Findings:
         """A table for each grouping."""
         fit, tables = self.fit, []
         for group in fit.schema.groups:
-            tables.append(effects_table(grouped(fit, "A report"), group.name, self.level))
+            tables.append(effects_table(fit, group.name, self.level))
             tables[-1].attrs["cutpoints"] = fit.schema.cutpoint_names
         return tables
 
@@ -75,15 +74,15 @@ class Findings:
         return None if self.design is None or self.design.partitioned else self.design
 
     def _model(self) -> dict[str, Any]:
-        fit, schema, counts, regression = self.fit, self.fit.schema, None, regression_of(self.fit)
+        fit, schema, counts = self.fit, self.fit.schema, None
         if self.design is not None:
-            size = len(schema.classes)
-            counts = self.design.rows.sum(lambda b: (np.bincount(b.target, b.frequencies, size),))[
-                0
-            ]
+            size, rows = len(schema.classes), self.design.rows
+            (counts,) = rows.sum(
+                lambda block: (np.bincount(block.target, block.frequencies, size),)
+            )
         return {
             "title": fit.title,
-            "heading": words.default_title(fit),
+            "heading": f"{schema.label}: {fit.model_name}",
             "words": words.model_in_words(fit),
             "method": fit.method.name,
             "method_name": fit.method_title,
@@ -103,7 +102,7 @@ class Findings:
             "rows_text": schema.describe_rows(),
             "rows_in_words": schema.describe_rows(),
             "log_evidence": fit.log_evidence,
-            "tried": [] if regression is None else regression.trail,
+            "tried": list(fit.tried),
         }
 
     @cached_property
@@ -120,7 +119,7 @@ class Findings:
         return table.assign(rests_on_prior=self._refits.marked(table, summary))
 
     def _estimates(self) -> dict[str, Any] | None:
-        if (fit := regression_of(self.fit)) is None:
+        if (fit := self.fit).generative:
             return None
         schema, size = fit.schema, fit.n_coefficients
         table = self._parameters[:size].assign(p_direction=fit.direction()[:size])
@@ -135,7 +134,7 @@ class Findings:
             )
         else:
             table = for_readers(table, schema, False)
-        ratios = fit.link == "logit"
+        ratios = fit.gives_odds_ratios
         figures = table[["median", "lower", "upper"]].set_axis(
             ["estimate", "lower", "upper"], axis=1
         )
@@ -158,9 +157,9 @@ class Findings:
     def _effects(self) -> dict[str, Any]:
         fit, design, level = self.fit, self._in_memory, self.level
         count = len(fit.schema.encoder.columns)
-        if fit.is_wide and fit.schema.formula is None and (regression := regression_of(fit)):
-            matrix, whole = design.rows.in_memory("An effect"), regression.whole
-            table = wide_marginal_effects(whole, matrix, None, WIDE_EFFECTS).table(level)
+        if fit.is_wide and fit.schema.formula is None:
+            matrix = design.rows.in_memory("An effect")
+            table = wide_marginal_effects(fit.whole, matrix, None, WIDE_EFFECTS).table(level)
             marked = self._parameters.index[self._parameters["rests_on_prior"]]
             prefixes = [f"{label}: " for label in fit.schema.contrast_names] + [""]
             table["rests_on_prior"] = [any(p + c in marked for p in prefixes) for c in table.index]
@@ -229,7 +228,7 @@ class Findings:
         }
 
     def _proportional_odds(self) -> dict[str, Any]:
-        if (fit := regression_of(self.fit)) is None or obstacle(fit):
+        if obstacle(fit := self.fit):
             return {}
         work = fit.schema.n_rows * len(fit.schema.encoder.names) ** 2 * len(fit.schema.classes)
         if not self._in_memory or work > ODDS_EFFORT:

@@ -6,16 +6,9 @@ from collections.abc import Sequence
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.regression.fit import RegressionFit, regression_of
 
 MOST_NAMED = 12
 _LEVEL = re.compile(r"\[T\.(.*?)\]")
-
-
-def default_title(fit: BayesianFit) -> str:
-    if (regression := regression_of(fit)) is None:
-        return f"{fit.schema.label}: {fit.title.partition(', by ')[0]}"
-    return f"{fit.schema.label}: Bayesian {regression.likelihood.kind} regression"
 
 
 def events_in_words(schema: Schema, counts: Array) -> str:
@@ -43,13 +36,13 @@ def model_in_words(fit: BayesianFit) -> str:
         what = f"the probability of each class of {schema.label} ({_joined(names)}, in that order)"
     else:
         what = f"the probability of each class of {schema.label}"
-    if (regression := regression_of(fit)) is None:
+    if fit.generative:
         return (
             f"The model learns the distribution of {columns} within each class. By Bayes' theorem "
             f"it then gives {what}."
         )
     source = f", from {columns}" if columns else ""
-    sentences = [f"A Bayesian {regression.likelihood.kind} regression gives {what}{source}."]
+    sentences = [f"A {fit.model_name} gives {what}{source}."]
     if schema.order and schema.event is None:
         sentences.append("It assumes that a column has the same effect at every step of the order.")
     if pairs := _interactions(schema):
@@ -64,7 +57,7 @@ def model_in_words(fit: BayesianFit) -> str:
     return " ".join(sentences)
 
 
-def how_to_read(fit: RegressionFit) -> str:
+def how_to_read(fit: BayesianFit) -> str:
     """What a regression's table of estimates means."""
     schema, names = fit.schema, fit.schema.contrast_names
     if schema.is_of_counts:
@@ -75,7 +68,7 @@ def how_to_read(fit: RegressionFit) -> str:
         outcome = (
             f"a higher class of {schema.label}" if schema.order else f"a class, against {names[0]},"
         )
-    if fit.link == "logit":
+    if fit.gives_odds_ratios:
         text = f"An odds ratio above 1 means that {outcome} is more likely."
     else:
         text = f"A coefficient above 0 means that {outcome} is more likely."

@@ -1,4 +1,4 @@
-"""Which of a report's estimates would change under a narrower or a wider prior."""
+"""Refits under a narrower and a wider prior, and which of a report's estimates they change."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
