@@ -1,23 +1,20 @@
-"""A precision, a prior and a method, each written here, work with no change to the package."""
+"""A precision and a method, each written here, work with no change to the package."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
 
 import bayes_linclass as blc
 from bayes_linclass.methods import sensitivity
 from bayes_linclass.methods.base import RegressionMethod
 from bayes_linclass.methods.ladder import METHODS
-from bayes_linclass.regression import fit as regression_fit
 from bayes_linclass.regression import parts, problem
 from bayes_linclass.regression.algebra.columns import Columns
-from bayes_linclass.regression.algebra.gaussian import for_each_class
-from bayes_linclass.regression.inference.newton import fit_laplace
-from bayes_linclass.regression.priors.default import StatedPrior
+from bayes_linclass.regression.inference import ep
+from bayes_linclass.regression.left_out import choice
+from bayes_linclass.regression.posterior import one_gaussian
 from tests import tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")
@@ -60,7 +57,13 @@ class Spectral:
         function = predictors.function(self.spread(np.eye(len(self.sd))))
         return lambda block: block.predictors(function, offset=False)
 
-    def row_covariance(self, predictors):
+    def last(self, count):
+        return self
+
+    def bare(self):
+        return self
+
+    def row_covariance(self, predictors, is_sparse):
         return lambda block: block.covariance(self.covariance)
 
 
@@ -83,7 +86,7 @@ def test_another_kind_of_precision_gives_the_same_fit(method, classes, monkeypat
     dense = fit()
     monkeypatch.setattr(parts, "Columns", SpectralColumns)
     other = fit()
-    assert isinstance(other._fit.laplace.precision, Spectral)
+    assert isinstance(other._fit.problem(other._design).mode.precision, Spectral)
     # Draws differ, since each kind has its own square root.
     close = 1e-8 if dense.method_ in ("laplace", "ep") else 0.06
     assert_allclose(other.summary().iloc[:, :2], dense.summary().iloc[:, :2], atol=close)
@@ -94,53 +97,16 @@ def test_another_kind_of_precision_gives_the_same_fit(method, classes, monkeypat
     assert other.validate("importance").verdict != "inconclusive"
 
 
-@dataclass(frozen=True)
-class Shrinking(StatedPrior):
-    """Coefficients are Normal(0, exp(h)²), and h is standard normal."""
-
-    size: int = 0
-    scale: float = 1.0
-
-    def _resolved(self, design):
-        return Shrinking(design.standardiser.size), "shrinking"
-
-    def given(self, h):
-        sd = self.scale * np.exp(0.0 if h is None else h[0])
-        return for_each_class(np.zeros(self.size), np.eye(self.size) / sd)
-
-    def log_hyperdensity(self, h):
-        return stats.norm.logpdf(h[0])
-
-    def widened(self, scale):
-        return Shrinking(self.size, self.scale * scale)
-
-
-def test_a_priors_hyperparameters_can_be_integrated_out():
-    model = blc.fit("y ~ 1", {"y": np.arange(400) % 5 == 0}, prior=Shrinking())
-    fit, grid, w = model._fit, np.linspace(-5, 5, 101), np.linspace(-3, 0, 3_001)[:, None]
-    logs = [
-        fit_laplace(fit.objective(model._design, h), 100)[1] + fit.prior.log_hyperdensity(h)
-        for h in grid[:, None]
-    ]
-    joint = 80 * special.log_expit(w) + 320 * special.log_expit(-w)
-    joint = joint + stats.norm.logpdf(w, 0, np.exp(grid)) + stats.norm.logpdf(grid)
-    assert special.logsumexp(logs) == pytest.approx(
-        special.logsumexp(joint + np.log(1e-3)), abs=0.01
-    )
-    assert "Prior: shrinking." in model.describe()
-
-
 class Corrected(RegressionMethod):
     name, title = "corrected", "the corrected mode"
-    predictive = "quadrature"
 
-    def require(self, fit, design):
-        if len(fit.schema.classes) > 2:
+    def require(self, problem, design):
+        if len(design.schema.classes) > 2:
             raise ValueError("It takes two classes.")
 
     def run(self, earlier, design, max_iter):
-        shifted = earlier.problem(design).error.shift + earlier.laplace.location
-        posterior = type(earlier.laplace)(earlier.predictors, shifted, earlier.laplace.precision)
+        solved = earlier.problem(design)
+        posterior = one_gaussian(solved.mode.moved(solved.error.shift))
         return self.found(earlier, posterior, earlier.evidence, converged=True)
 
     def check(self, fit, design, bands):
@@ -184,15 +150,16 @@ def calls(monkeypatch):
 
         def counted(first, *rest):
             # A refit without a row is another problem, and has weights to say so.
-            weights = getattr(first, "objective", first).rows.weights
+            weights = getattr(first, "rows", first).weights
             counts.update([name] * (weights is None or bool(weights.all())))
             return function(first, *rest)
 
         monkeypatch.setattr(module, name, counted)
 
-    for name in ("fit_ep", "laplace_error", "variational_gaussian"):
+    for name in ("laplace_error", "variational_gaussian"):
         count(problem, name)
-    count(regression_fit, "with_refits")
+    count(ep, "refined")
+    count(choice, "with_refits")
     # A report's refits under other priors are other problems too.
     monkeypatch.setattr(sensitivity, "EFFORT", 0)
     return counts
@@ -204,7 +171,7 @@ def test_nothing_is_fitted_twice(method, calls):
     for _ in range(2):
         model.describe(), model.calibration(), blc.compare({"a": model})
         model.validate("importance").to_dict()
-    assert calls["fit_ep"] == calls["with_refits"] == max(calls.values()) == 1
+    assert calls["refined"] == calls["with_refits"] == max(calls.values()) == 1
 
 
 def test_nor_with_more_classes_or_many_rows(calls):

@@ -10,14 +10,14 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 import bayes_linclass as blc
-from bayes_linclass.methods.fitting import Fitter
 from bayes_linclass.numerics import threads
+from bayes_linclass.regression.inference.conditional import Conditional
 from tests import tables
 
 
 @pytest.fixture
 def no_fit(monkeypatch):
-    monkeypatch.setattr(Fitter, "_start", lambda *_: pytest.fail("A fit was started."))
+    monkeypatch.setattr(Conditional, "at", lambda *_: pytest.fail("A fit was started."))
 
 
 def run(code, **environment):
@@ -29,8 +29,8 @@ def run(code, **environment):
     ("rows", "params", "message"),
     [
         (2_600, {"method": "nuts"}, "parameters for the PyMC twin"),
-        (2_600, {"prior": blc.HorseshoePrior(5)}, "Only NUTS can fit the horseshoe"),
-        (50, {"prior": blc.HorseshoePrior(5)}, "Only NUTS can fit the horseshoe"),
+        (2_600, {"prior": blc.HorseshoePrior(5)}, "Only NUTS can fit a horseshoe prior"),
+        (50, {"prior": blc.HorseshoePrior(5)}, "Only NUTS can fit a horseshoe prior"),
     ],
 )
 def test_too_many_coefficients_for_nuts(rows, params, message, no_fit, rng):

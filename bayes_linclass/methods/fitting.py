@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from bayes_linclass import _limits
-from bayes_linclass._warnings import ApproximationWarning, DataWarning, warn
+from bayes_linclass._warnings import ApproximationWarning, ConvergenceWarning, DataWarning, warn
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.thin_levels import describe_thin_levels, point_out_tiny_levels
 from bayes_linclass.methods.base import unconfirmed
@@ -117,6 +117,12 @@ class Fitter:
     def _finished(self, start: RegressionFit, design: Design) -> RegressionFit:
         run = automatic if self.method == AUTO else METHODS[self.method].run
         fit = run(start, design, self.max_iter)
+        if not (start.model.terms or start.diagnostics["converged"] or fit.method.estimates_error):
+            warn(
+                f"Newton's method did not converge in {start.n_iter} steps, so laplace_error() "
+                "cannot be trusted. Raise max_iter, or use a narrower prior.",
+                ConvergenceWarning,
+            )
         confirmed = fit.diagnostics.get("confirmed", True)
         if not confirmed and fit.method.estimates_error:
             fit = fit.with_error(design)

@@ -82,7 +82,8 @@ class Standardiser:
         raw[:, self.intercept :] /= self.scale
         if self.intercept:
             raw[:, 0] -= raw[:, 1:] @ self.centre
-        return self.folded(raw).reshape(*theta.shape[:-1], -1)
+        raw = self.folded(raw)
+        return raw.reshape(*theta.shape[:-1], theta.shape[-1] // self.size * raw.shape[1])
 
     def from_raw(self, raw: Array, omitted: Array | None = None) -> Array:
         given = np.array(raw, dtype=np.float64, order="C").reshape(-1, self.size - self.n_omitted)

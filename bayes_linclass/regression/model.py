@@ -20,7 +20,7 @@ from bayes_linclass.regression.algebra.layout import Layout
 from bayes_linclass.regression.terms.base import ScaledTerm, Term
 from bayes_linclass.regression.terms.groups import Groups
 
-STEP = 1e-4
+STEP = 1e-5
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,6 +48,8 @@ def _gaussian(columns: Columns, **fields: Any) -> GaussianPosterior:
 def _node(model: Model, location: Array, precision: Any) -> GaussianPosterior:
     if (precision.kind == "blocked") != (model.groups is not None):
         raise ValueError("its precision does not match the model's groups")
+    if model.groups is not None and not (precision.cholesky.diagonal() > 0).all():
+        raise ValueError("its precision is singular")
     return GaussianPosterior(model.predictors, location, precision)
 
 

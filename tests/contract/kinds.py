@@ -112,6 +112,7 @@ GROUPS, SLOPES, CROSSED = " + (1 | g)", " + (1 + x | g)", " + (1 | g) + (1 | sit
 
 # What the command line and Python each call a prior or a model.
 RIDGE = {"flags": "--prior ridge", "prior": blc.RidgePrior()}
+EXEMPT = {"flags": "--prior ridge --exempt arm", "prior": blc.RidgePrior(exempt=["arm"])}
 STUDENT = {"flags": "--prior student-t --prior-df 4", "prior": blc.StudentTPrior(4)}
 CAUCHY = {"flags": "--prior cauchy", "prior": blc.StudentTPrior(1)}
 HORSESHOE = {"flags": "--prior horseshoe --prior-expected 1", "prior": blc.HorseshoePrior(1.0)}
@@ -141,6 +142,20 @@ KINDS = [
     Kind("student", TWO, **STUDENT, method="laplace"),
     Kind("cauchy-ordered-default", GRADE, **CAUCHY, order=ORDER, costly=True),
     Kind("horseshoe", TWO, **HORSESHOE, method="nuts", slow=True),
+    Kind("ridge-groups", TWO + GROUPS, **RIDGE, method="ep", costly=True),
+    Kind("ridge-groups-ordered", GRADE + GROUPS, **RIDGE, order=ORDER, slow=True),
+    Kind("student-groups", TWO + GROUPS, **STUDENT, slow=True),
+    Kind(
+        "student-groups-ordered",
+        GRADE + GROUPS,
+        **STUDENT,
+        order=ORDER,
+        method="laplace",
+        slow=True,
+    ),
+    Kind("horseshoe-groups", TWO + GROUPS, **HORSESHOE, slow=True),
+    Kind("horseshoe-groups-ordered", GRADE + GROUPS, **HORSESHOE, order=ORDER, slow=True),
+    Kind("ridge-exempt", TWO, **EXEMPT, costly=True),
     Kind("wide", TWO + WIDE, method="ep", costly=True),
     Kind("wide-ridge", TWO + WIDE, **RIDGE, method="ep", slow=True),
     Kind("wide-draws", TWO + WIDE, **STATED, method="importance", slow=True),

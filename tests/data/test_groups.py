@@ -416,6 +416,8 @@ def known_fit(design):
     return SimpleNamespace(
         schema=design.schema,
         width=1,
+        generative=True,
+        is_wide=False,
         representatives=lambda size=8: {"theta": np.zeros((size, 1))},
         probabilities_at=probabilities_at,
     )

@@ -156,7 +156,9 @@ def test_ordinary_rows_need_no_draws(monkeypatch):
     model = Model(method="importance").fit(X, y)
     draws = model.to_arviz(16_000, 1)["posterior"]["w"].to_numpy()[0]
     monkeypatch.setattr(few_draws, "THINNED_DRAWS", ())
-    monkeypatch.setattr(predictive, "_over_draws", lambda *_: pytest.fail("It took every draw."))
+    monkeypatch.setattr(
+        predictive.Predictive, "_over_draws", lambda *_: pytest.fail("It took every draw.")
+    )
     chances = expit(draws[:, :1] + draws[:, 1:] @ X.T)
     assert np.abs(model.predict_proba(X)[:, 1] - chances.mean(axis=0)).max() < 0.001
     ends = model.predict_table(pd.DataFrame(X))[["lower_1", "upper_1"]].to_numpy().T

@@ -11,8 +11,7 @@ from scipy import special, stats
 import bayes_linclass as blc
 from bayes_linclass.methods import importance
 from bayes_linclass.regression.algebra.dense import DensePrecision
-from bayes_linclass.regression.sampling.importance import ImportanceSampler, StudentT
-from bayes_linclass.twins.arviz_adapter import smooth_log_weights
+from bayes_linclass.regression.sampling.proposals import Proposal
 from tests import tables
 from tests.tables import SOFTMAX, TWO_CLASS, UNIT, fitted, mcmc_moments, reference, small_binary
 
@@ -87,7 +86,7 @@ def test_ep_reports_when_it_does_not_converge():
 
 
 @pytest.mark.slow
-def test_hopeless_importance_weights_warn(rng):
+def test_useless_importance_weights_warn(rng):
     X = rng.normal(size=(40, 150))
     with pytest.warns(blc.ConvergenceWarning, match="Pareto k"):
         blc.BayesianLogisticRegression(method="importance", random_state=0).fit(
@@ -97,8 +96,8 @@ def test_hopeless_importance_weights_warn(rng):
 
 def test_a_nearly_exact_proposal_is_trusted_and_a_heavy_tail_is_not(rng):
     def sample(log_density):
-        sampler = ImportanceSampler(log_density, smooth_log_weights, rng)
-        return sampler.fresh(StudentT(np.zeros(1), DensePrecision(np.eye(1)), 30.0), 20_000)
+        sampler = tables.sampler_of(log_density, rng)
+        return sampler.fresh(Proposal(np.zeros(1), DensePrecision(np.eye(1)), 30.0), 20_000)
 
     # A small bump in a tail: bounded weights, which Pareto k takes for a heavy tail.
     near = sample(lambda z: stats.t.logpdf(z[:, 0], 30) + 1.5 * np.exp(-((z[:, 0] - 3.5) ** 2) * 2))

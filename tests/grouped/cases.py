@@ -8,6 +8,8 @@ from scipy.special import expit
 
 import bayes_linclass as blc
 from bayes_linclass.regression.algebra import grouped_matrix as matrix
+from bayes_linclass.regression.parts import columns_of
+from bayes_linclass.regression.priors import groups
 from benchmarks.tables import grouped
 from tests.tables import reference
 
@@ -97,3 +99,7 @@ class _Unfitted(blc.BayesianLogisticRegression):
 
 def design_of(formula, data, **options):
     return blc.fit(formula, data, model=_Unfitted(), **options)
+
+
+def layout_of(design):
+    return groups.layout_of(design, columns_of(design.schema, design.standardiser))

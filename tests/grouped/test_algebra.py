@@ -13,18 +13,17 @@ from scipy import sparse, stats
 from scipy.linalg import block_diag
 from scipy.special import log_softmax
 
+from bayes_linclass.numerics.mixtures import of_mixture
 from bayes_linclass.regression.algebra import blocked as precision
 from bayes_linclass.regression.algebra import many_class_matrix
 from bayes_linclass.regression.algebra.blocked import factorised
 from bayes_linclass.regression.algebra.gaussian import default_prior
-from bayes_linclass.regression.algebra.grouped_matrix import GroupedMatrix
 from bayes_linclass.regression.inference import conditional
-from bayes_linclass.regression.inference.conditional import AtFixedSds
+from bayes_linclass.regression.inference.conditional import Conditional
 from bayes_linclass.regression.likelihoods import likelihood_for
-from bayes_linclass.regression.posterior import of_mixture
-from bayes_linclass.regression.priors.groups import layout_of
+from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.sampling.level_rule import level_rules
-from bayes_linclass.regression.terms.groups import GroupedPrior
+from bayes_linclass.regression.terms.groups import Groups
 from tests.grouped import cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_linclass.DataWarning")
@@ -52,6 +51,15 @@ CASES = st.builds(
 LARGEST_LAST = Case([("1 + x |", 3), ("0 + x |", 4), ("1 + x + z |", 7)], 3, True)
 
 
+class AtFixedSds:
+    def __init__(self, fits, h):
+        self.fits, self.h, self.objective = fits, h, fits.at(h)
+        self.layout, self.matrix = fits.model.layout, fits.matrix
+
+    def with_prior(self, bend):
+        return self.matrix.curvature(bend) + self.objective.prior.curvature
+
+
 def model_of(case, link="logit"):
     rng = np.random.default_rng(case.seed)
     data = pd.DataFrame({"x": rng.normal(2, 3, ROWS), "z": rng.normal(size=ROWS)})
@@ -62,12 +70,12 @@ def model_of(case, link="logit"):
         formula += f" + ({terms} g{f})"
     weights = rng.uniform(0.3, 3, ROWS) if case.weighted else None
     design = cases.design_of(formula, data, weights=weights)
-    layout = layout_of(design)
+    layout = cases.layout_of(design)
     shapes = rng.uniform(0.5, 2, layout.n_sds), rng.uniform(1, 3, len(case.factors))
-    prior = GroupedPrior(layout, default_prior(3, case.classes - 1), *shapes)
+    prior = Model(layout.columns, default_prior(3, case.classes - 1), (), Groups(layout, *shapes))
     likelihood = likelihood_for(link, design.schema.contrast_order, False)
     h = rng.normal(0, 0.6, layout.n_variation)
-    return AtFixedSds(GroupedMatrix(layout, design.rows), likelihood, prior, h)
+    return AtFixedSds(Conditional(design.rows, likelihood, prior, 200), h)
 
 
 def dense_rows(model):
@@ -86,7 +94,7 @@ def dense_rows(model):
 
 
 def prior_covariance(model):
-    layout, roots = model.layout, model.prior.roots(model.h)
+    layout, roots = model.layout, model.fits.model.groups.roots(model.h)
     between = (np.eye(layout.n_sets) + 1) / 2
     blocks = [
         np.kron(np.eye(layout.factors[f].n_levels), np.kron(between, roots[f] @ roots[f].T))
@@ -102,7 +110,7 @@ def assert_close(found, expected):
 @settings(max_examples=25)
 @given(CASES)
 @example(LARGEST_LAST)
-def test_predictors_pull_and_log_density_are_those_of_the_dense_matrix(case):
+def test_predictors_gradient_and_log_density_are_those_of_the_dense_matrix(case):
     model, rng = model_of(case), np.random.default_rng(case.seed)
     matrix, rows, dense = model.matrix, model.matrix.rows, dense_rows(model)
     offset = np.zeros(ROWS) if rows.offset is None else rows.offset
@@ -113,10 +121,10 @@ def test_predictors_pull_and_log_density_are_those_of_the_dense_matrix(case):
     assert_close(matrix.gradient(slope), np.einsum("knp,kn,n->p", dense, slope, rows.frequencies))
 
     logs = log_softmax(np.vstack([np.zeros(ROWS), dense @ theta + offset]), axis=0)
-    covariance, found = prior_covariance(model), model(theta, False)
+    covariance, found = prior_covariance(model), model.objective(theta, False)
     expected = rows.frequencies @ logs[rows.target, np.arange(ROWS)]
     expected += stats.multivariate_normal(cov=covariance).logpdf(theta)
-    assert_close(found[0], expected + stats.norm.logpdf(model.h).sum())
+    assert_close(found[0] + model.objective.prior.log_normaliser, expected)
     residuals = (np.eye(case.classes)[rows.target].T - np.exp(logs))[1:] * rows.frequencies
     pull = np.einsum("knp,kn->p", dense, residuals)
     assert_close(found[1], pull - np.linalg.solve(covariance, theta))
@@ -172,7 +180,7 @@ def test_raw_effects_give_the_same_predictors_and_map_back(case):
     layout, rows = model.layout, model.matrix.rows
     theta = np.random.default_rng(case.seed).normal(size=layout.size)
     effects, w = layout.raw_effects(theta), layout.columns.to_raw(theta[layout.n_effects :])
-    assert_close(layout.from_raw(effects, w), theta)
+    assert_close(layout.standardised_effects(effects), theta[: layout.n_effects])
     expected = w.reshape(-1, 3) @ np.c_[np.ones(ROWS), rows.dense()].T
     slopes = rows.slopes
     for f, factor in enumerate(layout.factors):
@@ -197,13 +205,12 @@ TWO_FACTORS = Case([("1 |", 4), ("1 + x |", 6)], 2, True, True)
     ],
 )
 def test_the_gradient_in_h_is_that_of_finite_differences(method, link, case, monkeypatch):
-    monkeypatch.setattr(conditional, "EP_TOLERANCE", 1e-6)
-    monkeypatch.setattr(conditional, "NEWTON_TOLERANCE", 1e-10)
+    monkeypatch.setattr(conditional, "NESTED_EP_TOLERANCE", 1e-6)
+    monkeypatch.setattr(conditional, "NESTED_NEWTON_TOLERANCE", 1e-10)
     model = model_of(case, link)
 
     def at(h):
-        moved = AtFixedSds(model.matrix, model.likelihood, model.prior, h)
-        return getattr(moved, method)(None, 200)
+        return getattr(model.fits, method)(h, with_gradient=True)
 
     steps = 0.01 * np.eye(len(model.h))
     expected = [(at(model.h + s).log_density - at(model.h - s).log_density) / 0.02 for s in steps]
@@ -244,8 +251,10 @@ def test_many_classes_level_by_level_give_the_same_fit(case):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(many_class_matrix, "CELLS", 0)
         matrix = many_class_matrix.ManyClassMatrix(plain.layout, plain.matrix.rows)
-        found = replace(plain, matrix=matrix).by_laplace(None, 50)
-    expected = plain.by_laplace(None, 50)
-    for name in ("location", "log_density", "gradient"):
+        vars(other := replace(plain.fits))["matrix"] = matrix
+        found = other.by_laplace(plain.h, with_gradient=True)
+    expected = plain.fits.by_laplace(plain.h, with_gradient=True)
+    for name in ("state", "log_density", "gradient"):
         assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-6, atol=1e-7)
-    assert_close(matrix.covariance(expected.precision), plain.matrix.covariance(expected.precision))
+    spread = expected.gaussian.precision
+    assert_close(matrix.covariance(spread), plain.matrix.covariance(spread))

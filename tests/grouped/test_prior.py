@@ -8,8 +8,8 @@ from scipy import stats
 import bayes_linclass as blc
 from bayes_linclass.regression.algebra.gaussian import default_prior
 from bayes_linclass.regression.algebra.layout import Factor, Layout
-from bayes_linclass.regression.priors.groups import layout_of
-from bayes_linclass.regression.terms.groups import GroupedPrior
+from bayes_linclass.regression.model import Model
+from bayes_linclass.regression.terms.groups import Groups
 from tests.grouped import cases
 
 DRAWS = 20_000
@@ -20,16 +20,18 @@ DISTANCE = 0.02
 def prior_of(sizes, lkj=1.0, classes=2):
     """One factor of three levels, whose raw columns are already standard."""
     design = cases.design_of("y ~ x + (1 | g)", cases.simulated(classes=classes))
-    layout = Layout(layout_of(design).columns, [Factor(3, sizes, np.eye(sum(sizes)))])
+    layout = Layout(cases.layout_of(design).columns, [Factor(3, sizes, np.eye(sum(sizes)))])
     means = np.linspace(0.5, 2, sum(sizes))
-    return GroupedPrior(layout, default_prior(2, classes - 1), means, np.array([lkj]))
+    return Model(
+        layout.columns, default_prior(2, classes - 1), (), Groups(layout, means, np.array([lkj]))
+    )
 
 
 @pytest.mark.parametrize(("sizes", "lkj"), [([2], 1.0), ([3], 0.5), ([4], 3.0), ([2, 1, 3], 2.0)])
 def test_sds_are_exponential_and_correlations_have_lkjs_marginals(sizes, lkj, rng):
     prior = prior_of(sizes, lkj)
     sds, correlations = np.split(prior.draw(DRAWS, rng)[1].T, [sum(sizes)])
-    for values, mean in zip(sds, prior.sd_means, strict=True):
+    for values, mean in zip(sds, prior.groups.sd_means, strict=True):
         assert stats.kstest(values, stats.expon(scale=mean).cdf).statistic < DISTANCE
     shapes = [lkj - 1 + q / 2 for q in sizes for _ in range(q * (q - 1) // 2)]
     for values, shape in zip(correlations, shapes, strict=True):
@@ -61,8 +63,8 @@ def test_drawn_effects_have_the_drawn_covariance_and_favour_no_class(classes, rn
 
 def test_the_variation_is_that_of_the_raw_covariance_and_gives_back_its_roots(rng):
     formula = "y ~ x + (1 + x || site) + (1 + x + z | g)"
-    layout = layout_of(cases.design_of(formula, cases.simulated()))
-    prior = GroupedPrior(layout, default_prior(2, 1), np.ones(5), np.ones(2))
+    layout = cases.layout_of(cases.design_of(formula, cases.simulated()))
+    prior = Groups(layout, np.ones(5), np.ones(2))
     roots = prior.roots(rng.standard_normal((50, 8)))
     variation = layout.variation(roots)
     raw = [f.to_raw @ root for f, root in zip(layout.factors, roots, strict=True)]
@@ -86,6 +88,18 @@ def test_a_mapping_sets_one_groupings_prior_and_a_slopes_sd_is_per_sd_of_its_col
     correlations = prior["group_cor"].values.ravel()
     assert stats.kstest(correlations, stats.beta(4, 4, -1, 2).cdf).statistic < DISTANCE
     assert "1 for g and 0.25 for site" in model.describe()
+
+
+def test_each_sd_of_a_term_can_have_its_own_prior():
+    data = cases.simulated()
+    data["x"] -= data["x"].mean()
+    stated = blc.GroupPrior(sd={"g": {"Intercept": 2.0, "x": 0.1}})
+    model = cases.fit("y ~ x + (1 + x || g) + (1 | site)", data, group_prior=stated)
+    prior = model.prior_predictive(data.head(1), DRAWS).prior
+    means = [2, 0.1 / data["x"].std(ddof=0), 1]
+    for values, mean in zip(prior["group_sd"].values[0].T, means, strict=True):
+        assert stats.kstest(values, stats.expon(scale=mean).cdf).statistic < DISTANCE
+    assert "2 for Intercept | g and 0.1 for x | g and 1 for site" in model._fit.prior_text
 
 
 def test_a_large_lkj_shape_holds_the_correlation_at_zero():
@@ -128,6 +142,7 @@ def test_a_bad_value_is_refused_by_name(name, value):
             "'sites'.*no grouping.*'site'",
         ),
         (cases.CROSSED, blc.GroupPrior(lkj={0: 1}), ValueError, "names 0.*no grouping"),
+        (cases.SLOPES, blc.GroupPrior(sd={"g": {"z": 1}}), ValueError, "'z'.*not vary by g.*'x'"),
         (cases.CROSSED, 0.5, TypeError, "blc.GroupPrior"),
         ("y ~ x", blc.GroupPrior(), ValueError, "no group-level term"),
     ],

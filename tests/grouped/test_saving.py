@@ -42,7 +42,7 @@ def test_a_sparse_coupling_gives_the_dense_ones_answers_and_stays_sparse(reopene
     cases.force_sparse_coupling(monkeypatch)
     model = fit(CROSSED, data)
     copy = reopened(model)
-    assert all(sparse.issparse(each.regression) for each in copy.posterior_.precisions)
+    assert all(sparse.issparse(each.precision.regression) for each in copy.posterior_.nodes)
     assert_same_answers(copy, model)
     cases.assert_agree(everything(copy), everything(dense["ep"]), 0.01)
     assert_allclose(copy.predict_proba(data), dense["ep"].predict_proba(data), atol=0.002)
@@ -95,9 +95,9 @@ def changed(index, value):
 
 DAMAGE = {
     "weights that do not sum to one": ("ep", "weights", lambda a: 2 * a),
-    "a missing node": ("ep", "locations", lambda a: a[1:]),
-    "a missing effect": ("ep", "locations", lambda a: a[:, 1:]),
-    "a mean that is no number": ("ep", "locations", changed((0, 0), np.nan)),
+    "a missing node": ("ep", "at_nodes", lambda a: a[1:]),
+    "a missing effect": ("ep", "location", lambda a: a[1:]),
+    "a mean that is no number": ("ep", "location", changed(0, np.nan)),
     "an owner past the last node": ("ep", "owners", changed(0, 10**6)),
     "a negative owner": ("ep", "owners", changed(0, -1)),
     "fractional owners": ("ep", "owners", lambda a: a + 0.5),
@@ -105,12 +105,12 @@ DAMAGE = {
     "a narrow regression": ("ep", "regression", lambda a: a[:, 1:]),
     "a singular factor": ("ep", "cholesky", changed((-1, -1), 0.0)),
     "a negative sd at a node": ("ep", "at_nodes", changed((0, 0), -1.0)),
-    "a negative sd": ("importance", "variation", changed((slice(None), 0), -1.0)),
-    "a correlation above one": ("importance", "variation", changed((slice(None), 2), 3.0)),
+    "a negative sd": ("importance", "hyper", changed((slice(None), 0), -1.0)),
+    "a correlation above one": ("importance", "hyper", changed((slice(None), 2), 3.0)),
     "no draws": ("importance", "theta", lambda a: a[:0]),
     "a draw with a missing effect": ("importance", "theta", lambda a: a[:, 1:]),
     "an infinite draw": ("importance", "theta", changed((0, 0), np.inf)),
-    "too few draws of the sds": ("importance", "variation", lambda a: a[:3]),
+    "too few draws of the sds": ("importance", "hyper", lambda a: a[:3]),
     "a singular scaling": ("ep", "effects_to_raw", changed((1, 1), 0.0)),
     "a lower triangular scaling": ("ep", "effects_to_raw", np.transpose),
     "a prior sd of zero": ("ep", "sd_means", changed(0, 0.0)),
@@ -141,7 +141,7 @@ def edited(source, key, change, folder):
 
 @pytest.mark.parametrize("method", FORMS)
 def test_a_file_that_is_only_written_again_opens(method, files, tmp_path):
-    copy = blc.load(edited(files[method], "variation", np.copy, tmp_path))
+    copy = blc.load(edited(files[method], "hyper", np.copy, tmp_path))
     assert_same_answers(copy, cases.shared(SLOPES, method))
 
 

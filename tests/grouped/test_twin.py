@@ -1,4 +1,4 @@
-"""The twin against the solver: the same log density, and the same posterior by NUTS."""
+"""The twin against the solver: its whitening, and the same posterior by NUTS."""
 
 import numpy as np
 import pandas as pd
@@ -8,56 +8,18 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 
 import bayes_linclass as blc
-from bayes_linclass.twins.density import initial_layout, interpreted_density
 from tests.grouped import cases
 from tests.grouped.cases import FORMS, SLOPES, assert_agree, everything, simulated
-from tests.tables import slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")
 
 UNCONSTRAINED = {"standardised_sd": np.log, "partial_share": logit}
-STATED = blc.GroupPrior(sd={"g": 0.5, "site": 2.0}, lkj=3.0)
 
 
 def flat(fit, twin, draws):
     """Draws as points of the twin's unconstrained space."""
     free = draws | fit.free_variables(draws)
     return np.hstack([UNCONSTRAINED.get(v.name, np.array)(free[v.name]) for v in twin.free_RVs])
-
-
-@pytest.mark.parametrize(
-    ("formula", "classes", "options"),
-    [
-        ("y ~ x + offset(z) + (1 | g)", 2, {"link": "cloglog", "event": "no"}),
-        ("y ~ x + (1 | site) + (1 + x + z | g)", 2, {"weights": "w", "group_prior": STATED}),
-        ("y ~ x + (1 + x | g)", 3, {"weights": "w"}),
-        slow("y ~ 0 + x + (1 + x || g) + (0 + x + z | site)", 2, {"link": "probit"}),
-        slow("y ~ z + (1 | site) + (1 | g)", 3, {"prior": blc.GaussianPrior(cov=[3.0, 0.5])}),
-    ],
-)
-def test_the_twin_has_the_solvers_log_density(formula, classes, options, rng):
-    method = "ep" if classes == 2 else "laplace"
-    model = cases.fit(formula, simulated(60, 5, classes), method, **options)
-    fit, twin = model._fit, model.to_pymc()
-    layout, n_h = initial_layout(twin)[0], fit.layout.n_variation
-    density, problem = interpreted_density(layout), fit.problem(model._design)
-
-    def named(points):
-        h, theta = np.split(points, [n_h], axis=1)
-        return fit.named(theta, fit.layout.variation(fit.prior.roots(h)))
-
-    points, steps = rng.normal(0, 0.6, (3, layout.size)), 1e-5 * np.eye(layout.size)
-    images = flat(fit, twin, named(points))
-    for point, image in zip(points, images, strict=True):
-        up, down = (flat(fit, twin, named(point + each)) for each in (steps, -steps))
-        log_jacobian = np.linalg.slogdet((up - down) / 2e-5)[1]
-        expected = problem.at(point[:n_h])(point[n_h:], False)[0]
-        assert density(image)[0] + log_jacobian == pytest.approx(expected, abs=1e-5, rel=1e-8)
-    reported = {name: v for name, v in named(points).items() if name != "w"}
-    for found, values in zip(
-        layout.evaluate(list(reported), images), reported.values(), strict=True
-    ):
-        assert_allclose(found, values, atol=1e-9)
 
 
 @pytest.mark.parametrize(

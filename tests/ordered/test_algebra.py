@@ -12,8 +12,7 @@ from bayes_linclass.regression.algebra.blocked import factorised
 from bayes_linclass.regression.algebra.ordered_matrix import OrderedMatrix
 from bayes_linclass.regression.likelihoods import likelihood_for
 from bayes_linclass.regression.parts import columns_of
-from bayes_linclass.regression.priors.groups import layout_of
-from tests.grouped.cases import design_of, force_sparse_coupling
+from tests.grouped.cases import design_of, force_sparse_coupling, layout_of
 from tests.ordered.cases import NOISE, ORDER, simulated
 
 LINKS = pytest.mark.parametrize("link", NOISE)

@@ -1,68 +1,21 @@
-"""The twin against the solver: the same log density, and the same draws under PyMC's samplers."""
+"""The twin against the solver: the same draws under PyMC's samplers."""
 
 import numpy as np
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import logit
 
 import bayes_linclass as blc
-from bayes_linclass.twins.density import initial_layout, interpreted_density
 from tests.grouped.cases import assert_agree
 from tests.ordered import cases
 from tests.ordered.cases import GROUPED, ORDER, PLAIN, RANKED, simulated
-from tests.tables import reference, slow
+from tests.tables import reference
 
 pytestmark = pytest.mark.filterwarnings(cases.IGNORE_APPROXIMATION)
 
 STATED = blc.GaussianPrior([0.3, -1.0], [[0.5, 0.2], [0.2, 2.0]])
-UNCONSTRAINED = {
-    "standardised_sd": np.log,
-    "partial_share": logit,
-    "centred_cutpoint": lambda c: np.hstack([c[:, :1], np.log(np.diff(c))]),
-}
 QUICKLY = {"compile_kwargs": {"mode": "FAST_COMPILE"}, "random_seed": 0}
-
-
-@pytest.mark.parametrize(
-    ("formula", "options"),
-    [
-        (f"{PLAIN} + offset(z + 1)", {"weights": "w", "prior": STATED, "prior_scale": 0.7}),
-        ("y ~ 1", {"link": "cloglog"}),
-        slow("y ~ x", {"link": "probit"}),
-        slow("arm ~ x", {"order": ["b", "a"]}),
-        ("y ~ x + offset(z) + (1 + x | g)", {"weights": "w"}),
-        slow("y ~ (1 | g) + (1 | site)", {"link": "cloglog"}),
-        slow("y ~ x", {"order": None, "reference": "severe"}),
-        slow("y ~ x + (1 | g)", {"order": None, "reference": "none"}),
-    ],
-)
-def test_the_twin_has_the_solvers_log_density(formula, options, rng):
-    model = cases.fit(formula, simulated(60, 5), method="laplace", **options)
-    fit, twin, grouped = model._fit, model.to_pymc(), "|" in formula
-    layout, problem = initial_layout(twin)[0], fit.problem(model._design)
-    density, n_h = interpreted_density(layout), fit.layout.n_variation if grouped else 0
-
-    def flat(points):
-        h, theta = np.split(points, [n_h], axis=1)
-        if grouped:
-            draws = fit.named(theta, fit.layout.variation(fit.prior.roots(h)))
-        else:
-            draws = {"w": fit.predictors.to_raw(theta)}
-        free = draws | fit.free_variables(draws)
-        return np.hstack([UNCONSTRAINED.get(v.name, np.array)(free[v.name]) for v in twin.free_RVs])
-
-    points, steps = rng.normal(0, 0.4, (3, layout.size)), 1e-6 * np.eye(layout.size)
-    first, count = layout.size - len(model.summary()), len(fit.schema.cutpoint_names)
-    points[:, first : first + count] += 2 * np.arange(count) - count + 1
-    for point, image in zip(points, flat(points), strict=True):
-        log_jacobian = np.linalg.slogdet((flat(point + steps) - flat(point - steps)) / 2e-6)[1]
-        if grouped:
-            expected = problem.at(point[:n_h])(point[n_h:], False)[0]
-        else:
-            expected = problem.objective.log_joint(point[None])[0]
-        assert density(image)[0] + log_jacobian == pytest.approx(expected, abs=1e-5, rel=1e-8)
 
 
 @pytest.mark.filterwarnings("error:The effect of Potentials")

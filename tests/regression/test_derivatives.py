@@ -56,8 +56,8 @@ def test_gradient_and_hessian_match_finite_differences(likelihood, intercept, co
 def test_many_draws_at_once_match_one_at_a_time(likelihood, weighted, rng):
     objective, theta = objective_for(likelihood, rng, weighted=weighted)
     draws = theta + rng.normal(size=(300, len(theta))) * np.geomspace(0.1, 300, 300)[:, None]
-    expected = [objective(draw, False).value + objective.prior.log_normaliser for draw in draws]
-    assert_allclose(objective.log_joint(draws), expected, rtol=1e-11)
+    expected = [objective(draw, False).value - objective.prior.log_kernel(draw) for draw in draws]
+    assert_allclose(objective.log_likelihood(draws), expected, rtol=1e-11)
 
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)

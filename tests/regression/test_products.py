@@ -53,16 +53,19 @@ def test_draws_of_many_classes_are_weighed_as_one_at_a_time(options, rng):
     X, y = simulated(200, 2, 6)
     model = blc.BayesianLogisticRegression(method="laplace", **options)
     model.fit(X, y, rng.uniform(0.5, 2, 200))
-    objective, draws = model._fit.objective(model._design), model._fit.laplace.draw(300, rng)
+    objective, draws = (
+        model._fit.problem(model._design).objective,
+        model._fit.posterior.draw(300, rng)[0],
+    )
     draws = objective.predictors.admissible(draws)
-    expected = [objective(draw, False).value + objective.prior.log_normaliser for draw in draws]
-    assert_allclose(objective.log_joint(draws), expected, rtol=1e-11)
+    expected = [objective(draw, False).value - objective.prior.log_kernel(draw) for draw in draws]
+    assert_allclose(objective.log_likelihood(draws), expected, rtol=1e-11)
 
 
 @pytest.mark.parametrize("shape", [(400, 40, 2), (600, 4, 12)])
 def test_gradient_steps_end_where_newtons_method_does(shape):
     model = blc.BayesianLogisticRegression(method="laplace").fit(*simulated(*shape))
-    objective, found = model._fit.objective(model._design), model._fit.laplace
+    objective, found = model._fit.problem(model._design).objective, model._fit.posterior.nodes[0]
     plain = newton.newton(objective, objective.origin(), 100)
     assert model.n_iter_ < plain.n_iter
     assert_allclose(found.location, plain.point, atol=1e-12)

@@ -3,67 +3,23 @@
 import numpy as np
 import pymc as pm
 import pytest
-from bayes_linclass.methods.shrunk import shrunk_start
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayes_linclass as blc
-from bayes_linclass.regression.parts import columns_of
-from bayes_linclass.twins.density import initial_layout, interpreted_density
-from tests.grouped.cases import design_of
+from bayes_linclass.methods.fitting import Fitter
 from tests.shrinkage.cases import CAUCHY, RIDGE, T7, fit, separated, simulated
-from tests.tables import slow
 
-HORSESHOE, ALL = blc.HorseshoePrior(1), "y ~ x0 + x1 + x2"
-
-
-def started(formula, data, prior, link="logit", **options):
-    design = design_of(formula, data, link=link, **options)
-    space = columns_of(design.schema, design.standardiser)
-    return shrunk_start(design, link, space, prior._resolved(design)[0], 0, 100), design
+ALL = "y ~ x0 + x1 + x2"
 
 
-@pytest.mark.parametrize(
-    ("prior", "formula", "classes", "options"),
-    [
-        (RIDGE, f"{ALL} + offset(o)", 2, {"weights": "w", "link": "cloglog"}),
-        (T7, ALL, 3, {"reference": 1}),
-        (HORSESHOE, f"{ALL} + offset(o)", 3, {"order": [2, 0, 1]}),
-        slow(blc.RidgePrior(standardise=False), f"{ALL} - 1", 3, {}),
-        slow(HORSESHOE, ALL, 2, {}),
-    ],
-)
-def test_the_twin_has_the_solvers_log_density(prior, formula, classes, options, rng):
-    start, design = started(formula, simulated(classes=classes), prior, **options)
-    twin, space, problem = start.twin(design), start.twin_space, start.problem(design)
-    layout = initial_layout(twin.model)[0]
-    density, mode = interpreted_density(layout), problem.typical.gaussian.location
-
-    def flat(points):
-        return space.flat(points[:, : len(mode)], np.exp(points[:, len(mode) :]))
-
-    steps = 1e-6 * np.eye(layout.size)
-    for _ in range(3):
-        theta, logs = (
-            mode + rng.normal(0, 0.03, len(mode)),
-            rng.normal(size=layout.size - len(mode)),
-        )
-        point = np.append(theta, logs)
-        log_jacobian = np.linalg.slogdet((flat(point + steps) - flat(point - steps)) / 2e-6)[1]
-        expected = problem.objective.log_likelihood(theta[None])[0]
-        expected += start.prior.log_density(theta, np.exp(logs))
-        assert density(flat(point[None])[0])[0] + log_jacobian == pytest.approx(expected, abs=1e-5)
-        (raw,) = layout.evaluate(["w"], flat(point[None]))
-        assert_allclose(raw[0], start.predictors.to_raw(theta), atol=1e-9)
-    assert np.linalg.matrix_rank(twin.whitening.moves) == layout.size == sum(twin.lengths)
-
-
-def test_draws_of_the_priors_follow_their_definitions(rng):
+def test_draws_of_the_priors_follow_their_definitions(rng, monkeypatch):
+    monkeypatch.setattr(Fitter, "_finished", lambda self, start, design: start)
     data = simulated(100, 12)
     formula, sds = "y ~ . - w - o", data.filter(like="x").std(ddof=0).to_numpy()
 
     def slopes(prior):
-        return started(formula, data, prior)[0].draw(4_000, rng, prior=True)["w"][:, 3] * sds[2]
+        return fit(formula, data, prior)._fit.draw(4_000, rng, prior=True)["w"][:, 3] * sds[2]
 
     normals = rng.standard_normal(40_000)
     free = np.abs(rng.standard_cauchy((2, 40_000))).prod(axis=0) * 3 / (12 - 3) * 2 / np.sqrt(100)

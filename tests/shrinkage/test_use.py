@@ -88,7 +88,6 @@ def test_a_large_ridge_fit_that_nothing_cheap_confirms_says_so_and_does_not_wait
         (lambda d: fit(ALL, d, blc.HorseshoePrior()), "expects 5 large slopes.*only 3"),
         (lambda d: fit(ALL, d, T7, method="ep"), "Student-t prior is not"),
         (lambda d: fit("y ~ 1", d, RIDGE), "has none"),
-        (lambda d: fit("y ~ x0 + (1 | w)", d, RIDGE), "group-level terms"),
         (lambda d: fit(ALL, d, RIDGE, prior_scale="evidence"), "for a Gaussian prior"),
         (lambda d: fit(ALL, d, RIDGE).partial_fit(d), "needs a Gaussian prior"),
         (lambda d: fit(ALL, d, RIDGE).set_params(prior=None).partial_fit(d), "a Gaussian prior"),

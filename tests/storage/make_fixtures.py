@@ -25,6 +25,7 @@ def main():
     prior = blc.GaussianPrior(mean={"x": 0.2}, cov={"x": 4.0})
     narrow = blc.GroupPrior(sd={"g": 0.5}, lkj=2)
     order, heavy = sorted(set(three["y"]), reverse=True), blc.StudentTPrior(3, 1.5)
+    exempt = blc.RidgePrior(exempt=["x"])
     models = {
         "laplace": blc.fit(FORMULA, two, event="no", method="laplace", random_state=0),
         "softmax": blc.fit("y ~ x + g", three, prior=prior, method="laplace", random_state=0),
@@ -45,6 +46,7 @@ def main():
         "ridge": blc.fit("y ~ x + g", two, prior=blc.RidgePrior(), method="ep", random_state=0),
         "student_t": blc.fit("y ~ x", two, prior=heavy, method="laplace", random_state=0),
         "horseshoe": blc.fit("y ~ 0 + x + size", two, prior=blc.HorseshoePrior(1), random_state=0),
+        "ridge_groups": blc.fit("y ~ x + size + (1 | g)", two, prior=exempt, method="ep"),
         "wide": blc.fit(
             WIDE, two[:12], prior=blc.GaussianPrior(sd=2), method="laplace", random_state=0
         ),

@@ -64,7 +64,7 @@ def test_a_saved_gaussian_model_keeps_its_prior_when_the_default_changes(version
     [
         (lambda content: content["model"].update(link="cauchit"), "cauchit"),
         (lambda content: content["model"].update(groups=[]), "groups"),
-        (lambda content: content["model"]["posterior"].update(kind="mixture"), "mixture"),
+        (lambda content: content["model"]["posterior"].update(kind="flow"), "flow"),
         (lambda content: content["params"]["mapping"].append(["kernel", True]), "kernel"),
         (lambda content: content.update(estimator="Forest"), "Forest"),
         (lambda content: content.update(extras=1), "extras"),
@@ -93,9 +93,9 @@ def test_a_newer_release_may_write_what_this_one_can_read(tmp_path):
 
 def test_a_newer_format_may_be_laid_out_and_compressed_in_any_way(tmp_path):
     with zipfile.ZipFile(tmp_path / "model.blc", "w") as new:
-        new.writestr("model.json", json.dumps({"name": archive.NAME, "format": 3}))
+        new.writestr("model.json", json.dumps({"name": archive.NAME, "format": 99}))
         new.writestr("blob", bytes(80_000_000), zipfile.ZIP_DEFLATED, 1)
-    with pytest.raises(ValueError, match="format 3, from a newer release"):
+    with pytest.raises(ValueError, match="format 99, from a newer release"):
         blc.load(tmp_path / "model.blc")
 
 

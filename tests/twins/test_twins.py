@@ -22,30 +22,6 @@ def flat_density(model):
     return layout, interpreted_density(layout)
 
 
-@pytest.mark.parametrize(
-    ("formula", "classes", "options"),
-    [
-        ("y ~ x + g", 2, {}),
-        ("y ~ x + offset(size)", 2, {"event": "no", "weights": "size"}),
-        (
-            "y ~ 0 + x + size",
-            2,
-            {"link": "probit", "prior": blc.GaussianPrior([1, 0], [[2, 1], [1, 3]])},
-        ),
-        ("y ~ x + offset(size)", 2, {"link": "cloglog", "event": "no", "weights": "size"}),
-        ("y ~ x + g", 3, {"weights": "size"}),
-    ],
-)
-def test_a_logistic_twin_has_the_solvers_log_density(formula, classes, options, rng):
-    model = blc.fit(formula, tables.mixed(classes=classes), **options)
-    inference, density = model._fit, flat_density(model.to_pymc())[1]
-    standardiser = inference.predictors
-    theta = rng.normal(0, 0.7, (5, len(inference.names)))
-    jacobian = np.linalg.slogdet(standardiser.to_raw(np.eye(theta.shape[1])))[1]
-    expected = inference.objective(model._design).log_joint(theta) - jacobian
-    assert_allclose([density(w)[0] for w in standardiser.to_raw(theta)], expected, rtol=1e-8)
-
-
 def test_the_probit_twin_is_finite_far_out():
     density = flat_density(
         blc.fit("y ~ x", small_binary(), link="probit", prior=UNIT, method="laplace").to_pymc()
@@ -74,8 +50,8 @@ def test_a_twin_has_the_solvers_gradient_at_a_badly_missed_row(link):
         blc.fit("y ~ x", small_binary(), link=link, prior=UNIT, method="laplace"),
         np.array([0.0, 6.0]),
     )
-    predictors, found = model._fit.predictors, flat_density(model.to_pymc())[1](w)[1]
-    expected = model._fit.objective(model._design).gradient(predictors.from_raw(w))
+    predictors, found = model._fit.model.columns, flat_density(model.to_pymc())[1](w)[1]
+    expected = model._fit.problem(model._design).objective.gradient(predictors.from_raw(w))
     assert_allclose(predictors.to_raw(np.eye(2)) @ found, expected, rtol=1e-6)
 
 

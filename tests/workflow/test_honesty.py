@@ -17,10 +17,9 @@ from bayes_linclass import _limits
 from bayes_linclass.regression.algebra.dense import DensePrecision
 from bayes_linclass.regression.inference.laplace_error import laplace_error
 from bayes_linclass.regression.sampling.importance import (
-    ImportanceSampler,
-    StudentT,
     weight_problems,
 )
+from bayes_linclass.regression.sampling.proposals import Proposal
 from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 from benchmarks import exact, honesty
 from tests import tables
@@ -179,7 +178,9 @@ def test_many_rows_are_screened_and_only_a_suspect_fit_pays_for_more(rng):
     X, y = tables.simulated(30_000, 8)
     model = Model().fit(X, y)
     fit = model._fit
-    rough = laplace_error(fit.objective(model._design), fit.laplace, 30_000, rough=True)
+    rough = laplace_error(
+        fit.problem(model._design).objective, fit.posterior.nodes[0], 30_000, rough=True
+    )
     assert fit.error is None
     assert_allclose(rough.mean_error, model.laplace_error(), atol=0.01)
     X[:, 3], X[:3, 3], y[:3] = 0, 1, 1
@@ -225,11 +226,12 @@ def test_batches_are_never_called_good():
 
 def test_an_estimate_saved_by_the_first_release_vouches_for_nothing():
     model = blc.load(tables.ROOT / "tests" / "storage" / "format_1" / "laplace.blc")
-    model._fit.error.mean_error[:] = model._fit.error.sd_error[:] = 0
+    assert model._fit.error is None
     assert "looks good" not in model.describe() and model.laplace_error().max() > 0.1
     # Without its rows, the estimate cannot be made again.
-    model._design = None
-    assert "not shown" in model.describe() and "looks good" not in model.describe()
+    model = blc.load(tables.ROOT / "tests" / "storage" / "format_1" / "softmax.blc")
+    model._fit.error.mean_error[:] = model._fit.error.sd_error[:] = 0
+    assert "can miss a far row" in model.describe() and "looks good" not in model.describe()
 
 
 @pytest.mark.parametrize("method", ["laplace", "ep", "importance"])
@@ -282,8 +284,8 @@ def test_pareto_k_is_reported_as_it_is_and_equal_weights_have_their_own_rule():
             )
 
         for seed in range(30):
-            sampler = ImportanceSampler(target, smooth_log_weights, np.random.default_rng(seed))
-            sample = sampler.fresh(StudentT(np.zeros(1), DensePrecision(np.eye(1)), 30.0), 8_000)
+            sampler = tables.sampler_of(target, np.random.default_rng(seed))
+            sample = sampler.fresh(Proposal(np.zeros(1), DensePrecision(np.eye(1)), 30.0), 8_000)
             assert sample.pareto_k == smooth_log_weights(sample.log_ratios)[1]
             if sample.pareto_k > 0.7:
                 ratios = np.exp(sample.log_ratios)

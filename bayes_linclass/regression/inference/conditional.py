@@ -69,7 +69,8 @@ class Conditional:
 
     def reweighted(self, weights: Array) -> "Conditional":
         """It shares what has been worked out of the levels' pattern."""
-        other = replace(self, rows=replace(self.rows.in_memory("A refit"), weights=weights))
+        rows = replace(self.rows.in_memory("A refit"), weights=weights)
+        other = replace(self, rows=rows, max_iter=max(self.max_iter, ep.EP_SWEEPS))
         if self.model.groups:
             vars(other)["matrix"] = self.matrix.reweighted(weights)
         return other
@@ -78,7 +79,7 @@ class Conditional:
         self, h: Array, start: Array | None = None, slack: float = 0.0, with_gradient: bool = False
     ) -> Node:
         model, objective, gradient = self.model, self.at(h), np.empty(0)
-        tolerance = NESTED_NEWTON_TOLERANCE if model.n_hyper else None
+        tolerance = NESTED_NEWTON_TOLERANCE if model.groups else None
         if start is None and model.groups is None:
             ascent = find_mode(objective, self.max_iter)
             start = ascent.point if model.has_heavy_tails else None

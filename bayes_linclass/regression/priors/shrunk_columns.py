@@ -7,7 +7,7 @@ from scipy import sparse
 
 from bayes_linclass import _checks
 from bayes_linclass.data.columns.omitted_levels import omitted_levels
-from bayes_linclass.data.columns.term_names import by_coefficient
+from bayes_linclass.data.columns.term_names import by_coefficient, term_of
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.numerics.rows import Array, Rows, Terms
@@ -20,10 +20,16 @@ def exempt_columns(names: list[str], schema: Schema) -> Array:
     """Whether each encoded column is named, by itself or by its term."""
     slopes = schema.column_names[schema.intercept :]
     named = by_coefficient(dict.fromkeys(names), schema).keys()
-    for name in named - set(slopes) if named else ():
+    for name in named - set(slopes):
         raise ValueError(
             f"exempt names {name!r}, which is no term with a slope."
             f"{_checks.suggestion(name, slopes)} The slopes are {_checks.listing(slopes, 12)}."
+        )
+    shrunk = {term_of(name) for name in slopes if "[T." in name and name not in named}
+    if part := next((name for name in named if term_of(name) in shrunk), None):
+        raise ValueError(
+            f"exempt names {part!r}, but not the other levels of its term, which are measured from "
+            "the same reference. Name the whole term."
         )
     return np.array([name in named for name in slopes], dtype=bool)
 

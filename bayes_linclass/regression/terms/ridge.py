@@ -14,10 +14,7 @@ class Ridge(ScaledTerm):
     kind, phrase, dims = "ridge", "a ridge prior", {"prior_scale": "shared"}
     # A scale of about a quarter.
     start = np.array([-0.8])
-
-    @property
-    def information(self) -> Array:
-        return np.array([2 + np.sqrt(len(self.columns))])
+    information = np.array([10.0])
 
     def hyper(self, h: Array) -> Array:
         return exponential_at(h)
