@@ -413,7 +413,8 @@ def known_fit(design):
             expit([-log_odds(rows), log_odds(rows)])[:, None], (number_of(draws), 1)
         )
 
-    return SimpleNamespace(
+    fit = SimpleNamespace(
+        reduced=lambda design: design,
         schema=design.schema,
         width=1,
         generative=True,
@@ -421,6 +422,8 @@ def known_fit(design):
         representatives=lambda size=8: {"theta": np.zeros((size, 1))},
         probabilities_at=probabilities_at,
     )
+    fit.inner = fit
+    return fit
 
 
 def test_effects_see_group_slopes_and_leave_rows_in_their_groups():

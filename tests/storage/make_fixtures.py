@@ -39,7 +39,9 @@ def main():
         ),
         "importance": blc.fit("y ~ 0 + x", tables.mixed(2000), method="importance", random_state=0),
         "groups_ep": blc.fit(SLOPES, two, method="ep", group_prior=narrow, random_state=0),
-        "groups_importance": blc.fit("y ~ x + (1 | g)", two, method="importance", random_state=0),
+        "groups_importance": blc.fit(
+            "y ~ x + (1 | g)", two, method="importance", group_prior=blc.GroupPrior(0.1)
+        ),
         "ordered": blc.fit("y ~ x + g", three, order=order, method="laplace", random_state=0),
         "ordered_ml": blc.fit("y ~ x", three, order=order, model=blc.LogisticRegression()),
         "reference": blc.fit("y ~ x", three, reference=order[0], method="laplace", random_state=0),

@@ -31,7 +31,9 @@ class Edited:
         within = self.manifest["content"] if within is None else within
         if isinstance(within, dict) and key in within:
             yield within
-        for part in within.values() if isinstance(within, dict) else within:
+        # Format 1 held Laplace's Gaussian beside the posterior, and nothing reads it.
+        parts = [v for k, v in within.items() if k != "laplace"] if type(within) is dict else within
+        for part in parts:
             if isinstance(part, dict | list):
                 yield from self.owners(key, part)
 

@@ -105,14 +105,16 @@ def test_every_array_of_the_model_is_checked(file, tmp_path):
         for key, value in section.items():
             if isinstance(value, dict) and list(value) == ["array"]:
                 yield section, key
-            elif isinstance(value, dict):
-                yield from arrays(value)
+            elif isinstance(value, dict | list):
+                parts = value if isinstance(value, list) else [value]
+                yield from (each for p in parts if isinstance(p, dict) for each in arrays(p))
 
     edited = Edited(file, tmp_path)
     for section, key in list(arrays(edited.manifest["content"]["model"])):
         kept = section[key]
         values = np.load(io.BytesIO(edited.arrays[kept["array"]])).astype(float)
-        for wrong, cause in [(values * np.nan, "holds NaN"), (values[..., None], "does not match")]:
+        changes = [(values[..., None], "does not match"), (values * np.nan, "holds NaN")]
+        for wrong, cause in changes[: 1 + bool(values.size)]:
             section[key] = edited.packed(wrong)
             assert_refused(edited.write(), f"'{key}' {cause}")
         section[key] = kept
@@ -124,6 +126,8 @@ def test_the_manual_names_every_field_of_the_format():
             yield key
             if isinstance(value, dict) and key not in users_own:
                 yield from fields(value)
+            elif key in ("nodes", "scaled") and isinstance(value, list):
+                yield from (name for each in value for name in fields(each))
 
     users_own = (
         "params",
