@@ -67,10 +67,9 @@ def _bayesian(fit: Fields) -> Fields:
         error = _only(error, "shift mean_error sd_error") | {"sees_tails": False}
     found = {"log_evidence": fit["evidence"], "n_iter": fit["n_iter"], "laplace_error": error}
     said = {"figures": fit["diagnostics"], "tried": fit["trail"], "remarks": []}
-    return _regression(fit, "laplace") | {
+    return _regression(fit, "posterior") | {
         "prior": prior | {"description": fit["prior_text"], "prior_scale": fit["prior_scale"]},
         "method": method | _only(fit, "seed batches"),
-        "posterior": _posterior(fit["posterior"]),
         "diagnostics": found | said,
     }
 
