@@ -46,6 +46,20 @@ def test_with_groups_nuts_agrees_with_importance_sampling(prior, label, order):
     assert_allclose(model.predict_proba(DATA), other.predict_proba(DATA), atol=0.015)
 
 
+@pytest.mark.slow
+def test_the_horseshoe_with_groups_and_ordered_classes_is_its_prior_times_the_likelihood():
+    data = DATA[:14]
+    model = fit("grade ~ x + z + (1 | site)", data, HORSESHOE, order=ORDER)
+    drawn = model.prior_predictive(draws=300_000)
+    chances = drawn["prior_predictive"]["probability"].sel({"class": ORDER}).to_numpy()[0]
+    weights = chances[:, range(14), data["grade"].map(ORDER.index)].prod(axis=1)
+    assert model.log_evidence_ == pytest.approx(np.log(weights.mean()), abs=0.15)
+    values = np.hstack([drawn["prior"][name].to_numpy()[0] for name in ("w", "group_sd")])
+    mean = np.average(values, 0, weights)
+    expected = {"mean": mean, "sd": np.sqrt(np.average((values - mean) ** 2, 0, weights))}
+    assert_agree(pd.concat([model.summary(), model.group_summary()]), expected, 0.15)
+
+
 def assert_same_predictions(formula, prior, data=DATA, within=1e-6, **options):
     """With the first level of each factor as its reference, and then with another."""
     renamed = data.replace({"site": {"e": "z"}, "arm": {"a": "c"}})
