@@ -133,14 +133,16 @@ def against_draws(
         return False, f"importance sampling could not check it: {agreement.reference.problems[0]}"
     errors = agreement.means, agreement.sds, agreement.probabilities
     mean, sd, probability = (np.abs(each.value).max() for each in errors)
+    moments = f"its means are within {mean:.2f} sd, its sds within {sd:.0%}"
+    finding = f"against importance sampling {moments}"
+    last = f"and its probabilities within {probability:.3f}"
+    if agreement.band.worst != GOOD:
+        return False, f"{finding} {last}"
     _, own_sd, *own_ends = ep.leading(TAILS)[1]
     leading = replace(agreement.reference, values=agreement.reference.values[:, : len(own_sd)])
     true_ends = [end for end, _ in leading.quantiles(TAILS)]
     ends = np.abs(np.subtract(own_ends, true_ends) / own_sd).max()
-    return agreement.band.worst == GOOD and ends <= end_error, (
-        f"against importance sampling its means are within {mean:.2f} sd, its sds within {sd:.0%}, "
-        f"its interval ends within {ends:.2f} sd and its probabilities within {probability:.3f}"
-    )
+    return ends <= end_error, f"{finding}, its interval ends within {ends:.2f} sd {last}"
 
 
 def most_uncertain(fit: RegressionFit, design: Design) -> Rows:

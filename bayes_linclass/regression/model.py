@@ -103,8 +103,13 @@ class Model:
         return by_set[..., self.columns.n_fixed :]
 
     def squares(self, theta: Array) -> Array:
-        white = self.units.whiten(theta[..., -self.columns.size :])
-        return np.einsum("...sc,...sc->...c", self.by_column(white), self.by_column(white))
+        """Of each column's slopes, in units of the base's sds and summed over the classes."""
+        return self._every_square(theta[..., -self.columns.size :])[..., self.columns.n_fixed :]
+
+    def _every_square(self, coefficients: Array) -> Array:
+        white = self.units.whiten(coefficients - self.base.mean)
+        white = white.reshape(*white.shape[:-1], self.columns.n_sets, -1)
+        return np.einsum("...sc,...sc->...c", white, white)
 
     def variables(
         self, hyper: Array, theta: Array | None = None, rng: np.random.Generator | None = None
@@ -141,13 +146,15 @@ class Model:
 
     def log_density(self, coefficients: Array, hyper: Array) -> Array:
         """Of the coefficients alone, along the last axis."""
-        others, total = coefficients, np.array(self.base.log_normaliser)
-        if self.scaled:
-            others, squares = coefficients.copy(), self.squares(coefficients)
+        if not self.scaled:
+            return self.base.log_normaliser + self.base.log_kernel(coefficients)
+        squares, n_fixed = self._every_square(coefficients), self.columns.n_fixed
+        total, plain = np.array(self.base.log_normaliser), np.ones(squares.shape[-1])
         for term, own in self.by_scaled_term(hyper):
-            others[..., self.places(term)] = 0.0
-            total = total + term.log_density(own, squares[..., term.columns], self.columns.n_sets)
-        return total + self.base.log_kernel(others)
+            places = n_fixed + term.columns
+            total = total + term.log_density(own, squares.take(places, -1), self.columns.n_sets)
+            plain[places] = 0.0
+        return total - squares @ plain / 2
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Theta and the hyperparameters."""

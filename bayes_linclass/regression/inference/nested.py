@@ -134,32 +134,39 @@ class _Walk:
         self.anchor: tuple[Node, Array, Array] | None = None
 
     def to(self, h: Array, slack: float = 0.0, with_gradient: bool = True) -> Node:
-        start = self.known[-1].state if self.known else None
-        if self.anchor is not None:
-            centre, slopes, sds = self.anchor
-            known = dict.fromkeys([centre, *self.known])
-            near, *others = sorted(known, key=lambda at: norm((h - at.h) / sds))
-            # Further out, a straight line is no guide.
-            step = (h - near.h) / max(np.abs(h - near.h).max(), 1.0)
-            start = near.state + slopes @ step
-            if others and (chord := (others[0].h - near.h) / sds).any():
-                # Towards the next nearest fit, the slope between the two is the better one.
-                missed = others[0].state - near.state - slopes @ (chord * sds)
-                start += missed * np.clip(step / sds @ chord / (chord @ chord), -1, 1)
+        start = self._start_at(h) if self.known else None
         found = self.solve(h, start, slack, with_gradient)
         self.known, self.n_iter = [*self.known[-7:], found], max(self.n_iter, found.n_iter)
         self.tick()
         return found
 
+    def _start_at(self, h: Array) -> Array:
+        last = self.known[-1]
+        centre, slopes, sds = self.anchor or (last, np.zeros((*last.state.shape, len(h))), 1.0)
+        known = dict.fromkeys([centre, *self.known])
+        near, *others = sorted(known, key=lambda at: norm((h - at.h) / sds))
+        # Further out, a straight line is no guide.
+        step = (h - near.h) / max(np.abs(h - near.h).max(), 1.0)
+        change = slopes @ step
+        if others and (chord := (others[0].h - near.h) / sds).any():
+            # Towards the next nearest fit, the slope between the two is the better one.
+            missed = others[0].state - near.state - slopes @ (chord * sds)
+            change += missed * np.clip(step / sds @ chord / (chord @ chord), -1, 1)
+        # What shrinks does so by a ratio, as EP's sites do, and so does not pass zero.
+        shrinks = change * near.state < 0
+        ratio = np.divide(change, near.state, out=np.zeros(change.shape), where=shrinks)
+        return np.where(shrinks, near.state * np.exp(ratio), near.state + change)
+
 
 def _mode(walk: _Walk, model: Model) -> tuple[Node, Array, bool]:
-    """BFGS, in few fits because it is content with a tenth of an sd. Also its inverse Hessian."""
+    """BFGS, in few fits because it is content with a part of an sd. Also its inverse Hessian."""
     information = np.concatenate([term.information for term in model.terms])
     inverse, here = np.diag(1 / information), walk.to(model.start)
     for _ in range(MOST_STEPS):
         step = inverse @ here.gradient
         distance = np.sqrt(step @ here.gradient)
-        if distance < 0.1:
+        # Along a single axis, the profile makes up for any miss.
+        if distance < (0.5 if len(step) == 1 else 0.1):
             return here, inverse, True
         step /= max(np.abs(step).max(), 1.0)
         there = walk.to(here.h + step, 0.02 * distance if distance > 2 else 0.0)

@@ -21,6 +21,7 @@ from bayes_linclass.regression.sampling.proposals import Proposal
 Smoother = Callable[[Array], tuple[Array, float]]
 
 PILOT_DRAWS, MOST_DRAWS = 2_000, 300_000
+TERM_CELLS, TERM_ESS = 6_000_000, 1_000
 # Above this Pareto k the weights' variance is infinite: the proposal misses a posterior tail.
 HEAVY_K = 0.5
 K_LIMIT = 0.7
@@ -49,8 +50,6 @@ class Target(ABC):
     model: Model
     # Draws come in multiples of this.
     batch = 2
-    # The numbers that a sample's scores may fill, and the effective size that is worth drawing for.
-    cells, least_ess = DRAW_CELLS, ESS_FLOOR // 10
 
     @abstractmethod
     def start(self, sampler: "Sampler") -> "ImportanceSample":
@@ -64,6 +63,16 @@ class Target(ABC):
     @property
     @abstractmethod
     def seconds_per_draw(self) -> float: ...
+
+    @property
+    def cells(self) -> int:
+        """The numbers that a sample's scores may fill."""
+        return TERM_CELLS if self.model.terms else DRAW_CELLS
+
+    @property
+    def least_ess(self) -> int:
+        """The effective size that is worth drawing for."""
+        return TERM_ESS if self.model.terms else ESS_FLOOR // 10
 
     @property
     def most_draws(self) -> int:
@@ -180,7 +189,9 @@ class Sampler:
         """One of about that effective size, whose figures have little Monte Carlo error."""
         sample = self._quietened(self.grow(self.target.start(self), ess))
         # More draws can show a tail that calls for a wider proposal, which starts anew.
-        return self._quietened(self._widened(sample, ess))
+        sample = self._quietened(self._widened(sample, ess))
+        # It is kept with the fit, and the scores serve only to draw more.
+        return replace(sample, scores=np.empty((sample.size, 0)))
 
     def fresh(self, proposal: Proposal, size: int) -> ImportanceSample:
         return self._weighed(self._drawn(proposal, size, self.room))

@@ -83,8 +83,6 @@ class OverH(Target):
     nested: Nested
     total_weight: float
 
-    cells, least_ess = 6_000_000, 1_000
-
     @property
     def seconds_per_draw(self) -> float:
         size = 0 if self.model.shares_one_scale else self.model.columns.size
