@@ -17,8 +17,9 @@ from bayes_linclass.regression.protocols import Linear
 from bayes_linclass.regression.terms.groups import for_classes
 from bayes_linclass.twins.whitening import Whitening
 
-# The normal score of h at which a scale is the least that is plausible.
-FAR = 3.5
+# The normal scores of h at which a group's sd, and a scale of columns, is the least that is
+# plausible. With few columns, the scale's long upper tail needs some centring too.
+FAR_SD, FAR_SCALE = 3.5, 2.0
 # About the posterior sd of the logarithm of a scale that the rows say little of.
 LOG_SD = 0.7
 # In sd, for differences.
@@ -35,7 +36,9 @@ def centring_of(nested: Nested, model: Model) -> Array:
     if not model.terms:
         return np.empty(0)
     layout, h, precision = model.layout, nested.centre.h, nested.centre.gaussian.precision.bare()
-    around = np.vstack([h, nested.to_h(FAR * np.vstack([np.eye(len(h)), -np.eye(len(h))]))[0]])
+
+    def around(far: float) -> Array:
+        return np.vstack([h, nested.to_h(far * np.vstack([np.eye(len(h)), -np.eye(len(h))]))[0]])
 
     def removed(left: Array, sds: Array) -> Array:
         """From the share that is left at the centre, and the prior sds there and around it."""
@@ -43,14 +46,15 @@ def centring_of(nested: Nested, model: Model) -> Array:
         return share / (share + left.clip(1e-12, 1))
 
     of_effects = np.empty(layout.n_effects)
-    for f, roots in enumerate([] if model.groups is None else model.groups.roots(around)):
+    for f, roots in enumerate([] if model.groups is None else model.groups.roots(around(FAR_SD))):
         whiten = np.linalg.inv(for_classes(roots[0], layout.n_sets))
         left = ((whiten @ precision.level_covariance(layout, f)) * whiten).sum(axis=2)
         sds = np.tile(roots.diagonal(axis1=1, axis2=2), layout.n_sets)
         of_effects[layout.spans[f]] = removed(left, sds).ravel()
     if not model.scaled:
         return of_effects
-    sds = model.by_column(model.units.sd * model.scales(model.variables(model.hyper(around))))
+    scales = model.scales(model.variables(model.hyper(around(FAR_SCALE))))
+    sds = model.by_column(model.units.sd * scales)
     left = (model.by_column(precision.last(layout.n_coefficients).sd) / sds[0]) ** 2
     of_columns = removed(left.mean(axis=0), sds[:, 0])
     for term in model.scaled:

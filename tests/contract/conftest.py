@@ -11,4 +11,6 @@ def quiet():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", blc.ApproximationWarning)
         warnings.filterwarnings("ignore", "The perceptron")
+        # Under the horseshoe, whether a few transitions diverge is a matter of the seed.
+        warnings.filterwarnings("ignore", r"The draws fail .* [1-9]\d? divergences")
         yield

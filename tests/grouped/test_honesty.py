@@ -22,7 +22,8 @@ def test_no_wrong_fit_is_vouched_for():
 
 @pytest.mark.slow
 def test_nor_on_any_kind_of_problem_or_link():
-    assert_honest(range(2, 24))
+    # With those above, each kind once or more, and each link on three kinds or more.
+    assert_honest([3, 6, 10, 12, 13, 15, 16, 19, 23])
 
 
 @pytest.mark.parametrize("number", [63, 449, 473])

@@ -62,7 +62,8 @@ def test_nuts_follows_a_cauchy_tail_and_pymc_continues_from_our_draws():
 
 @pytest.mark.slow
 def test_the_horseshoe_keeps_large_slopes_shrinks_the_others_and_answers_everything(tmp_path):
-    data, formula = simulated(400, 8), "y ~ . - w - o"
+    # Enough rows for both slopes to be clear: one at about 4 sd can make NUTS diverge.
+    data, formula = simulated(900, 8), "y ~ . - w - o"
     model, plain = fit(formula, data, blc.HorseshoePrior(2)), fit(formula, data, None, method="ep")
     ratios = np.abs(model.coef_[0] / plain.coef_[0])
     assert model.diagnostics_["converged"] and ratios[0] > 0.9 and np.median(ratios[1:-1]) < 0.6

@@ -50,7 +50,7 @@ class Horseshoe(ScaledTerm):
     def stand_in(self, slopes_at: Callable[[float], tuple[Array, Array]]) -> ScaledTerm:
         """Slopes that are clear under a wide prior are large, and the others small."""
         sizes, scores = slopes_at(DEFAULT_SD)
-        centring = np.clip((scores - 2) / 2, 0, 1)
+        centring = np.clip((scores - 3) / 3, 0, 1)
         values = np.array([self.width]), np.ones(1), np.maximum(centring * sizes / self.width, 1.0)
         typical = dict(zip(self.dims, values, strict=True))
         return Frozen(self.columns, self.scales(typical), typical, centring)
