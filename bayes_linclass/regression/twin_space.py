@@ -84,10 +84,8 @@ class TwinSpace:
         if by.omitted is not None:
             data["omitted"] = by.omitted.toarray()
         if len(model.scaled[0].columns) < len(sds):
-            data["scale_of"], own = (
-                np.zeros(len(sds), np.int64),
-                model.variables(model.hyper(model.start)),
-            )
+            data["scale_of"] = np.zeros(len(sds), np.int64)
+            own = model.variables(model.hyper(model.start))
             for term in model.scaled:
                 places = data["scale_of"].max() + 1 + np.arange(term.scales(own).size)
                 data["scale_of"][term.columns] = places

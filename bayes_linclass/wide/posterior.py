@@ -169,10 +169,8 @@ class WidePosterior(Coefficients):
         mixture, count = self._gaussians, n_fixed(self.inner.schema)
         weights = mixture.weights if weights is None else weights
         (loadings, outside), total = self.space.of_some(columns), 0.0
-        mean, variance = (
-            weights @ [n.location for n in mixture.nodes],
-            weights @ self.scales(mixture.at_nodes) ** 2,
-        )
+        mean = weights @ [n.location for n in mixture.nodes]
+        variance = weights @ self.scales(mixture.at_nodes) ** 2
         for k in np.flatnonzero(weights).tolist():
             node = mixture.nodes[k]
             moves = np.vstack([node.precision.spread(np.eye(len(mean))), node.location - mean])

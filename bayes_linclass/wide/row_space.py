@@ -92,11 +92,9 @@ class RowSpace:
     def by_columns(self, coordinates: Array | None) -> Iterator[tuple[slice, Array]]:
         """The reported slopes over their prior sds, at (r, m) coordinates or along each direction,
         a few columns of the table at a time."""
-        rows, count, omitted = (
-            self._times_v(coordinates),
-            len(self.raw_sds),
-            self.standardiser.omitted,
-        )
+        rows = self._times_v(coordinates)
+        count = len(self.raw_sds)
+        omitted = self.standardiser.omitted
         step = max(CELLS // (self.rank if coordinates is None else coordinates.shape[1]), 1)
         of_omitted = rows(slice(count, None)) * self.units[count:, None]
         for part in (slice(first, min(first + step, count)) for first in range(0, count, step)):
@@ -145,10 +143,8 @@ class RowSpace:
         used = np.unique(chosen.indices)
         own = chosen[:, used] @ self._by_column[used] @ self.basis
         own -= np.outer(chosen @ self.centre, self.basis.sum(axis=0))
-        inside, whole = (
-            np.vstack([self.coordinates(origin), own]),
-            np.pad((chosen @ chosen.T).toarray(), (1, 0)),
-        )
+        inside = np.vstack([self.coordinates(origin), own])
+        whole = np.pad((chosen @ chosen.T).toarray(), (1, 0))
         whole[0] = whole[:, 0] = np.append(origin @ origin, chosen @ origin)
         return inside, whole - inside @ inside.T
 

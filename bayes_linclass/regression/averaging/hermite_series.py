@@ -84,10 +84,8 @@ def series_of(normals: Array) -> HermiteSeries:
 
 def _pairs(values: Array) -> Array:
     """Of (P, n) values, in the order of a lower triangle."""
-    found, first = (
-        np.empty((len(values) * (len(values) + 1) // 2, values.shape[1]), values.dtype),
-        0,
-    )
+    found = np.empty((len(values) * (len(values) + 1) // 2, values.shape[1]), values.dtype)
+    first = 0
     for count, own in enumerate(values, start=1):
         np.multiply(values[:count], own, out=found[first : first + count])
         first += count

@@ -70,10 +70,8 @@ class OrderedMargins(Margins):
     def least(self, block: Rows, direction: Array) -> Array:
         cutpoints, slopes = np.split(direction, [self.n_classes - 1])
         function, rank = self.standardiser.affine(np.append(0.0, slopes)), self.ranks[block.target]
-        (score,), ends = (
-            self.standardiser.at(block).apply(function),
-            np.r_[-np.inf, cutpoints, np.inf],
-        )
+        (score,) = self.standardiser.at(block).apply(function)
+        ends = np.r_[-np.inf, cutpoints, np.inf]
         return np.minimum(score - ends[rank], ends[rank + 1] - score)
 
 

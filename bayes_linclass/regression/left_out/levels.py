@@ -90,10 +90,8 @@ def _without_the_row(batch: Batch, part: Summed, piece: Piece) -> Terms:
 def by_group(problem: Problem, draws: RestDraws, f: int) -> HeldOut:
     """The largest factor's groups by reweighting draws; others, and any that fail, by refits."""
     layout, n_rows = problem.model.layout, problem.rows.n_rows
-    logs, flagged = (
-        np.empty((_n_outcomes(problem.conditional.likelihood), n_rows)),
-        np.ones(n_rows, dtype=bool),
-    )
+    logs = np.empty((_n_outcomes(problem.conditional.likelihood), n_rows))
+    flagged = np.ones(n_rows, dtype=bool)
     if f == layout.largest:
         collapser, rule = problem.collapsed.collapser, problem.collapsed.rule[0]
         logs, flagged, _ = _reweighted(collapser, rule, draws, _as_unseen)

@@ -55,10 +55,8 @@ def with_every_level(design: Design, exempt: Array, by_sd: bool) -> tuple[Standa
 
     mean = design.mean @ combinations
     variance = design.rows.sum(squares)[0] / design.schema.total_weight - mean**2
-    mean, variance = (
-        np.append(design.mean, mean + levels.constants[kept]),
-        np.append(design.sd**2, variance),
-    )
+    mean = np.append(design.mean, mean + levels.constants[kept])
+    variance = np.append(design.sd**2, variance)
     scale, units = (np.pad(each, (0, len(kept))) for each in (by.scale, units))
     for own in (sets == number for number in shrunk):
         are_indicators = np.allclose(variance[own], mean[own] * (1 - mean[own]), atol=1e-9)
@@ -66,9 +64,7 @@ def with_every_level(design: Design, exempt: Array, by_sd: bool) -> tuple[Standa
         scale[own & (scale == 0)] = sd
         units[own] = scale[own] / (np.sqrt(2) * (sd if by_sd else 1.0))
     if len(kept):
-        centre, names = (
-            np.append(by.centre, by.centre @ combinations),
-            [levels.names[j] for j in kept],
-        )
+        centre = np.append(by.centre, by.centre @ combinations)
+        names = [levels.names[j] for j in kept]
         by = replace(by, centre=centre, scale=scale, omitted=combinations, omitted_names=names)
     return by, units

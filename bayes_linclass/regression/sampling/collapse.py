@@ -57,11 +57,9 @@ class Collapser:
         layout, centre = prior.layout, nested.centre.gaussian
         nodes = [node.gaussian for node in nested.nodes]
         rows, self.kinds, self.left_out_share = _distinct(rows, layout.largest)
-        self.layout, self.likelihood, self.matrix = (
-            layout,
-            likelihood,
-            GroupedColumns(layout).at(rows),
-        )
+        self.layout = layout
+        self.likelihood = likelihood
+        self.matrix = GroupedColumns(layout).at(rows)
         self._rest, self._regression = centre.location[layout.n_own :], centre.precision.regression
         self._whole, roots = _own_precision(centre), prior.roots(nested.points)[layout.largest]
         whole, means = np.array([_own_precision(node) for node in nodes]), []

@@ -61,10 +61,8 @@ def proportional_odds(fit: BayesianFit, design: Design) -> ProportionalOdds:
     count, standardiser = len(schema.order) - 1, design.standardiser
     cells = rows.n_rows * max(count**2, standardiser.size)
     _limits.require(cells, _limits.CELLS, "cells", "Check a fit to a sample of the rows.")
-    names, (departures, variances, p_values) = (
-        schema.coefficient_names[count:],
-        fit.departures(design),
-    )
+    names = schema.coefficient_names[count:]
+    departures, variances, p_values = fit.departures(design)
     mean, sd = fit.leading(())[1][:, count : fit.n_coefficients, None]
     scale = standardiser.scale[:, None]
     *columns, last = unique_names(["shared", *schema.coefficient_names[:count], "p_value"])

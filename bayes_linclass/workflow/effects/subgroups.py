@@ -105,10 +105,8 @@ def _split(
     cells, cell = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
     _limits.require(len(cells), _limits.LEVELS, "sets of rows in by", "Split by fewer levels.")
     labels = [tuple(own[code] for own, code in zip(levels, each, strict=True)) for each in cells]
-    ordered, ends = (
-        kept[np.argsort(cell.ravel(), kind="stable")],
-        np.bincount(cell.ravel()).cumsum(),
-    )
+    ordered = kept[np.argsort(cell.ravel(), kind="stable")]
+    ends = np.bincount(cell.ravel()).cumsum()
     return Subgroups(list(splits), labels, np.split(ordered, ends[:-1]))
 
 
