@@ -32,7 +32,11 @@ def by_coefficient(given: dict[Any, Any], schema: Schema) -> dict[Any, Any]:
 
 def term_of(column: str) -> frozenset[str]:
     """What the names of all of one term's columns have in common."""
-    return _factors(_LEVEL.sub("", column))
+    return _factors(term_name(column))
+
+
+def term_name(column: str) -> str:
+    return _LEVEL.sub("", column)
 
 
 def _factors(term: str) -> frozenset[str]:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from bayes_linclass import _checks
 from bayes_linclass.data.columns.omitted_levels import omitted_levels
-from bayes_linclass.data.columns.term_names import by_coefficient, term_of
+from bayes_linclass.data.columns.term_names import by_coefficient, term_name, term_of
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.numerics.rows import Array, Rows, Terms
@@ -21,9 +21,10 @@ def exempt_columns(names: list[str], schema: Schema) -> Array:
     slopes = schema.column_names[schema.intercept :]
     named = by_coefficient(dict.fromkeys(names), schema).keys()
     for name in named - set(slopes):
+        terms = list(dict.fromkeys(map(term_name, slopes)))
         raise ValueError(
             f"exempt names {name!r}, which is no term with a slope."
-            f"{_checks.suggestion(name, slopes)} The slopes are {_checks.listing(slopes, 12)}."
+            f"{_checks.suggestion(name, terms)} The terms are {_checks.listing(terms, 12)}."
         )
     shrunk = {term_of(name) for name in slopes if "[T." in name and name not in named}
     if part := next((name for name in named if term_of(name) in shrunk), None):
