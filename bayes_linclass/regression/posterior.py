@@ -205,7 +205,10 @@ def mixture_of(nested: Nested, model: Model) -> Mixture:
         return one_gaussian(nested.centre.gaussian)
     h, owners = nested.smoothed(HYPER_DRAWS)
     nodes, at_nodes = [node.gaussian for node in nested.nodes], model.hyper(nested.points)
-    return Mixture(model.layout, nested.weights, nodes, at_nodes, model.hyper(h), owners)
+    # Groups' sds are reported, and so are smoothed. A wide fit draws from its prior at the scale of
+    # each draw, which must then be its node's.
+    hyper = model.hyper(h) if model.groups else at_nodes[owners]
+    return Mixture(model.layout, nested.weights, nodes, at_nodes, hyper, owners)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -27,7 +27,10 @@ def test_a_gaussian_posterior_has_a_closed_form():
 @pytest.mark.parametrize("kind", REGRESSIONS)
 def test_sums_and_directions_are_those_of_many_draws(kind):
     model = cases.model(kind)
-    summary, w = model.summary(direction=True), cases.flat(model.to_arviz(20_000, 1))["w"]
+    summary, w = (
+        model.summary(direction=True),
+        cases.flat(model.to_arviz(20_000, 1, random_state=0))["w"],
+    )
     positive = (w > 0).mean(axis=0)
     assert_allclose(summary["p_direction"], np.maximum(positive, 1 - positive), atol=0.03)
     first, second, last = summary.index[[0, 1, -1]]
