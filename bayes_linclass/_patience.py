@@ -10,6 +10,8 @@ from contextvars import ContextVar
 
 # For each of EP, its check, and importance sampling; and for one batch of a partial fit.
 STEP_SECONDS, BATCH_SECONDS = 15.0, 3.0
+# For the draws behind a report or leave-one-out, where the user has asked for them but not by name.
+CHECK_SECONDS = 120.0
 
 _SECONDS = ContextVar("seconds", default=math.inf)
 

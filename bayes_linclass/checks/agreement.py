@@ -17,7 +17,10 @@ CHEAP_DRAWS = 32_000
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """`expected` holds the reference's (K, n) probabilities; `usable` marks the rows that count."""
+    """`expected` holds the reference's (K, n) probabilities; `usable` marks the rows that count.
+
+    If the reference is by the fit's own method, `second` names another that found the fit good.
+    """
 
     fit: BayesianFit
     reference: Reference
@@ -29,6 +32,16 @@ class Agreement:
     expected: Array
     expected_mcse: Array
     usable: Array
+    second: str | None = None
+
+    @property
+    def is_of_itself(self) -> bool:
+        return self.fit.method_title.endswith(self.reference.name)
+
+    @property
+    def lacks_a_second(self) -> bool:
+        """A second run shares the method's faults, so it can condemn a fit but not clear it."""
+        return self.is_of_itself and self.second is None
 
     def errors_of(self, predicted: Array) -> Errors:
         reported = self.fit.schema.reported_classes
@@ -79,6 +92,7 @@ class Agreement:
     def verdict_on(self, band: Band) -> str:
         """A band must be shown. A close call gets the worse one once drawing more has failed."""
         open_question = band == Band(GOOD, POOR) or (self.reference.fixed and not band.settled)
+        open_question |= self.lacks_a_second and band.best == GOOD
         return "inconclusive" if self.reference.problems or open_question else BANDS[band.worst]
 
     def of_another(self, fit: BayesianFit) -> "Agreement":

@@ -20,7 +20,7 @@ from bayes_linclass.numerics.batches import (
     moments_of,
     spread,
 )
-from bayes_linclass.numerics.draws import DRAW_CELLS, ONE_SD, Draws, taken
+from bayes_linclass.numerics.draws import DRAW_CELLS, KEPT_DRAWS, ONE_SD, Draws, taken
 from bayes_linclass.numerics.logs import log_sum
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.regression.fit import RegressionFit, regression_of
@@ -28,6 +28,7 @@ from bayes_linclass.regression.sampling.importance import ImportanceSample, Samp
 from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 
 DRAWS_PER_CHAIN = (1_000, 3_000, 9_000)
+CHAIN_RUNS, LONGER = 3, 3
 IMPORTANCE_DRAWS = (8_000, 32_000, 128_000)
 # Sorting takes several copies of the draws, so it goes by strips of parameters.
 QUANTILE_CELLS = 2**21
@@ -148,14 +149,41 @@ def nuts_references(
             accept = sampling.CAUTIOUS_ACCEPT if accept < sampling.CAUTIOUS_ACCEPT else 0.99
 
 
+def chain_references(fit: BayesianFit, design: Design, draws: int | None) -> Iterator[Reference]:
+    """Ever longer chains. Those of a quarter of the starts are shown to ArviZ as one."""
+    regression = _of_a_regression(fit, "chains that start from it")
+    require_few_effects(fit.schema)
+    problem = regression.inner.problem(fit.reduced(design))
+    problem.rows.in_memory("A check by chains")
+    sampling.require_room(fit, draws or KEPT_DRAWS)
+    chains = problem.new_chains(np.random.default_rng([fit.seed, 10])).run(draws)
+    for _ in range(CHAIN_RUNS):
+        theta, hyper, statistics = chains.draws()
+        named = regression.named(theta.astype(np.float64), hyper)
+        statistics = {name: each.reshape(sampling.CHAINS, -1) for name, each in statistics.items()}
+        run = sampling.Run(named, fit.flatten(named), sampling.CHAINS, statistics)
+        even, judged = np.full(len(theta), 1 / len(theta)), (chains.figures, chains.problems)
+        yield Reference(
+            "Hamiltonian chains", named, run.values, even, *judged, run, fixed=draws is not None
+        )
+        if draws is not None or not chains.can_grow(LONGER):
+            return
+        chains.lengthened(LONGER)
+
+
+def _of_a_regression(fit: BayesianFit, check: str) -> RegressionFit:
+    if (regression := regression_of(fit)) is None:
+        raise ValueError(
+            f"This model's posterior is exact, so {check} would test nothing. "
+            f"Use {option('against', 'nuts')}."
+        )
+    return regression
+
+
 def importance_references(
     fit: BayesianFit, design: Design, draws: int | None
 ) -> Iterator[Reference]:
-    if (regression := regression_of(fit)) is None:
-        raise ValueError(
-            "This model's posterior is exact, so importance sampling from it would test nothing. "
-            f"Use {option('against', 'nuts')}."
-        )
+    regression = _of_a_regression(fit, "importance sampling from it")
     inner = regression.inner
     if inner.model.obstacle("importance"):
         raise ValueError(
@@ -193,4 +221,4 @@ def references_for(
     assert design is not None
     if against == "nuts":
         return nuts_references(fit, design, draws, chains)
-    return importance_references(fit, design, draws)
+    return (chain_references if against == "chains" else importance_references)(fit, design, draws)

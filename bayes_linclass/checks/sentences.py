@@ -19,7 +19,9 @@ MEANING = {
 
 def headline(agreement: Agreement, verdict: str) -> str:
     subject, reference = agreement.fit.method_title, agreement.reference.name
-    reference = "a second run of itself" if subject.endswith(reference) else reference
+    subject = f"the fit by {subject}" if subject.endswith("chains") else subject
+    reference = "a second run of itself" if agreement.is_of_itself else reference
+    reference += f" and with {agreement.second}" if agreement.second else ""
     meaning = MEANING[verdict].format(reference=reference)
     if verdict == "fair" and not agreement.band.settled:
         meaning = f"is near {reference}, but was not shown to be good"
@@ -36,10 +38,15 @@ def no_verdict(agreement: Agreement) -> list[str]:
         cause = f"The reference fails its own diagnostics: {'; '.join(reference.problems)}."
     elif not agreement.usable.any():
         return ["Every row is too far from the data for draws to check it. Give other rows."]
+    elif agreement.lacks_a_second:
+        other = option("against", "chains" if agreement.fit.method.name == "nuts" else "nuts")
+        return [
+            f"A second run would share any fault of the first, so it cannot clear it. Use {other}."
+        ]
     else:
         return [close_call(agreement)]
     if reference.run is None:
-        return [cause, f"Its weights cannot be trusted here. Use {option('against', 'nuts')}."]
+        return [cause, f"Its weights cannot be trusted here. Use {option('against', 'chains')}."]
     return [cause, "Run longer chains (draws=), or give the model a narrower prior."]
 
 

@@ -46,7 +46,7 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
     def log_evidence_(self) -> float:
         """ln p(labels | features); for a generative model, ln p(labels, features)."""
         try:
-            return self._fit.log_evidence
+            return self._with_evidence().log_evidence
         except ValueError as error:
             raise AttributeError(str(error)) from None
 
@@ -177,8 +177,9 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
 
         Parameters
         ----------
-        against : "nuts" on the twin, "importance" (no MCMC; logistic models), or your own draws.
-            "auto" takes importance sampling, and NUTS if that gives no verdict.
+        against : "nuts" on the twin; for logistic models, "chains" or "importance", which compile
+            nothing; or your own draws. "auto" takes the cheapest that gives a verdict. The fit's
+            own method cannot clear it: chains must then agree too, and a fit by chains needs NUTS.
         X : the rows whose probabilities are compared; by default the training rows. Of more than
             20,000, an even sample is taken.
         tolerances : the bands, if not the default `Tolerances()`.
@@ -219,7 +220,7 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         """Check the posterior and write a report as one file, or return it if there is no path.
 
         `against` is as in `validate`. If a model is too large for any check, the report's verdict
-        is "not shown", and an `ApproximationWarning` says so.
+        is "not shown". Unless the fit's own diagnostics pass, an `ApproximationWarning` says so.
         """
         record.require_page_options(path, title)
         design = self._training("to_html()")
@@ -227,8 +228,9 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         try:
             check = self.validate(against, level=level, random_state=seed)
         except checking.Uncheckable as obstacle:
-            warn(f"The report's posterior is not checked. {obstacle}", ApproximationWarning)
             fit = replace(self._settled(), seed=seed).for_a_check()
+            if not record.vouches_for_itself(fit):
+                warn(f"The report's posterior is not checked. {obstacle}", ApproximationWarning)
             page = record.unchecked_page(Findings(fit, design, level), str(obstacle), title)
             return record.delivered(page, path)
         return check.to_html(path, title=title)
@@ -373,6 +375,9 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         for doubt in table.attrs["doubts"]:
             warn(doubt, SeparationWarning if doubt == NO_SLOPE else ApproximationWarning)
         return table
+
+    def _with_evidence(self) -> B:
+        return self._fit
 
     def _widened(self, factor: float) -> BayesianFit:
         return self._fit.widened(factor)

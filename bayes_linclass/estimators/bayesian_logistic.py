@@ -61,7 +61,7 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
     link : "logit", or for two or ordered classes "probit" or "cloglog".
     method : "auto" takes the cheapest of the others that a check shows to be good. They are
         "laplace"; "shifted" (Laplace with its means corrected); "ep" (expectation propagation, two
-        classes); "importance"; and "nuts".
+        classes); "importance"; "chains" (many short Hamiltonian chains); and "nuts".
     group_prior : a `GroupPrior` for such terms' sds and correlations, or None for its defaults.
     fit_intercept : whether the model has one.
     prior_scale : multiplies the sd of the coefficients' prior. "evidence" chooses it by the
@@ -129,7 +129,7 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
         and `confirmed` is there, as False, if no method passed its check. `not_run` then lists any
         that would have taken long.
         """
-        fit = self._fit
+        fit = self._with_evidence()
         return fit.diagnostics | ({"tried": list(fit.trail)} if fit.trail else {})
 
     def predict_proba(
@@ -303,23 +303,29 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
             )
         with unasked(BATCH_SECONDS) if self.method in (None, AUTO) else nullcontext():
             if last is None:
-                return self._solve(design).with_error(design)
+                return self._solve(design).with_error(design).with_evidence(design)
             return self._fitter(design).updated(last, design)
 
     def _widened(self, factor: float) -> RegressionFit:
         design = self._training("prior_sensitivity()")
         return Fitter(self.method_, self.max_iter).widened(self._fit, design, factor)
 
-    def _settled(self) -> RegressionFit:
-        fit = self._fit
+    def _with_evidence(self) -> RegressionFit:
         # The rows may have been changed since the fit, which must not stop a save or a display.
+        with suppress(ValueError):
+            if self._fit.evidence is None:
+                return self._fit.with_evidence(self._training("The evidence"))
+        return self._fit
+
+    def _settled(self) -> RegressionFit:
+        fit = self._with_evidence()
         with suppress(ValueError):
             if not (fit.model.terms or fit.error):
                 return fit.with_error(self._training("laplace_error()"))
         return fit
 
     def _card(self) -> Card:
-        fit, table = self._fit, self.summary()
+        fit, table = self._with_evidence(), self.summary()
         if fit.schema.groups:
             table = pd.concat([table, self.group_summary()])
         if fit.method.estimates_error and (error := (fit := self._settled()).coefficient_error):

@@ -70,8 +70,17 @@ class BayesianFit(Fit, ABC):
     @cached_property
     def stream(self) -> np.random.Generator:
         """Of seeds for successive draws. A refit to other rows, as in a bandit, has another."""
-        rows = f"{self.schema.n_rows} {self.log_evidence:.3f}"
+        rows = f"{self.schema.n_rows} {self.fingerprint:.3f}"
         return np.random.default_rng([self.seed, *rows.encode()])
+
+    @property
+    def fingerprint(self) -> float:
+        """A number that other rows would change."""
+        return self.log_evidence
+
+    def with_evidence(self, design: Design) -> "BayesianFit":
+        """For a method that leaves `log_evidence` until it is wanted."""
+        return self
 
     @property
     def is_gaussian(self) -> bool:

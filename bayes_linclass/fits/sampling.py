@@ -10,7 +10,7 @@ from bayes_linclass import _limits
 from bayes_linclass._checks import counted, listing
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import BayesianFit
-from bayes_linclass.numerics.draws import ESS_FLOOR, Draws
+from bayes_linclass.numerics.draws import ESS_FLOOR, R_HAT_LIMIT, Draws
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.numerics.threads import borrowed_threads
 from bayes_linclass.twins.arviz_adapter import bfmi, chain_diagnostics, group_of
@@ -21,7 +21,6 @@ CHAINS = 4
 TUNE = 250
 TARGET_ACCEPT = 0.8
 CAUTIOUS_ACCEPT = 0.95
-R_HAT_LIMIT = 1.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +31,6 @@ class Run:
     values: Array
     n_chains: int
     statistics: dict[str, Array]
-    # If it was asked for, the log evidence and its standard error.
-    evidence: tuple[float, float] | None = None
 
     @property
     def chains(self) -> Array:
@@ -92,7 +89,6 @@ def run_twin(
     seed: int,
     target_accept: float,
     tune: int = TUNE,
-    with_evidence: bool = False,
 ) -> Run:
     from bayes_linclass.twins.nuts import run_nuts
 
@@ -102,13 +98,10 @@ def run_twin(
         target_accept = 1 - (1 - twin.least_accept) * (1 - target_accept) / (1 - TARGET_ACCEPT)
     tune = max(tune, twin.least_tune) if tune == TUNE else tune
     with borrowed_threads() as threads:
-        sampled, statistics, bridge = run_nuts(
-            twin, draws, chains, tune, target_accept, seed, threads
-        )
+        sampled, statistics = run_nuts(twin, draws, chains, tune, target_accept, seed, threads)
         if twin.lifted is not None:
             sampled = twin.lifted(sampled, np.random.default_rng(seed))
-        evidence = bridge() if with_evidence else None
-    return Run(sampled, fit.flatten(sampled), chains, statistics, evidence)
+    return Run(sampled, fit.flatten(sampled), chains, statistics)
 
 
 def require_room(fit: BayesianFit, n_draws: int) -> None:

@@ -63,7 +63,11 @@ class RegressionMethod(Reviewer):
         """The cause and the cure, if it did not converge."""
 
     def found(
-        self, earlier: RegressionFit, posterior: Posterior, evidence: float, **diagnostics: Any
+        self,
+        earlier: RegressionFit,
+        posterior: Posterior,
+        evidence: float | None,
+        **diagnostics: Any,
     ) -> RegressionFit:
         fit = replace(earlier, method=self, predictive=self.predictive_for(earlier.model))
         return replace(fit, posterior=posterior, evidence=evidence, diagnostics=diagnostics)
@@ -120,6 +124,7 @@ class RegressionMethod(Reviewer):
 class SamplingMethod(RegressionMethod):
     # Of any mean, in sd, or of any sd, as a share of it. The good band is 0.1 for both.
     most_noise: float
+    safe_ess = SAFE_ESS
 
     @abstractmethod
     def figures(self, found: dict[str, Any]) -> tuple[float, str]:
@@ -142,8 +147,8 @@ class SamplingMethod(RegressionMethod):
     def vouch(self, fit: RegressionFit) -> Trust:
         ess, figures = self.figures(fit.diagnostics)
         passed = f"Its diagnostics pass: {figures}."
-        if ess < SAFE_ESS:
-            return None, f"{passed} But showing it to be good takes an ESS of {SAFE_ESS:,}."
+        if ess < self.safe_ess:
+            return None, f"{passed} But showing it to be good takes an ESS of {self.safe_ess:,}."
         if noisy := self.too_noisy(fit.diagnostics):
             return None, f"{passed} But {noisy[0]}."
         return "good", "" if fit.trail else passed

@@ -61,7 +61,8 @@ class ExpectationPropagation(RegressionMethod):
         if not fit.problem(design).has_time_to_sample:
             return False, "importance sampling would take too long to check it"
         references, rows = importance_references(fit, design, None), most_uncertain(fit, design)
-        return against_draws(fit, references, rows, bands)
+        with fit.problem(design).sparing():
+            return against_draws(fit, references, rows, bands)
 
     def unchecked(self, fit: RegressionFit) -> Trust:
         if fit.model.layout.n_effects <= _limits.LEVEL_EFFECTS:

@@ -4,13 +4,14 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from bayes_linclass import _limits
+from bayes_linclass._patience import unasked
 from bayes_linclass._warnings import ApproximationWarning, ConvergenceWarning, DataWarning, warn
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.thin_levels import describe_thin_levels, point_out_tiny_levels
 from bayes_linclass.methods.base import unconfirmed
+from bayes_linclass.methods.chains import HamiltonianChains, require_time_for_chains
 from bayes_linclass.methods.ladder import AUTO, METHODS, automatic
 from bayes_linclass.methods.laplace import Laplace, screened
-from bayes_linclass.methods.nuts import require_time_for_nuts
 from bayes_linclass.numerics.evidence import scale_by_evidence
 from bayes_linclass.numerics.threads import borrowed_threads
 from bayes_linclass.regression.algebra.dense import of_covariance
@@ -51,12 +52,13 @@ class Fitter:
                 groups, of_groups = self.group_prior._term(design, model.columns)
                 model = replace(model, groups=groups)
 
-            def at(scale: float) -> RegressionFit:
+            def at(scale: float, fitter: Fitter = self) -> RegressionFit:
                 widened = replace(model, base=model.base.widened(scale))
-                return self._start(solved, link, widened, seed)
+                return fitter._start(solved, link, widened, seed)
 
             if isinstance(scale, str):
-                scale = scale_by_evidence(lambda s: at(s).evidence)
+                nested = replace(self, method=Laplace.name)
+                scale = scale_by_evidence(lambda s: at(s, nested).log_evidence)
                 text += f"; its sd is multiplied by {scale:.3g}, chosen by the evidence"
             elif scale != 1:
                 text += f"; its sd is multiplied by {scale:.3g}"
@@ -71,6 +73,7 @@ class Fitter:
             elif not model.terms and self.method == Laplace.name:
                 start = screened(start, solved)
             fit = self._finished(start, solved)
+            fit = fit if keep else fit.with_evidence(solved)
         return fit if space is None else wide_fit(design.schema, space, fit)
 
     def updated(self, last: RegressionFit, design: Design) -> RegressionFit:
@@ -82,7 +85,8 @@ class Fitter:
         model = Model(last.model.columns, prior)
         start = self._start(design, last.link, model, last.seed + last.batches)
         fit = self._finished(_described_as(last, start).with_error(design), design)
-        evidence = last.evidence + fit.evidence
+        fit = fit.with_evidence(design)
+        evidence = last.log_evidence + fit.log_evidence
         return replace(fit, seed=last.seed, evidence=evidence, batches=last.batches + 1)
 
     def widened(self, fit: RegressionFit, design: Design, factor: float) -> RegressionFit:
@@ -94,24 +98,31 @@ class Fitter:
     def _start(self, design: Design, link: str, model: Model, seed: int) -> RegressionFit:
         """With terms, by EP where it applies: every method either needs it or is judged by it.
 
-        Where only NUTS can fit the model, this is no more than a start for it.
+        Where chains are to follow, this is no more than a start for them.
         """
         problem = problem_of(design, link, model, self.max_iter)
         # Refusals come before the first fit, which can take minutes.
-        if model.obstacle("laplace") and self.method in (AUTO, "nuts"):
-            require_time_for_nuts(problem, design, self.method != AUTO)
-        elif self.method != AUTO:
+        is_a_start = self.method == HamiltonianChains.name
+        if self.method != AUTO:
             METHODS[self.method].require(problem, design)
+        else:
+            with unasked():
+                if is_a_start := problem.needs_chains:
+                    require_time_for_chains(problem, design)
         guide = problem.guide
         method = METHODS["ep" if guide.model.n_hyper and guide.allows_ep else "laplace"]
-        nested = guide.laplace if method.name == "laplace" else guide.ep(self.max_iter)
+        if is_a_start:
+            nested = guide.peak
+        else:
+            nested = guide.laplace if method.name == "laplace" else guide.ep(self.max_iter)
         found = (
             guide.mixture(nested),
             centring_of(nested, guide.model),
             method.predictive_for(model),
         )
         figures = nested.log_evidence, nested.n_iter, self.max_iter
-        ending = {"converged": nested.converged and guide is problem}
+        is_whole = guide is problem and not (is_a_start and model.n_hyper)
+        ending = {"converged": nested.converged and is_whole}
         return RegressionFit(design.schema, seed, method, link, model, *found, *figures, ending)
 
     def _finished(self, start: RegressionFit, design: Design) -> RegressionFit:

@@ -26,7 +26,7 @@ from bayes_linclass.regression.sampling.importance import (
 )
 from bayes_linclass.regression.sampling.resampling import resampled
 
-# Stricter than the limit for a reference: one Pareto k is noisy, and NUTS is there to fall back on.
+# Stricter than the limit for a reference: one Pareto k is noisy, and chains come next.
 SAFE_K = 0.6
 # The draws that are kept under scaled terms, and the fewest with groups.
 SCALED_DRAWS, GROUP_DRAWS = 16_000, 4_000
@@ -88,7 +88,7 @@ class Importance(SamplingMethod):
         return found["ess"], text
 
     def failure(self, fit: RegressionFit) -> str:
-        return f"{super().failure(fit)} Use {option('method', 'nuts')}."
+        return f"{super().failure(fit)} Use {option('method', 'chains')}."
 
 
 def _draws_to_keep(problem: Problem, sample: ImportanceSample) -> int:

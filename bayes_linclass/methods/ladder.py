@@ -12,6 +12,7 @@ from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.checks.tolerances import GOOD, Tolerances
 from bayes_linclass.data.design import Design
 from bayes_linclass.methods.base import RegressionMethod
+from bayes_linclass.methods.chains import HamiltonianChains
 from bayes_linclass.methods.ep import ExpectationPropagation
 from bayes_linclass.methods.importance import Importance
 from bayes_linclass.methods.laplace import Laplace
@@ -23,7 +24,14 @@ from bayes_linclass.twins.loading import NoCache
 
 METHODS: dict[str, RegressionMethod] = {
     each.name: each
-    for each in (Laplace(), Shifted(), ExpectationPropagation(), Importance(), Nuts())
+    for each in (
+        Laplace(),
+        Shifted(),
+        ExpectationPropagation(),
+        Importance(),
+        HamiltonianChains(),
+        Nuts(),
+    )
 }
 AUTO = "auto"
 # Monte Carlo errors by which draws must differ from another fit to count against it.
@@ -75,7 +83,10 @@ def automatic(start: RegressionFit, design: Design, max_iter: int) -> Regression
     """The first fit to pass its check; or else the best that there was time for, unconfirmed."""
     best, tried = start, list[Attempt]()
     with unasked():
-        for attempt in attempts(start, design, METHODS.values(), max_iter):
+        methods = list(METHODS.values())
+        if start.problem(design).needs_chains:
+            methods = methods[list(METHODS).index(HamiltonianChains.name) :]
+        for attempt in attempts(start, design, methods, max_iter):
             tried.append(attempt)
             if attempt.fit is not None and attempt.state == "kept":
                 return replace(attempt.fit, trail=_trail(tried, attempt.fit))
@@ -90,7 +101,7 @@ def automatic(start: RegressionFit, design: Design, max_iter: int) -> Regression
 def _overrules(later: RegressionFit, earlier: RegressionFit) -> bool:
     """Of two fits that failed their checks. Draws must differ by more than their own noise."""
     found = later.diagnostics
-    if not (found["converged"] or METHODS[later.method.name].last_resort):
+    if not (found["converged"] or "r_hat" in found):
         return False
     if "mean_mcse" not in found or not earlier.diagnostics["converged"]:
         return True

@@ -89,7 +89,7 @@ class Laplace(RegressionMethod):
         if error is None:
             return None, (
                 f"The error of {title} could not be estimated here, and it can be large. Use "
-                f"{option('method', 'nuts')}, or {spelled('validate()', 'the report command')}."
+                f"{option('method', 'chains')}, or {spelled('validate()', 'the report command')}."
             )
         if fit.model.n_hyper > 1 and error_band(error) == GOOD:
             return None, (

@@ -1,11 +1,8 @@
-"""NUTS on the twin as a method, with the evidence by bridge sampling."""
+"""NUTS on the twin as a method: the last resort."""
 
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from bayes_linclass._dialect import option, spelled
 from bayes_linclass._patience import affordable, is_limited
 from bayes_linclass.checks.reference import from_run
 from bayes_linclass.checks.tolerances import Tolerances
@@ -13,10 +10,9 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.fits import sampling
 from bayes_linclass.fits.bayesian import require_few_effects, twin_rows
 from bayes_linclass.methods.base import Finding, SamplingMethod
-from bayes_linclass.numerics.draws import room_for
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.names import unnamed
-from bayes_linclass.regression.posterior import sample_of
+from bayes_linclass.regression.posterior import sample_of_chains
 from bayes_linclass.regression.problem import Problem
 
 FEWEST_DRAWS, TERM_DRAWS = 4_000, 8_000
@@ -27,15 +23,11 @@ COMPILING_SECONDS = 10
 PATIENCE = 3
 # Past this many coefficients, "auto" does not wait for it to learn their scale.
 MOST_UNASKED = 100
-# A run under the horseshoe takes small steps, and so costs as much as this many usual transitions.
-HARD_TRANSITIONS, MOST_MINUTES = 90_000, 3
-# A standard error of the log evidence that leaves it in doubt.
-ROUGH_EVIDENCE = 0.3
 
 
 class Nuts(SamplingMethod):
     name, title = "nuts", "NUTS"
-    last_resort, most_noise = True, 0.05
+    last_resort, gives_evidence, most_noise = True, False, 0.05
 
     def require(self, problem: Problem, design: Design) -> None:
         twin_rows(design, len(design.schema.coefficient_names))
@@ -43,9 +35,6 @@ class Nuts(SamplingMethod):
 
     def takes_long(self, fit: RegressionFit, design: Design) -> bool:
         model, size = fit.model, fit.n_coefficients
-        if model.obstacle("laplace"):
-            # No other fit could be kept, so `require_time_for_nuts` has refused a long one.
-            return False
         # With no more rows than coefficients, the posterior is the prior, truncated by the rows.
         # NUTS then takes many small steps, and a narrower prior is the better cure.
         truncated = not model.terms and size >= fit.schema.total_weight and is_limited()
@@ -56,37 +45,20 @@ class Nuts(SamplingMethod):
     def run(self, earlier: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
         model, problem = earlier.model, earlier.problem(design)
         earlier = earlier if model.terms else earlier.with_error(design)
-        # Among many levels' effects a bridge is rough, so it is the last choice there.
-        bridged = model.groups is None or problem.guide is not problem
-        size = TERM_DRAWS if model.terms else problem.wanted_ess
-        run = self._sampled(earlier, design, size, bridged)
+        run = self._sampled(earlier, design, TERM_DRAWS if model.terms else problem.wanted_ess)
         reference = replace(from_run(self.title, run, True), by_quantiles=model.lacks_moments)
         figures = {"converged": not run.problems, **run.summary, **reference.moments.noise}
-        theta, hyper = unnamed(model, run.draws)
-        draws = theta
-        if model.groups is not None:
-            order = np.random.default_rng(earlier.seed).permutation(len(theta))
-            draws, hyper = theta[order, model.layout.n_effects :], hyper[order]
-            theta = np.asfortranarray(theta[order[: room_for(model.layout.size)]])
-        evidence, error = run.evidence or _evidence_with_groups(problem, earlier.seed)
-        remarks = ["The log evidence is that of the nested fit, and its accuracy is not shown."]
-        if error is not None:
-            figures["log_evidence_se"] = error
-            rough = f"The log evidence is rough: its standard error is at least {error:.1f}."
-            remarks = [] if error <= ROUGH_EVIDENCE else [rough]
-        earlier = replace(earlier, remarks=earlier.remarks + remarks)
-        return self.found(earlier, sample_of(model, draws, hyper, theta), evidence, **figures)
+        posterior = sample_of_chains(model, *unnamed(model, run.draws))
+        return self.found(earlier, posterior, None, **figures)
 
-    def _sampled(
-        self, fit: RegressionFit, design: Design, draws: int, bridged: bool
-    ) -> sampling.Run:
+    def _sampled(self, fit: RegressionFit, design: Design, draws: int) -> sampling.Run:
         """Again with smaller steps, if the first run fails its diagnostics and there is time."""
         twin, chains = sampling.twin_of(fit, design), sampling.CHAINS
         time_for = affordable_draws(design, 2 * draws)
         draws = min(draws, max(time_for, FEWEST_DRAWS))
         for accept in (sampling.TARGET_ACCEPT, sampling.CAUTIOUS_ACCEPT):
             settings = draws // chains, chains, fit.seed, accept
-            run = sampling.run_twin(fit, twin, *settings, with_evidence=bridged)
+            run = sampling.run_twin(fit, twin, *settings)
             if not run.problems or time_for < 2 * draws:
                 break
         return run
@@ -110,12 +82,6 @@ class Nuts(SamplingMethod):
         )
 
 
-def _evidence_with_groups(problem: Problem, seed: int) -> tuple[float, float | None]:
-    if problem.can_sample and problem.has_time_to_sample and problem.sample(seed).trustworthy:
-        return problem.sample(seed).log_evidence()
-    return problem.nested.log_evidence, None
-
-
 def seconds_per_transition(design: Design) -> float:
     """Roughly, on two cores. The twin holds its rows in full, and its whitening nearly so."""
     schema = design.schema
@@ -129,22 +95,3 @@ def affordable_draws(design: Design, most: int) -> int:
     tuning = sampling.CHAINS * sampling.TUNE
     each, setup = seconds_per_transition(design) / PATIENCE, COMPILING_SECONDS / PATIENCE
     return affordable(each, most + tuning, setup) - tuning
-
-
-def require_time_for_nuts(problem: Problem, design: Design, asked: bool) -> None:
-    """For a model that no other method can fit, and so none could stand in for."""
-    term = next(term for term in problem.model.terms if term.obstacle("laplace"))
-    opening = f"Only NUTS can fit {term.phrase}"
-    ridge = spelled("prior=blc.RidgePrior()", "--prior ridge")
-    try:
-        Nuts().require(problem, design)
-    except ValueError as obstacle:
-        cause = str(obstacle).partition(". ")[0]
-        cure = f"Use {ridge}, or fewer columns of a table in memory."
-        raise ValueError(f"{opening}. {cause}. {cure}") from None
-    minutes = HARD_TRANSITIONS * seconds_per_transition(design) / 60
-    if not asked and minutes > MOST_MINUTES:
-        raise ValueError(
-            f"{opening}, and on this table it may take {minutes:,.0f} minutes or more. To run it, "
-            f"pass {option('method', 'nuts')}. For a fast fit, use {ridge}."
-        )

@@ -71,10 +71,11 @@ def under_other_priors(given: BayesianFit, design: Design | None) -> Refits:
 
 
 def _quick_method(fit: RegressionFit, design: Design) -> str:
-    """The fit's own, unless that is NUTS and an approximation applies."""
-    if METHODS[fit.method.name].last_resort:
-        for name in ("ep", "laplace"):
-            with suppress(ValueError):
-                METHODS[name].require(fit.problem(design), design)
-                return name
-    return fit.method.name
+    """The fit's own, unless that runs chains and a quicker one applies."""
+    if fit.method.gives_evidence:
+        return fit.method.name
+    for name in [] if fit.problem(design).needs_chains else ["ep", "laplace"]:
+        with suppress(ValueError):
+            METHODS[name].require(fit.problem(design), design)
+            return name
+    return "chains"

@@ -12,7 +12,9 @@ Draws = dict[str, Array]
 AtDraws = Callable[[Rows], Array]
 
 DRAW_CELLS = 20_000_000
-ESS_FLOOR = 400
+# Of chains, however large each is.
+KEPT_DRAWS = 2_400
+ESS_FLOOR, R_HAT_LIMIT = 400, 1.01
 # The quantiles that lie one sd from a Gaussian's mean.
 ONE_SD = (0.158655, 0.841345)
 

@@ -40,13 +40,15 @@ def scale_by_evidence(log_evidence: Callable[[float], float]) -> float:
 
 
 def by_bridge(
-    log_joint: Callable[[Array], float], draws: Array, at_draws: Array, rng: np.random.Generator
+    log_joint: Callable[[Array], Array], draws: Array, at_draws: Array, rng: np.random.Generator
 ) -> tuple[float, float]:
-    """Log evidence by Meng and Wong's bridge, and a standard error that ignores autocorrelation.
+    """Log evidence by Meng and Wong's bridge, and its standard error, from (chains, N, D) draws.
 
-    The draws are roughly whitened, so where they are too few for a covariance, their sds serve.
+    Half of the chains fit the Gaussian at its other end. The draws are roughly whitened, so where
+    they are too few for a covariance, their sds serve.
     """
-    (fitting, held_out), size = np.array_split(draws, 2), draws.shape[1]
+    half, size = len(draws) // 2, draws.shape[2]
+    fitting, held_out = (part.reshape(-1, size) for part in (draws[:half], draws[half:]))
     mean, sds = fitting.mean(axis=0), fitting.std(axis=0)
     normals, white = rng.standard_normal(held_out.shape), (held_out - mean) / sds
     log_height = -np.log(np.sqrt(2 * np.pi) * sds).sum()
@@ -55,9 +57,9 @@ def by_bridge(
         root = np.linalg.cholesky(np.atleast_2d(np.corrcoef(fitting.T)))
         offsets, white = normals @ root.T, np.linalg.solve(root, white.T).T
         log_height -= np.log(root.diagonal()).sum()
-    at_proposed = np.nan_to_num([log_joint(mean + sds * each) for each in offsets], nan=-1e300)
+    at_proposed = np.nan_to_num(log_joint(mean + sds * offsets), nan=-1e300, neginf=-1e300)
     proposed = at_proposed + (normals**2).sum(axis=1) / 2 - log_height
-    posterior = at_draws[len(fitting) :] + (white**2).sum(axis=1) / 2 - log_height
+    posterior = at_draws[half:].ravel() + (white**2).sum(axis=1) / 2 - log_height
     estimate = float(log_sum(proposed) - np.log(len(proposed)))
     for _ in range(200):
         above, below = expit(proposed - estimate), expit(estimate - posterior)
@@ -65,5 +67,7 @@ def by_bridge(
         estimate += step
         if abs(step) < 1e-8:
             break
-    variance = sum(terms.var() / terms.mean() ** 2 for terms in (above, below)) / len(held_out)
-    return estimate, float(np.sqrt(variance))
+    by_chain = below.reshape(len(draws) - half, -1).mean(axis=1)
+    variance = sum(each.var(ddof=1) / each.mean() ** 2 / len(each) for each in (above, by_chain))
+    # With less than one draw's worth of overlap, the ends of the bridge do not meet.
+    return estimate, float(np.sqrt(variance)) if above.sum() >= 1 else np.inf

@@ -49,6 +49,8 @@ BY_QUANTILES = (
 CAREFUL_ACCEPT, CAREFUL_TUNE = 0.98, 750
 # Draws against which Laplace's error is measured. Quantiles need this many.
 COMPARED_DRAWS = 32_000
+# A standard error of the log evidence that leaves it in doubt.
+ROUGH_EVIDENCE = 0.3
 
 
 class Reviewer(Method, ABC):
@@ -58,6 +60,8 @@ class Reviewer(Method, ABC):
     proposes = False
     # Whether the Laplace error is its own error.
     estimates_error = False
+    # If not, the evidence is worked out when it is first wanted.
+    gives_evidence = True
 
     def title_for(self, model: Model) -> str:
         return self.title
@@ -74,7 +78,8 @@ class Reviewer(Method, ABC):
 class RegressionFit(BayesianFit):
     """Its parameters are the coefficients, and then any groups' sds, correlations and effects.
 
-    `centring` sets the twin's free variables. `error` is Laplace's, once it is worked out. After a
+    `centring` sets the twin's free variables. `error` is Laplace's, once it is worked out, and
+    likewise the `evidence` of a fit by chains or NUTS. After a
     partial fit, the model's prior is the last posterior.
     """
 
@@ -84,7 +89,7 @@ class RegressionFit(BayesianFit):
     posterior: Posterior
     centring: Array
     predictive: str
-    evidence: float
+    evidence: float | None
     n_iter: int
     max_iter: int
     diagnostics: dict[str, Any]
@@ -133,8 +138,8 @@ class RegressionFit(BayesianFit):
 
     def review(self) -> tuple[list[str], str | None]:
         notes, band = self.method.review(self.inner)
-        evidence = f"Intervals are central 95%. Log evidence {self.evidence:,.2f}."
-        return [evidence, *self.notes, *notes], band
+        evidence = "" if self.evidence is None else f" Log evidence {self.evidence:,.2f}."
+        return [f"Intervals are central 95%.{evidence}", *self.notes, *notes], band
 
     def caution(self, design: Design) -> str | None:
         return self.method.caution(self.inner, self.reduced(design))
@@ -157,7 +162,15 @@ class RegressionFit(BayesianFit):
 
     @property
     def log_evidence(self) -> float:
+        if self.evidence is None:
+            raise ValueError(
+                "The log evidence is unknown, because the training rows have changed. Refit."
+            )
         return self.evidence
+
+    @property
+    def fingerprint(self) -> float:
+        return self.log_evidence if self.method.gives_evidence else self.posterior.location[-1]
 
     @property
     def is_gaussian(self) -> bool:
@@ -271,6 +284,10 @@ class RegressionFit(BayesianFit):
     def draws_of(self, sample: ImportanceSample) -> Draws:
         _, hyper, rest, own = sample.values
         theta = np.hstack([own, rest]) if own.size else rest
+        return self.named(theta, hyper)
+
+    def named(self, theta: Array, hyper: Array) -> Draws:
+        """From draws of the inner model."""
         return names.named(self.model, theta, hyper, np.random.default_rng(0))
 
     # Its predictions.
@@ -349,6 +366,17 @@ class RegressionFit(BayesianFit):
         true_mean, true_sd = better.marginals(())
         errors = np.abs(mean - true_mean) / true_sd, np.abs(sd / true_sd - 1)
         return replace(self, error=LaplaceError(true_mean - mean, *errors))
+
+    def with_evidence(self, design: Design) -> "RegressionFit":
+        if self.evidence is not None:
+            return self
+        inner = self.inner
+        evidence, error = inner.problem(self.reduced(design)).evidence(self.seed)
+        size = f"at least {error:.1f}" if np.isfinite(error) else "too large to measure"
+        rough = [f"The log evidence is rough: its standard error is {size}."]
+        remarks = inner.remarks + ([] if error <= ROUGH_EVIDENCE else rough)
+        figures = inner.diagnostics | {"log_evidence_se": error}
+        return self.around(replace(inner, evidence=evidence, diagnostics=figures, remarks=remarks))
 
     def held_out(self, design: Design, factor: int | None = None) -> HeldOut:
         leaving = self.inner._leaving(self.reduced(design))

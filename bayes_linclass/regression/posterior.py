@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_linclass.numerics.draws import by_quantiles
+from bayes_linclass.numerics.draws import KEPT_DRAWS, by_quantiles, room_for
 from bayes_linclass.numerics.laws import Combinations, Drawn, Law, Mixed
 from bayes_linclass.numerics.mixtures import of_mixture
 from bayes_linclass.numerics.rows import Array, spread_positions
@@ -288,6 +288,17 @@ def sample_of(model: Model, draws: Array, hyper: Array, theta: Array) -> Sample:
     covariance += np.diag(1e-12 * covariance.diagonal() + 1e-300)
     moments = GaussianPosterior(columns, location, of_covariance(covariance))
     return Sample(model.layout, moments, draws, theta, hyper, model.lacks_moments)
+
+
+def sample_of_chains(model: Model, theta: Array, hyper: Array) -> Sample:
+    """Its draws are in no order, so that the first of them can stand for all."""
+    order = np.random.default_rng(0).permutation(len(theta))
+    draws = whole = theta[order, model.layout.n_effects :].astype(np.float64, copy=False)
+    if model.groups is not None:
+        whole = np.asfortranarray(
+            theta[order[: max(room_for(theta.shape[1]), KEPT_DRAWS)]], np.float64
+        )
+    return sample_of(model, draws, hyper[order], whole)
 
 
 def _in_parts(work: Callable[[slice], Array], size: int) -> Array:

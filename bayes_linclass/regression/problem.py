@@ -1,29 +1,39 @@
 """A model with its rows, and what has been worked out for them, so that nothing is fitted twice."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bayes_linclass._patience import affordable
-from bayes_linclass.numerics.draws import room_for
-from bayes_linclass.numerics.rows import Array, RowSource
+from bayes_linclass import _limits
+from bayes_linclass._patience import affordable, is_limited, unasked
+from bayes_linclass.numerics.draws import R_HAT_LIMIT, room_for
+from bayes_linclass.numerics.rows import Array, Rows, RowSource
 from bayes_linclass.numerics.threads import borrowed_threads
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
+from bayes_linclass.regression.chains import sampler
+from bayes_linclass.regression.chains.coordinates import Coordinates
+from bayes_linclass.regression.chains.plan import Plan, plan_for
+from bayes_linclass.regression.chains.sampler import Chains
 from bayes_linclass.regression.inference.conditional import Conditional
 from bayes_linclass.regression.inference.costs import seconds_per_draw
 from bayes_linclass.regression.inference.ep import EP_SWEEPS, laplace_sites
 from bayes_linclass.regression.inference.laplace_error import LaplaceError, laplace_error
-from bayes_linclass.regression.inference.nested import Nested, Solver, integrate, single
+from bayes_linclass.regression.inference.nested import Nested, Solver, integrate, peak, single
 from bayes_linclass.regression.inference.newton import WARM_START_ROWS
 from bayes_linclass.regression.inference.objective import Objective
 from bayes_linclass.regression.inference.variational import variational_gaussian
 from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.posterior import Mixture, mixture_of
-from bayes_linclass.regression.sampling.collapsed import EVEN_ESS, Collapsed
+from bayes_linclass.regression.sampling.collapsed import (
+    EVEN_ESS,
+    PATIENCE,
+    Collapsed,
+    least_seconds,
+)
 from bayes_linclass.regression.sampling.importance import ImportanceSample, Sampler, Target
 from bayes_linclass.regression.sampling.targets import OfTheta, OverH
 from bayes_linclass.regression.terms.base import Frozen, ScaledTerm
@@ -34,6 +44,9 @@ T = TypeVar("T")
 SCALED_ESS = 10_000
 # A pilot sample, and then enough for a usable effective size.
 FEWEST_DRAWS = 10_000
+# Importance sampling may take this many times as long as chains, or these seconds: it gives the
+# evidence too, and can confirm a Gaussian, which predicts sooner than draws do.
+HEAD_START, MOMENT = 1.5, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +96,15 @@ class Problem:
     def laplace(self) -> Nested:
         return self._integrated(self.conditional.by_laplace, "Nested Laplace")
 
+    @cached_property
+    def peak(self) -> Nested:
+        """One Gaussian, at the mode of any h: all that chains need to start from."""
+        if not self.model.n_hyper:
+            return self.laplace
+        solve = self.conditional.by_ep if self.allows_ep else self.conditional.by_laplace
+        with borrowed_threads() if self.model.groups else nullcontext():
+            return peak(solve, self.model, "Finding the mode")
+
     def ep(self, sweeps: int = EP_SWEEPS) -> Nested:
         """It runs again only if it was cut short, and may now take more sweeps."""
         last, allowed = self.known.get("ep", (None, 0))
@@ -116,7 +138,7 @@ class Problem:
         def slopes_at(term: ScaledTerm, scale: float) -> tuple[Array, Array]:
             wide = Frozen(term.columns, np.array([scale]), {}, np.empty(0))
             scaled = tuple(wide if each is term else each for each in model.scaled)
-            found = self.but(model=replace(model, scaled=scaled)).guide.laplace.centre.gaussian
+            found = self.but(model=replace(model, scaled=scaled)).guide.peak.centre.gaussian
             sizes, places = np.abs(found.location[-count:]), model.places(term)
             sds = model.units.sd, found.precision.last(count).sd
             return (sizes / sds[0])[places].max(axis=1), (sizes / sds[1])[places].max(axis=1)
@@ -126,7 +148,7 @@ class Problem:
 
     @property
     def guide(self) -> "Problem":
-        """Itself; or where no Gaussian is near its posterior, one that NUTS can start from."""
+        """Itself; or where no Gaussian is near its posterior, one that chains can start from."""
         return self._stand_in if self.model.obstacle("laplace") else self
 
     # Without terms, Laplace's error can be estimated from the mode alone.
@@ -197,9 +219,27 @@ class Problem:
 
     @property
     def has_time_to_sample(self) -> bool:
-        if self.model.groups is not None:
-            return self.collapsed.has_time
-        return affordable(seconds_per_draw(self.objective), FEWEST_DRAWS) == FEWEST_DRAWS
+        with self.sparing():
+            if self.model.groups is not None:
+                return self.collapsed.has_time
+            return affordable(seconds_per_draw(self.objective), FEWEST_DRAWS) == FEWEST_DRAWS
+
+    @property
+    def sampling_comes_first(self) -> bool:
+        """Whether to try importance sampling for draws, before any chains."""
+        if not self.has_time_for_chains:
+            return True
+        return not self.needs_chains and self.can_sample and self.has_time_to_sample
+
+    def sparing(self) -> AbstractContextManager[None]:
+        """Unasked, importance sampling gets no more time than chains are expected to take."""
+        if not (is_limited() and self.has_time_for_chains):
+            return nullcontext()
+        return unasked(self._rival_seconds / (PATIENCE if self.model.groups else 1))
+
+    @property
+    def _rival_seconds(self) -> float:
+        return max(HEAD_START * self.plan.seconds, MOMENT)
 
     @property
     def wanted_ess(self) -> int:
@@ -215,8 +255,50 @@ class Problem:
 
         def drawn(ess: int, stream: int) -> ImportanceSample:
             rng, room = np.random.default_rng([seed, stream]), room_for(self.model.layout.size)
-            return Sampler(self.target(start), smooth_log_weights, rng, room).sample(ess)
+            with self.sparing():
+                return Sampler(self.target(start), smooth_log_weights, rng, room).sample(ess)
 
         if self.model.terms:
             return self.latest("sample", seed, partial(drawn, self.wanted_ess, 4))
         return drawn(ess or self.wanted_ess, 0)
+
+    # Chains.
+
+    @cached_property
+    def plan(self) -> Plan:
+        return plan_for(self.model, self.rows.in_memory("Chains"), self.conditional.likelihood)
+
+    @property
+    def can_run_chains(self) -> bool:
+        few = self.model.layout.n_effects <= _limits.LEVEL_EFFECTS
+        return few and isinstance(self.rows, Rows) and not self.model.obstacle("chains")
+
+    @property
+    def has_time_for_chains(self) -> bool:
+        return self.can_run_chains and bool(affordable(self.plan.seconds / sampler.PATIENCE * 2, 1))
+
+    @property
+    def needs_chains(self) -> bool:
+        """Whether it is plain from the sizes that no other method would be confirmed sooner."""
+        if self.model.obstacle("laplace"):
+            return True
+        if self.model.groups is None or not self.has_time_for_chains:
+            return False
+        return least_seconds(self.model.layout, self.rows.n_rows) > self._rival_seconds
+
+    def new_chains(self, rng: np.random.Generator) -> Chains:
+        coordinates = Coordinates(self.model, self.guide.model, self.guide.peak)
+        rows = self.rows.in_memory("Chains")
+        return Chains(coordinates, rows, self.conditional.likelihood, self.plan, rng)
+
+    def chains(self, seed: int) -> Chains:
+        """Run until they have mixed, or their time is spent."""
+        return self.latest(
+            "chains", seed, lambda: self.new_chains(np.random.default_rng([seed, 9])).run()
+        )
+
+    def evidence(self, seed: int) -> tuple[float, float]:
+        """From any chains that have been run, with its standard error."""
+        chains = self.known["chains"][1] if "chains" in self.known else self.chains(seed)
+        evidence, error = self.latest("evidence", chains, chains.log_evidence)
+        return evidence, np.inf if chains.figures["r_hat"] > R_HAT_LIMIT else error

@@ -108,7 +108,11 @@ NARROW = Part(
         }
         | {"seed": int, "max_iter": int, "batches": int, "centring": Numbers("centred", least=0)},
         "posterior": POSTERIORS,
-        "diagnostics": {"log_evidence": ("evidence", float), "n_iter": int, "remarks": list[str]}
+        "diagnostics": {
+            "log_evidence": ("evidence", Field(float).or_none()),
+            "n_iter": int,
+            "remarks": list[str],
+        }
         | {"figures": ("diagnostics", dict[str, Any]), "tried": ("trail", list[str])}
         | {"laplace_error": ("error", ERROR.or_none())},
     },

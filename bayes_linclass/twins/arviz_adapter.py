@@ -93,6 +93,26 @@ def chain_diagnostics(draws: Array) -> dict[str, Array]:
         }
 
 
+def short_chain_diagnostics(values: Array, n_starts: int) -> dict[str, Array]:
+    """The nested R-hat (Margossian et al., 2024) and effective sizes of (parameter, chain, draw)
+    values. Chains that share a start are next to one another."""
+    starts, stats = np.arange(values.shape[1]) * n_starts // values.shape[1], _array_stats()
+    with exclusive(), np.errstate(all="ignore"):
+        values = values / values.std(axis=(1, 2), keepdims=True)
+        return {
+            "r_hat": stats.rhat_nested(values, starts),
+            "ess_bulk": stats.ess(values, method="bulk"),
+            "ess_tail": stats.ess(values, method="tail", prob=(0.05, 0.95)),
+        }
+
+
+def monte_carlo_error(values: Array, of: str | float) -> Array:
+    """Of the "mean", the "sd" or a quantile, of (parameter, chain, draw) values."""
+    method, level = (of, None) if isinstance(of, str) else ("quantile", of)
+    with exclusive(), np.errstate(all="ignore"):
+        return _array_stats().mcse(values, method=method, prob=level)
+
+
 def bfmi(energy: Array) -> Array:
     return np.asarray(_array_stats().bfmi(energy))
 

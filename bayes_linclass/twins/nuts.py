@@ -1,6 +1,5 @@
 """NUTS on a twin, by nutpie, in coordinates whitened by a Laplace fit."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import nutpie
 
 from bayes_linclass._progress import progress_bar
 from bayes_linclass.numerics.density_laplace import NoMaximumError, find_maximum
-from bayes_linclass.numerics.evidence import by_bridge
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.twins.callbacks import Table, in_python
 from bayes_linclass.twins.density import Density, Layout, initial_layout
@@ -23,9 +21,8 @@ OVERDISPERSION = 2.0
 
 def run_nuts(
     twin: Twin, draws: int, chains: int, tune: int, target_accept: float, seed: int, threads: int
-) -> tuple[dict[str, Array], dict[str, Array], Callable[[], tuple[float, float]]]:
-    """The twin's outputs with the chains end to end; (chain, draw) sampler statistics; and a
-    function that gives the log evidence and its standard error."""
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The twin's outputs with the chains end to end, and (chain, draw) sampler statistics."""
     if twin.whitening is None:
         layout, point = initial_layout(twin.model)
     else:
@@ -61,13 +58,7 @@ def run_nuts(
     values = (
         layout.split(flat) if list(twin.outputs) == free else layout.evaluate(twin.outputs, flat)
     )
-
-    def evidence() -> tuple[float, float]:
-        density, rng = in_python(kernel.callback, table), np.random.default_rng(seed)
-        found, error = by_bridge(lambda z: density(z)[0], normals, statistics["lp"].ravel(), rng)
-        return found + whitening.log_determinant, error
-
-    return dict(zip(twin.outputs, values, strict=True)), statistics, evidence
+    return dict(zip(twin.outputs, values, strict=True)), statistics
 
 
 def _laplace_whitening(density: Density, start: Array) -> Whitening:

@@ -21,7 +21,6 @@ from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.inference.laplace_error import LaplaceError
 from bayes_linclass.regression.parts import against_baseline
 from bayes_linclass.regression.priors.independent import n_fixed
-from bayes_linclass.regression.sampling.importance import ImportanceSample
 from bayes_linclass.twins.twin import Twin
 from bayes_linclass.wide.posterior import WidePosterior
 from bayes_linclass.wide.predictive import WidePredictive
@@ -53,7 +52,8 @@ class WideFit(RegressionFit):
         return reduced_design(design, self.wide.space)
 
     def around(self, inner: RegressionFit) -> RegressionFit:
-        return replace(wide_fit(self.schema, self.wide.space, inner), checked=self.checked)
+        known = self.wide.known_variances if inner.posterior is self.posterior else None
+        return replace(wide_fit(self.schema, self.wide.space, inner, known), checked=self.checked)
 
     def with_error(self, design: Design) -> RegressionFit:
         return self.around(self.inner.with_error(self.reduced(design)))
@@ -138,8 +138,8 @@ class WideFit(RegressionFit):
         some = self.wide.some_draws(theta, self.wide.scales(hyper), self.checked, rng)
         return inner | {"w": some, "row_space": inner["w"]}
 
-    def draws_of(self, sample: ImportanceSample) -> Draws:
-        return self.lifted(self.inner.draws_of(sample), np.random.default_rng([self.seed, 7]))
+    def named(self, theta: Array, hyper: Array) -> Draws:
+        return self.lifted(self.inner.named(theta, hyper), np.random.default_rng([self.seed, 7]))
 
     def draw(self, size: int, rng: np.random.Generator, prior: bool = False) -> Draws:
         cure = "Ask for fewer draws."

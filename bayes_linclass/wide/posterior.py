@@ -104,6 +104,10 @@ class WidePosterior(Coefficients):
     def _gaussians(self) -> Mixture:
         return self.inner.posterior.gaussians
 
+    @property
+    def known_variances(self) -> Array | None:
+        return vars(self).get("variances", self.saved_variances)
+
     @cached_property
     def variances(self) -> Array:
         if self.saved_variances is not None:

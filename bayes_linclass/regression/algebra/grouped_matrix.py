@@ -89,9 +89,9 @@ class GroupedMatrix:
             for a, b in product(range(first), range(first)):
                 terms = weighted[a] * self.values[b]
                 own[:, k, a, j, b] = np.bincount(self.codes[layout.largest], terms, n_levels)
-            shape = len(self._of_class[k]), self.rows.n_rows
-            by_row = sparse.csc_array((weighted.T.ravel(), *self._effects_by_row), shape)
-            with_coefficients[self._of_class[k], j] = by_row @ self.phi
+            shape = len(self.of_class[k]), self.rows.n_rows
+            by_row = sparse.csc_array((weighted.T.ravel(), *self.effects_by_row), shape)
+            with_coefficients[self.of_class[k], j] = by_row @ self.phi
             at = layout.n_effects + k * width
             with_coefficients[at : at + width, j] = (self.phi.T * bend[k, j]) @ self.phi
         coupling, last = np.split(with_coefficients.reshape(layout.size, -1) + more, [layout.n_own])
@@ -140,7 +140,7 @@ class GroupedMatrix:
         return total
 
     @cached_property
-    def _of_class(self) -> list[Array]:
+    def of_class(self) -> list[Array]:
         """For each class, the places of its effects in theta."""
         layout, spans = self.layout, self.layout.spans
         parts = [
@@ -152,8 +152,8 @@ class GroupedMatrix:
         return [np.concatenate([p[:, k].ravel() for p in parts]) for k in range(len(self.places))]
 
     @cached_property
-    def _effects_by_row(self) -> tuple[Array, Array]:
-        effects = np.searchsorted(self._of_class[0], self.places[0].T.ravel())
+    def effects_by_row(self) -> tuple[Array, Array]:
+        effects = np.searchsorted(self.of_class[0], self.places[0].T.ravel())
         return effects, np.arange(self.rows.n_rows + 1) * len(self.values)
 
     @cached_property

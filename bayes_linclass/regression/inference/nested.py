@@ -22,6 +22,8 @@ from bayes_linclass.regression.model import Model, log_normal
 Solver = Callable[[Array, Array | None, float, bool], Node]
 
 MOST_STEPS = 100
+# In sd, from the mode, for a start that chains will improve on.
+ROUGH_DISTANCE = 1.0
 # Profiles go in steps of about `STRIDE` sd, until they have fallen as a normal has at `REACH`.
 STRIDE, REACH = 2.0, 3.7
 # With every sd of h below this its posterior is all but Gaussian, and a few nodes will do.
@@ -104,10 +106,21 @@ def single(node: Node) -> Nested:
     return Nested(to_h, node, node.h[None], [node], masses, 0.0, *ending)
 
 
+def peak(solve: Solver, model: Model, title: str) -> Nested:
+    """The fit at the mode of h alone, with the spread that the search for it suggests."""
+    with progress_bar(title, "fits") as progress:
+        walk = _Walk(solve, progress.update)
+        centre, inverse, found = _mode(walk, model, ROUGH_DISTANCE)
+    to_h = ScoreMap(centre.h, np.linalg.cholesky(inverse), np.tile(SCORES, (len(inverse), 1)))
+    scores, masses = np.zeros((1, len(inverse))), np.array([centre.log_density])
+    return Nested(to_h, centre, scores, [centre], masses, 1.0, found, walk.n_iter)
+
+
 def integrate(solve: Solver, model: Model, title: str) -> Nested:
     with progress_bar(title, "fits") as progress:
         walk = _Walk(solve, progress.update)
-        centre, inverse, found = _mode(walk, model)
+        # Along a single axis, the profile makes up for any miss.
+        centre, inverse, found = _mode(walk, model, 0.5 if model.n_hyper == 1 else 0.1)
         axes = _axes(walk, centre, inverse)
         quantiles = np.array([_profile(walk, centre, axis) for axis in axes.T])
         to_h = ScoreMap(centre.h, axes, quantiles)
@@ -158,15 +171,14 @@ class _Walk:
         return np.where(shrinks, near.state * np.exp(ratio), near.state + change)
 
 
-def _mode(walk: _Walk, model: Model) -> tuple[Node, Array, bool]:
+def _mode(walk: _Walk, model: Model, tolerance: float) -> tuple[Node, Array, bool]:
     """BFGS, in few fits because it is content with a part of an sd. Also its inverse Hessian."""
     information = np.concatenate([term.information for term in model.terms])
     inverse, here = np.diag(1 / information), walk.to(model.start)
     for _ in range(MOST_STEPS):
         step = inverse @ here.gradient
         distance = np.sqrt(step @ here.gradient)
-        # Along a single axis, the profile makes up for any miss.
-        if distance < (0.5 if len(step) == 1 else 0.1):
+        if distance < tolerance:
             return here, inverse, True
         step /= max(np.abs(step).max(), 1.0)
         there = walk.to(here.h + step, 0.02 * distance if distance > 2 else 0.0)

@@ -1,16 +1,17 @@
 """Which way a fit's rows are left out. It is of the model itself, so that an approximation is first
-corrected by importance sampling unless it needs no check."""
+corrected by sampling unless it needs no check."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_linclass._patience import CHECK_SECONDS, unasked
 from bayes_linclass.numerics.draws import room_for
 from bayes_linclass.numerics.rows import HeldOut, Rows
 from bayes_linclass.regression.left_out import count_nodes, counts, levels, rows
 from bayes_linclass.regression.left_out.refit import with_refits
 from bayes_linclass.regression.likelihoods.binomial import Binomial
-from bayes_linclass.regression.posterior import Posterior
+from bayes_linclass.regression.posterior import Posterior, sample_of_chains
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.sampling.resampling import resampled
 
@@ -59,8 +60,14 @@ class LeavingOut:
         """Draws of the model's own posterior, and whether they can be relied on."""
         if self.posterior.draws is not None:
             return self.posterior, self.converged
-        sample = self.problem.sample(self.seed, ess=size)
-        return resampled(sample, size, self.seed), self.converged and sample.trustworthy
+        problem = self.problem
+        with unasked(CHECK_SECONDS):
+            if problem.sampling_comes_first:
+                sample = problem.sample(self.seed, ess=size)
+                if sample.trustworthy or not problem.has_time_for_chains:
+                    return resampled(sample, size, self.seed), self.converged and sample.trustworthy
+            chains = problem.chains(self.seed)
+        return sample_of_chains(problem.model, *chains.draws()[:2]), not chains.problems
 
     def _draws_of_the_rest(self, scored: Problem) -> levels.RestDraws:
         problem, layout = self.problem, self.problem.model.layout

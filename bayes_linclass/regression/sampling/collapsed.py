@@ -12,6 +12,7 @@ from bayes_linclass.numerics.draws import DRAW_CELLS, ESS_FLOOR
 from bayes_linclass.numerics.logs import is_possible, log_normalise
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.numerics.threads import in_order
+from bayes_linclass.regression.algebra.layout import Layout
 from bayes_linclass.regression.sampling.collapse import BATCH, Collapser
 from bayes_linclass.regression.sampling.importance import (
     QUADRATURE_LIMIT,
@@ -78,12 +79,10 @@ class Collapsed(OverH):
     @property
     def cost(self) -> float:
         """Of one draw, in evaluations of a row's likelihood."""
-        layout = self.model.layout
-        cells = self.collapser.matrix.rows.n_rows * layout.columns.n_predictors + layout.n_own
+        layout, n_rows = self.model.layout, self.collapser.matrix.rows.n_rows
         # Choosing a rule takes some draws, which is not worth it if the coarsest costs too much.
-        rule = level_rules(layout.shape(layout.largest)[1])[0]
-        rule = self.rule[0] if rule.size * cells < TOO_COSTLY else rule
-        return rule.size * cells + (layout.size - layout.n_own) ** 3 / 1_000
+        least = _cost(layout, n_rows)
+        return _cost(layout, n_rows, self.rule[0]) if least < TOO_COSTLY else least
 
     @property
     def seconds_per_draw(self) -> float:
@@ -168,6 +167,17 @@ class Collapsed(OverH):
             if with_own:
                 _given_the_rest(part.effects, part.shares, rng, own[:, part.levels].swapaxes(1, 2))
         return Weighed(log_joint, hyper, rest, own.reshape(3, layout.n_own, -1))
+
+
+def _cost(layout: Layout, n_rows: int, rule: LevelRule | None = None) -> float:
+    rule = rule or level_rules(layout.shape(layout.largest)[1])[0]
+    cells = n_rows * layout.columns.n_predictors + layout.n_own
+    return rule.size * cells + (layout.size - layout.n_own) ** 3 / 1_000
+
+
+def least_seconds(layout: Layout, n_rows: int) -> float:
+    """Of a usual sample, if the coarsest rule will do."""
+    return _cost(layout, n_rows) * SECONDS_PER_EVALUATION * USUAL_DRAWS
 
 
 def _given_the_rest(effects: Array, shares: Array, rng: np.random.Generator, out: Array) -> None:

@@ -7,6 +7,7 @@ prior's quantile there. In h the posterior has Gaussian tails even if a scale ma
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayes_linclass.numerics.rows import Array
 
 # Nearer to zero, a scale would make a covariance singular.
 LEAST_SCALE = 1e-10
+STEP = 1e-7
 
 
 class Term(ABC):
@@ -76,6 +78,16 @@ class ScaledTerm(Term):
         parts = np.split(hyper, np.cumsum(self.lengths)[:-1], axis=-1)
         return dict(zip(self.dims, parts, strict=True))
 
+    def scales_with_gradient(self, logs: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """From (H, S) logarithms of its hyperparameters, the (1 or columns, S) scales; and from a
+        gradient in their logarithms, the one in `logs`. Unless a term knows better, by differences.
+        """
+        steps = STEP * np.eye(len(logs) + 1, len(logs), -1)[:, None]
+        hyper, squares = np.exp(logs.T + steps), np.zeros(len(self.columns))
+        scales = self.scales(self.variables(hyper, squares, 0, None))
+        slopes = np.log(scales[1:] / scales[0]) / STEP
+        return scales[0].T.astype(logs.dtype), partial(np.einsum, "hsc,cs->hs", slopes)
+
     def log_density(self, hyper: Array, squares: Array, n_sets: int) -> Array:
         """Of its slopes, less the log normaliser that they have where every scale is 1."""
         scales = self.scales(self.variables(hyper, squares, n_sets, None))
@@ -95,7 +107,7 @@ class ScaledTerm(Term):
         return share
 
     def stand_in(self, slopes_at: Callable[[float], tuple[Array, Array]]) -> "ScaledTerm":
-        """One that Laplace's method can fit, to start NUTS from. `slopes_at` fits the model with
+        """One that Laplace's method can fit, to start chains from. `slopes_at` fits the model with
         one scale for all columns, and gives each slope's size over its prior and posterior sd."""
         return self
 

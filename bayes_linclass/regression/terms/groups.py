@@ -60,19 +60,20 @@ class Groups(Term):
             ]
         )
 
+    def sds(self, h: Array) -> Array:
+        return self.sd_means * exponential_at(h)
+
+    @staticmethod
+    def partial_correlations(h: Array, shapes: Array) -> Array:
+        share = np.maximum(betaincinv(shapes, shapes, ndtr(-np.abs(h))), LEAST_GAP)
+        return np.sign(h) * (1 - 2 * share)
+
     def roots(self, h: Array) -> list[Array]:
         """For (..., H) values, the Cholesky factor of each factor's standardised covariance."""
-        n_sds, roots = len(self.sd_means), []
-        sds = self.sd_means * exponential_at(h[..., :n_sds])
-        partial = h[..., n_sds : self.layout.n_variation]
+        sds, partial = np.split(h[..., : self.layout.n_variation], [len(self.sd_means)], axis=-1)
         if partial.shape[-1]:
-            shapes = self.beta_shapes
-            share = np.maximum(betaincinv(shapes, shapes, ndtr(-np.abs(partial))), LEAST_GAP)
-            partial = np.sign(partial) * (1 - 2 * share)
-        for factor in self.layout.factors:
-            roots.append(_vine(factor, sds[..., : factor.width], partial))
-            sds, partial = sds[..., factor.width :], partial[..., len(factor.pairs) :]
-        return roots
+            partial = self.partial_correlations(partial, self.beta_shapes)
+        return roots_of(self.layout, self.sds(sds), partial)
 
     def levels(self, h: Array) -> list[tuple[Array, Array]]:
         return [level_precision(root, self.layout.n_sets) for root in self.roots(h)]
@@ -97,6 +98,15 @@ class Groups(Term):
             squares = first.T @ second + precision.level_covariance(layout, f).sum(axis=0)
             total += len(first) * height - (inverse * squares).sum(axis=(1, 2)) / 2
         return total
+
+
+def roots_of(layout: Layout, sds: Array, partial: Array) -> list[Array]:
+    """From the standardised sds and the partial correlations, along the last axis."""
+    roots = []
+    for factor in layout.factors:
+        roots.append(_vine(factor, sds[..., : factor.width], partial))
+        sds, partial = sds[..., factor.width :], partial[..., len(factor.pairs) :]
+    return roots
 
 
 def _vine(factor: Factor, sds: Array, partial: Array) -> Array:

@@ -35,17 +35,28 @@ class Horseshoe(ScaledTerm):
         return np.concatenate([self.width * overall, SLAB / gammainccinv(SLAB, slab), local], -1)
 
     def obstacle(self, method: str) -> str | None:
-        if method == "nuts":
+        if method in ("chains", "nuts"):
             return None
         return (
             f"{option('method', method)} rests on a Gaussian, but the horseshoe gives each slope a "
             f"spike at zero and a long tail, which no Gaussian is near. Use "
-            f"{option('method', 'nuts')}, or a ridge prior for a fast fit."
+            f"{option('method', 'auto')}, or a ridge prior."
         )
 
     def scales(self, variables: Draws) -> Array:
         overall, slab, local = (variables[name] for name in self.dims)
         return 1 / np.hypot(1 / (overall * local), 1 / (DEFAULT_SD * np.sqrt(slab)))
+
+    def scales_with_gradient(self, logs: Array) -> tuple[Array, Callable[[Array], Array]]:
+        of_spike, of_slab = np.exp(-2 * (logs[0] + logs[2:])), np.exp(-logs[1]) / DEFAULT_SD**2
+        variances = np.reciprocal(of_spike + of_slab)
+
+        def back(gradient: Array) -> Array:
+            local = gradient * of_spike * variances
+            overall = local.sum(axis=0, keepdims=True)
+            return np.concatenate([overall, (gradient.sum(axis=0) - overall) / 2, local])
+
+        return np.sqrt(variances), back
 
     def stand_in(self, slopes_at: Callable[[float], tuple[Array, Array]]) -> ScaledTerm:
         """Slopes that are clear under a wide prior are large, and the others small."""

@@ -1,5 +1,6 @@
 """The ridge: one scale for all of its columns, which is learned."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,3 +22,6 @@ class Ridge(ScaledTerm):
 
     def scales(self, variables: Draws) -> Array:
         return variables["prior_scale"]
+
+    def scales_with_gradient(self, logs: Array) -> tuple[Array, Callable[[Array], Array]]:
+        return np.exp(logs), lambda gradient: gradient

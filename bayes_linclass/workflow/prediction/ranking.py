@@ -34,7 +34,7 @@ def ranking(models: Mapping[Hashable, tuple[BayesianFit, Design]]) -> pd.DataFra
             "weight": stacking_weights(np.array([r.pointwise for r in results]), weights),
             "flagged": [int(result.flagged.sum()) for result in results],
             "evidence_of": _evidence_groups(list(models.values())),
-            "log_evidence": [fit.log_evidence for fit, _ in models.values()],
+            "log_evidence": [fit.with_evidence(rows).log_evidence for fit, rows in models.values()],
         },
         index=pd.Index(names, name="model", tupleize_cols=False),
     )

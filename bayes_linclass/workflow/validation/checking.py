@@ -1,20 +1,23 @@
 """Which reference a fit is checked against, and the cheapest one that gives a verdict."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from bayes_linclass import _limits
+from bayes_linclass._dialect import option
+from bayes_linclass._patience import CHECK_SECONDS, unasked
 from bayes_linclass.checks.agreement import Agreement, first_settled
 from bayes_linclass.checks.reference import Reference, references_for
-from bayes_linclass.checks.tolerances import Tolerances
+from bayes_linclass.checks.tolerances import BANDS, GOOD, Tolerances
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Rows
+from bayes_linclass.regression.fit import regression_of
 
-REFERENCES = ("auto", "nuts", "importance")
+REFERENCES = ("auto", "nuts", "chains", "importance")
 # Past this many rows times coefficients NUTS takes minutes, and importance sampling is at its best.
 LARGE = 1_000_000
 WIDE_RUNS, HOPELESS_ESS = 2, 100
@@ -40,22 +43,63 @@ def checked(
     rows: Rows,
     tolerances: Tolerances,
 ) -> Agreement:
-    """With "auto": importance sampling; then NUTS if that does not apply, or fails and NUTS is
-    quick."""
-    references = partial(references_for, fit, design, draws=draws, chains=chains)
+    """With "auto", the cheapest other method than the fit's own that gives a verdict."""
+
+    def judged(against: Any, draws: int | None, is_asked: bool = False) -> Agreement:
+        references = references_for(fit, design, against, draws, chains)
+        if not is_asked and against == "nuts":
+            references = _while_promising(fit, references)
+        with nullcontext() if is_asked else _sparing(fit, design, against):
+            return first_settled(fit, references, rows, tolerances)
+
     if not (isinstance(against, str) and against == "auto"):
-        return first_settled(fit, references(against), rows, tolerances)
-    first = None
-    with suppress(ValueError):
-        first = first_settled(fit, references("importance"), rows, tolerances)
-        if first.verdict_on(first.band) != "inconclusive" or not nuts_is_quick(fit):
-            return first
-    try:
-        return first_settled(fit, _while_promising(fit, references("nuts")), rows, tolerances)
-    except ValueError as obstacle:
-        if first is None:
-            raise Uncheckable(str(obstacle)) from obstacle
-    return first
+        found = judged(against, draws, True)
+        if not (found.lacks_a_second and found.band.worst == GOOD and not found.reference.problems):
+            return found
+        if "chains" not in _affordable(fit, design):
+            return found
+        second = judged("chains", None)
+        is_good = second.verdict_on(second.band) == BANDS[GOOD]
+        return replace(found, second=second.reference.name) if is_good else second
+    last, obstacle = None, None
+    for name in _affordable(fit, design):
+        if name == "nuts" and last is not None and not nuts_is_quick(fit):
+            break
+        try:
+            last = judged(name, draws)
+        except ValueError as error:
+            obstacle = str(error)
+            continue
+        if last.verdict_on(last.band) != "inconclusive":
+            break
+    if last is None:
+        cure = f"Ask for it with {option('against', 'nuts')}."
+        raise Uncheckable(obstacle or f"Only NUTS could check it, and that takes long. {cure}")
+    return last
+
+
+def _affordable(fit: BayesianFit, design: Design | None) -> list[str]:
+    """The other methods that can be run without being asked for by name, cheapest first."""
+    if (regression := regression_of(fit)) is None or design is None:
+        return ["nuts"]
+    problem = regression.inner.problem(fit.reduced(design))
+    with unasked(CHECK_SECONDS):
+        possible = {
+            "importance": problem.sampling_comes_first,
+            "chains": problem.has_time_for_chains,
+        }
+    # Under the horseshoe it takes ten times as long as the fit, or more.
+    possible["nuts"] = not any(term.is_hard for term in problem.model.scaled)
+    return [name for name, can in possible.items() if can and name != fit.method.name]
+
+
+@contextmanager
+def _sparing(fit: BayesianFit, design: Design | None, against: str) -> Iterator[None]:
+    with ExitStack() as limits:
+        limits.enter_context(unasked(CHECK_SECONDS))
+        if against == "importance" and (regression := regression_of(fit)) and design:
+            limits.enter_context(regression.inner.problem(fit.reduced(design)).sparing())
+        yield
 
 
 def _while_promising(fit: BayesianFit, runs: Iterable[Reference]) -> Iterator[Reference]:

@@ -57,6 +57,10 @@ class Findings:
         }
 
     @cached_property
+    def with_evidence(self) -> BayesianFit:
+        return self.fit if self.design is None else self.fit.with_evidence(self.design)
+
+    @cached_property
     def loo(self) -> LeaveOneOut | None:
         possible = self._in_memory and not self.fit.schema.lost_its_table_rows
         return leave_one_out(self.fit, self._in_memory) if possible else None
@@ -101,7 +105,7 @@ class Findings:
             "missing": schema.missing,
             "rows_text": schema.describe_rows(),
             "rows_in_words": schema.describe_rows(),
-            "log_evidence": fit.log_evidence,
+            "log_evidence": self.with_evidence.log_evidence,
             "tried": list(fit.tried),
         }
 

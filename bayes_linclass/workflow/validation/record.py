@@ -37,10 +37,16 @@ def record_of(check: Any, agreement: Agreement, findings: Findings) -> dict[str,
     return _completed(record, findings)
 
 
+def vouches_for_itself(fit: BayesianFit) -> bool:
+    return fit.method.name == "chains" and fit.review()[1] == "good"
+
+
 def unchecked_page(findings: Findings, obstacle: str, title: str | None) -> str:
     from bayes_linclass.report.page import render
 
     reasons = ["The posterior could not be compared with a reference."]
+    if vouches_for_itself(findings.fit):
+        reasons = ["The fit passes its own diagnostics, but no other method has checked it."]
     advice = [obstacle, *findings.fit.review()[0][-1:]]
     record = {"verdict": "not shown", "reasons": reasons, "advice": advice, "reference": None}
     return render(_completed(record, findings), findings, None, title)
@@ -63,7 +69,7 @@ def delivered(page: str, path: Path) -> str | None:
 
 
 def _completed(record: dict[str, Any], findings: Findings) -> dict[str, Any]:
-    fit = findings.fit
+    fit = findings.with_evidence
     notes = [*fit.schema.warnings, *fit.notes]
     versions = {"bayes_linclass": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in LIBRARIES}

@@ -1,0 +1,61 @@
+"""Many short Hamiltonian chains (Bishop 11.5) as a method."""
+
+from typing import Any
+
+from bayes_linclass._dialect import option, spelled
+from bayes_linclass.checks.tolerances import Tolerances
+from bayes_linclass.data.design import Design
+from bayes_linclass.fits.bayesian import require_few_effects
+from bayes_linclass.methods.base import Finding, SamplingMethod
+from bayes_linclass.regression.chains.mixing import LEAST_ESS, MOST_ERROR, mixing_problems
+from bayes_linclass.regression.fit import RegressionFit
+from bayes_linclass.regression.posterior import sample_of_chains
+from bayes_linclass.regression.problem import Problem
+
+
+class HamiltonianChains(SamplingMethod):
+    name, title = "chains", "Hamiltonian chains"
+    gives_evidence, safe_ess, most_noise = False, LEAST_ESS, MOST_ERROR["sd_mcse"]
+
+    def require(self, problem: Problem, design: Design) -> None:
+        super().require(problem, design)
+        problem.rows.in_memory("A fit by chains")
+        require_few_effects(design.schema)
+
+    def takes_long(self, fit: RegressionFit, design: Design) -> bool:
+        return not fit.problem(design).has_time_for_chains
+
+    def run(self, earlier: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
+        chains = earlier.problem(design).chains(earlier.seed)
+        earlier = earlier if earlier.model.terms else earlier.with_error(design)
+        posterior = sample_of_chains(earlier.model, *chains.draws()[:2])
+        return self.found(earlier, posterior, None, converged=not chains.problems, **chains.figures)
+
+    def check(self, fit: RegressionFit, design: Design, bands: Tolerances | None) -> Finding:
+        problems = mixing_problems(fit.diagnostics)
+        return not problems, "; ".join(problems) or self.figures(fit.diagnostics)[1]
+
+    def figures(self, found: dict[str, Any]) -> tuple[float, str]:
+        ess, mean = min(found["ess_bulk"], found["ess_tail"]), found["mean_mcse"]
+        errors = f"{mean:.3f} sd in a mean and {found['sd_mcse']:.1%} in an sd"
+        return ess, f"R-hat {found['r_hat']:.3f}, ESS {ess:,.0f}, Monte Carlo error up to {errors}"
+
+    def failure(self, fit: RegressionFit) -> str:
+        problems = "; ".join(mixing_problems(fit.diagnostics))
+        return (
+            f"The chains are not shown to have mixed ({problems}), so this posterior cannot be "
+            f"trusted. Use a narrower prior, or {option('method', 'nuts')}."
+        )
+
+
+def require_time_for_chains(problem: Problem, design: Design) -> None:
+    """Unasked, for a model that no approximation could stand in for."""
+    HamiltonianChains().require(problem, design)
+    if not problem.has_time_for_chains:
+        term = next(term for term in problem.model.terms if term.obstacle("laplace"))
+        ridge = spelled("prior=blc.RidgePrior()", "--prior ridge")
+        raise ValueError(
+            f"Only sampling can fit {term.phrase}, and on this table it may take "
+            f"{max(problem.plan.seconds / 60, 2):,.0f} minutes or more. To run it, pass "
+            f"{option('method', 'chains')}. For a fast fit, use {ridge}."
+        )

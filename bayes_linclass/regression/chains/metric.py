@@ -1,0 +1,74 @@
+"""The scales and the few directions in which the scores are not yet standard normal."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_linclass.numerics.rows import Array
+
+# Up to this many scores, every direction is looked at. With more, this many of the widest are, and
+# as many of the narrowest.
+FEW_SCORES, DIRECTIONS = 200, 32
+# A direction is left alone if its sd is within this ratio of 1.
+NEAR_ONE = 1.15
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """The scores' covariance: over `scales`, they have `sds` along `axes`, and elsewhere 1."""
+
+    scales: Array
+    axes: Array
+    sds: Array
+
+    def momentum(self, normals: Array) -> Array:
+        return self._stretched(normals, 1 / self.sds) / self.scales
+
+    def velocity(self, momentum: Array) -> Array:
+        return self.scales * self._stretched(self.scales * momentum, self.sds**2)
+
+    def _stretched(self, values: Array, by: Array) -> Array:
+        return values + self.axes @ ((by - 1) * (self.axes.T @ values)) if len(by) else values
+
+
+def diagonal_metric(scales: Array, dtype: Any) -> Metric:
+    axes, sds = np.empty((len(scales), 0), dtype), np.empty((0, 1), dtype)
+    return Metric(scales[:, None].astype(dtype), axes, sds)
+
+
+def learned_metric(scores: Array, gradients: Array, rng: np.random.Generator) -> Metric:
+    """From (D, N) draws. It balances their spread against that of the gradients, which gives a
+    Gaussian's own covariance even from draws that have not mixed (Seyboldt et al., nutpie)."""
+    scores, gradients = (each - each.mean(axis=1, keepdims=True) for each in (scores, gradients))
+    (size, count), dtype = scores.shape, scores.dtype
+    squares = (np.einsum("dn,dn->d", each, each) + 1e-20 for each in (scores, gradients))
+    scales = (next(squares) / next(squares))[:, None] ** 0.25
+    scores /= scales
+    gradients *= scales
+    basis = np.eye(size, dtype=dtype)
+    if size > FEW_SCORES:
+        basis = np.linalg.qr(np.hstack([_leading(each, rng) for each in (scores, gradients)]))[0]
+        scores, gradients = basis.T @ scores, basis.T @ gradients
+    # Among many scores, few draws are wide in some direction by chance.
+    floor = (0.1 * size / count + 1e-4) * np.eye(len(scores))
+    of_scores, of_gradients = (each @ each.T / count + floor for each in (scores, gradients))
+    root = _power(of_gradients, 0.5)
+    inverse = np.linalg.inv(root)
+    variances, axes = np.linalg.eigh(inverse @ _power(root @ of_scores @ root, 0.5) @ inverse)
+    sds = np.sqrt(np.maximum(variances, 1e-8))
+    kept = np.abs(np.log(sds)) > np.log(NEAR_ONE)
+    return Metric(scales, (basis @ axes[:, kept]).astype(dtype), sds[kept, None].astype(dtype))
+
+
+def _leading(values: Array, rng: np.random.Generator) -> Array:
+    """About the directions in which (D, N) values vary most."""
+    found = values @ rng.standard_normal((values.shape[1], DIRECTIONS), values.dtype)
+    for _ in range(2):
+        found = values @ (values.T @ np.linalg.qr(found)[0])
+    return found / np.linalg.norm(found, axis=0)
+
+
+def _power(matrix: Array, power: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, 1e-300) ** power @ vectors.T
