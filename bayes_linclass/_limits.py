@@ -1,6 +1,8 @@
 """Sizes past which work is refused before anything is allocated (see docs/limits.md)."""
 
 COEFFICIENTS = 5_000
+# Of sparse rows under a ridge, which chains fit without a covariance. Their draws take 1 GB.
+SPARSE_COEFFICIENTS = 100_000
 # Up to this many, a fit takes milliseconds whatever the rows, and does not use their space.
 FEW_COLUMNS = 300
 CLASSES = 200

@@ -12,6 +12,8 @@ from contextvars import ContextVar
 STEP_SECONDS, BATCH_SECONDS = 15.0, 3.0
 # For the draws behind a report or leave-one-out, where the user has asked for them but not by name.
 CHECK_SECONDS = 120.0
+# Where no approximation could be kept in the place of draws.
+SOLE_SECONDS = 200.0
 
 _SECONDS = ContextVar("seconds", default=math.inf)
 

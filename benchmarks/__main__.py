@@ -23,6 +23,8 @@ PARTS = (
     "many_groups",
     "ordered",
     "wide",
+    "chains",
+    "large_both_ways",
 )
 PEERS = (
     "scikit-learn",
@@ -30,6 +32,7 @@ PEERS = (
     "statsmodels",
     "pymc",
     "nutpie",
+    "numpyro",
     "bambi",
     "pymc-extras",
     "gpboost",

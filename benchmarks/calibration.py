@@ -58,6 +58,25 @@ def with_groups(method: str, rng: np.random.Generator) -> tuple[np.ndarray, np.n
     return np.array([*w, sd, *effects[:2]]), draws[:, :5]
 
 
+def horseshoe(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """40 rows and 8 standardised columns: the intercept, three slopes and the global scale."""
+    rows, columns = 40, 8
+    while True:
+        X = stats.zscore(rng.standard_normal((rows, columns)))
+        overall = 2 / (columns - 2) * 2 / np.sqrt(rows) * abs(rng.standard_cauchy())
+        spike, slab = overall * abs(rng.standard_cauchy(columns)), 2.5**2 * 2 / rng.gamma(2)
+        w = np.append(rng.normal(0, 2.5), rng.normal(0, (spike**-2 + 1 / slab) ** -0.5))
+        y = w[0] + X @ w[1:] + rng.logistic(size=rows) > 0
+        if 0 < y.sum() < rows:
+            break
+    model = blc.BayesianLogisticRegression(blc.HorseshoePrior(2), method="chains", random_state=rng)
+    posterior = model.fit(X, y).to_arviz(DRAWS, 1)["posterior"]
+    draws = np.hstack(
+        [posterior["w"].to_numpy()[0, :, :4], posterior["global_scale"].to_numpy()[0]]
+    )
+    return np.append(w[:4], overall), draws
+
+
 def gaussian(form: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """12 rows. The estimator scales its prior to the data, so this fixes one for its solver."""
     prior, labels = weakest_prior(form, np.ones(2)).in_full(form, 2), np.arange(12) % 2
@@ -97,12 +116,17 @@ def uniformity(study: Study, runs: int, seed: int = 0) -> float:
 
 
 STUDIES: dict[str, Study] = {
-    **{f'logistic, "{method}"': partial(logistic, method) for method in ("auto", "laplace")},
+    **{
+        f'logistic, "{method}"': partial(logistic, method)
+        for method in ("auto", "chains", "laplace")
+    },
     **{
         f"Gaussian, {form}": partial(gaussian, form) for form in ("shared", "per_class", "diagonal")
     },
     "naive Bayes": naive_bayes,
     'groups, "auto"': partial(with_groups, "auto"),
+    'groups, "chains"': partial(with_groups, "chains"),
+    'horseshoe, "chains"': horseshoe,
 }
 
 

@@ -5,7 +5,7 @@ few levels. Its exact posterior comes from quadrature, in code that does not use
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy.special import expit, ndtr
 
 import bayes_linclass as blc
 from benchmarks import few_levels
-from benchmarks.honesty import claims_of, print_summary
+from benchmarks.honesty import METHODS, claims_of, print_summary
 
 PROBLEMS = 480
 # For every so many of those, one of few levels with large counts.
@@ -88,28 +88,36 @@ def _log_likelihood(
     return np.tensordot(copies, np.log(first * masses @ second.swapaxes(1, 2) + 1e-300), 1)
 
 
-def outcomes(numbers: Iterable[int]) -> pd.DataFrame:
+def outcomes(numbers: Iterable[int], methods: Sequence[str] = METHODS) -> pd.DataFrame:
     """A row for each problem and method."""
     records = []
     for number in numbers:
         kind, link, data = problem(number)
-        records += _outcomes(number, kind, "y ~ x + (1 | g)", link, data, *exact(data, link))
+        records += _outcomes(
+            number, methods, kind, "y ~ x + (1 | g)", link, data, *exact(data, link)
+        )
     return pd.DataFrame(records)
 
 
-def outcomes_of_counts(numbers: Iterable[int]) -> pd.DataFrame:
+def outcomes_of_counts(numbers: Iterable[int], methods: Sequence[str] = METHODS) -> pd.DataFrame:
     records, kind = [], "few levels, large counts"
     for number in numbers:
         formula, data = few_levels.problem(number)
-        records += _outcomes(number, kind, formula, "logit", data, *few_levels.exact(data))
+        records += _outcomes(number, methods, kind, formula, "logit", data, *few_levels.exact(data))
     return pd.DataFrame(records)
 
 
 def _outcomes(
-    number: int, kind: str, formula: str, link: str, data: pd.DataFrame, *truth: np.ndarray
+    number: int,
+    methods: Sequence[str],
+    kind: str,
+    formula: str,
+    link: str,
+    data: pd.DataFrame,
+    *truth: np.ndarray,
 ) -> list[dict]:
     records, (mean, sd) = [], truth
-    for method in ("laplace", "auto"):
+    for method in methods:
         options = {"link": link, "method": method, "random_state": number}
         model, claims = claims_of(partial(blc.fit, formula, data, **options))
         found = pd.concat([model.summary(), model.group_summary()])

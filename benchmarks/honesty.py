@@ -1,13 +1,13 @@
 """python -m benchmarks.honesty [PROBLEMS [LINK]]: is what a fit says of itself true?
 
-Each awkward problem is fitted by Laplace's method and by "auto", as a user would, and both are set
+Each awkward problem is fitted by Laplace's method, by "auto" and by chains, and each fit is set
 against its exact posterior. With a link, the problems of two classes are fitted with that one.
 With "ordered" in its place, those of three classes are fitted as ordered, by each link in turn.
 """
 
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,13 +18,16 @@ import bayes_linclass as blc
 from benchmarks import awkward, exact
 
 PROBLEMS = 720
+METHODS = ("laplace", "auto", "chains")
 LINKS = ("logit", "probit", "cloglog")
 # A fit is truly good within the first, and wrong beyond the second: in sd, and as a share of an sd.
 GOOD, WRONG = 0.1, 0.12
 FAR_OFF, LOO_WRONG = 0.6, 0.5
 
 
-def outcomes(numbers: Iterable[int], link: str | None = None) -> pd.DataFrame:
+def outcomes(
+    numbers: Iterable[int], link: str | None = None, methods: Sequence[str] = METHODS
+) -> pd.DataFrame:
     """A row for each problem and method."""
     records = []
     for number in numbers:
@@ -32,7 +35,7 @@ def outcomes(numbers: Iterable[int], link: str | None = None) -> pd.DataFrame:
         if link is not None and (problem.n_classes > 2) != (link == "ordered"):
             continue
         if link == "ordered":
-            model = LINKS[len(records) // 2 % len(LINKS)]
+            model = LINKS[len(records) // len(methods) % len(LINKS)]
             problem = replace(problem, link=model, ordered=True)
         elif link is not None:
             model, problem = link, replace(problem, link=link)
@@ -43,7 +46,7 @@ def outcomes(numbers: Iterable[int], link: str | None = None) -> pd.DataFrame:
                 raise
             print(f"Problem {number} has no exact answer. {error}", file=sys.stderr)
             continue
-        for method in ("laplace", "auto"):
+        for method in methods:
             names = {"number": number, "kind": kind, "model": model, "method": method}
             records.append(names | _outcome(problem, truth, method, number))
     return pd.DataFrame(records)
@@ -56,7 +59,7 @@ def claims_of(fit: Callable[[], Any]) -> tuple[Any, dict[str, Any]]:
         model = fit()
     doubts = (blc.ApproximationWarning, blc.ConvergenceWarning)
     warned = any(issubclass(each.category, doubts) for each in caught)
-    vouched = not warned if model.method == "auto" else "looks good" in model.describe()
+    vouched = "looks good" in model.describe() if model.method == "laplace" else not warned
     return model, {"used": model.method_, "warned": warned, "vouched": vouched}
 
 
@@ -88,8 +91,11 @@ def tally(found: pd.DataFrame) -> dict[str, Any]:
         "of those, called good": (laplace & (error <= GOOD) & vouched).sum(),
         "wrong, called good": (laplace & (error > WRONG) & vouched).sum(),
         "far off, no warning": ((found["mean_error"] > FAR_OFF) & ~found["warned"]).sum(),
-        "wrong, kept by auto": (~laplace & (error > WRONG) & vouched).sum(),
     }
+    for method in METHODS[1:]:
+        counts[f"wrong, kept by {method}"] = (
+            (found["method"] == method) & (error > WRONG) & vouched
+        ).sum()
     if "loo_error" in found:
         counts["wrong unflagged loo"] = (found["loo_error"] > LOO_WRONG).sum()
     return counts
@@ -106,6 +112,7 @@ def print_summary(found: pd.DataFrame) -> None:
         print(f"\nLargest error that {method} vouched for: {mean:.3f} sd and {sd:.1%}.")
     auto = found[found["method"] == "auto"]
     print(f"\nauto used {auto['used'].value_counts().to_dict()}; {auto['warned'].sum()} warned.")
+    print(f"Chains warned {found.loc[found['method'] == 'chains', 'warned'].sum()} times.")
 
 
 def main() -> None:

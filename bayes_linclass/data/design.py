@@ -295,21 +295,13 @@ def new_schema(
 
 
 def _require_few_enough(schema: Schema, needs: Needs, n_rows: int | None) -> None:
-    """`n_rows` is None unless they are in memory."""
+    """`n_rows` is None unless they are in memory. A wide table's limits depend on its prior."""
     n_sets = schema.n_sets if needs.regression else 1
     size = len(schema.encoder.names) + (len(schema.cutpoint_names) or schema.intercept)
     if n_rows is None or not needs.wide or schema.groups:
         cure = "Use fewer columns or classes: the covariance has an entry for every pair."
         _limits.require(size * n_sets, _limits.COEFFICIENTS, "coefficients", cure)
         require_few_effects(schema.groups, size, n_sets)
-    elif size * n_sets > _limits.COEFFICIENTS:
-        cure = (
-            f"The limit is on the columns or the rows, whichever are fewer, and there are {size:,} "
-            f"and {n_rows:,}{', for each class but one' * (n_sets > 1)}. Fit a sample of the rows, "
-            "or leave out the rarest or least varied columns."
-        )
-        size = n_rows if _limits.is_wide(n_rows, len(schema.encoder.names)) else size
-        _limits.require(size * n_sets, _limits.COEFFICIENTS, "coefficients", cure)
 
 
 def _require_plain_terms(formula: Formula | None) -> None:

@@ -99,7 +99,8 @@ def compare(models: Mapping[Any, Any]) -> pd.DataFrame:
 
     The columns are `elpd` and `se`; `elpd_diff` and `se_diff` against the best; the stacking
     `weight`; the number of rows `flagged` by `loo()`; and `log_evidence` and `log_bayes_factor`
-    among models with the same `evidence_of`. Those two are NaN for a model with no such peer.
+    among models with the same `evidence_of`. Those two are NaN for a model with no such peer,
+    or one too large for its evidence to be measured.
     """
     if not isinstance(models, Mapping):
         raise TypeError("Give the models by name, such as compare({'small': a, 'large': b}).")

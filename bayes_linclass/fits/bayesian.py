@@ -78,6 +78,10 @@ class BayesianFit(Fit, ABC):
         """A number that other rows would change."""
         return self.log_evidence
 
+    @property
+    def has_evidence(self) -> bool:
+        return True
+
     def with_evidence(self, design: Design) -> "BayesianFit":
         """For a method that leaves `log_evidence` until it is wanted."""
         return self
@@ -120,7 +124,8 @@ class BayesianFit(Fit, ABC):
 
     @property
     def is_wide(self) -> bool:
-        return self.inner is not self
+        """Whether it has more columns than rows, or too many for a covariance."""
+        return False
 
     def widened(self, factor: float) -> Self:
         """Under a prior whose sds are multiplied by it, where that needs no rows."""

@@ -8,8 +8,8 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import require_few_effects
 from bayes_linclass.methods.base import Finding, SamplingMethod
 from bayes_linclass.regression.chains.mixing import LEAST_ESS, MOST_ERROR, mixing_problems
+from bayes_linclass.regression.chains.posterior import sample_of_chains
 from bayes_linclass.regression.fit import RegressionFit
-from bayes_linclass.regression.posterior import sample_of_chains
 from bayes_linclass.regression.problem import Problem
 
 
@@ -52,10 +52,10 @@ def require_time_for_chains(problem: Problem, design: Design) -> None:
     """Unasked, for a model that no approximation could stand in for."""
     HamiltonianChains().require(problem, design)
     if not problem.has_time_for_chains:
-        term = next(term for term in problem.model.terms if term.obstacle("laplace"))
-        ridge = spelled("prior=blc.RidgePrior()", "--prior ridge")
+        (term, *_), ridge = problem.model.scaled, spelled("prior=blc.RidgePrior()", "--prior ridge")
+        cure = "fewer rows or columns" if problem.model.is_large else ridge
         raise ValueError(
-            f"Only sampling can fit {term.phrase}, and on this table it may take "
-            f"{max(problem.plan.seconds / 60, 2):,.0f} minutes or more. To run it, pass "
-            f"{option('method', 'chains')}. For a fast fit, use {ridge}."
+            f"On this table only sampling can fit {term.phrase}, and it may take "
+            f"{problem.plan.seconds / 60:,.0f} minutes or more. To run it, pass "
+            f"{option('method', 'chains')}. For a faster fit, use {cure}."
         )

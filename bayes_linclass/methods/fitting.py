@@ -10,7 +10,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.data.thin_levels import describe_thin_levels, point_out_tiny_levels
 from bayes_linclass.methods.base import unconfirmed
 from bayes_linclass.methods.chains import HamiltonianChains, require_time_for_chains
-from bayes_linclass.methods.ladder import AUTO, METHODS, automatic
+from bayes_linclass.methods.ladder import AUTO, METHODS, automatic, patience_for
 from bayes_linclass.methods.laplace import Laplace, screened
 from bayes_linclass.numerics.evidence import scale_by_evidence
 from bayes_linclass.numerics.threads import borrowed_threads
@@ -106,7 +106,7 @@ class Fitter:
         if self.method != AUTO:
             METHODS[self.method].require(problem, design)
         else:
-            with unasked():
+            with unasked(patience_for(model)):
                 if is_a_start := problem.needs_chains:
                     require_time_for_chains(problem, design)
         guide = problem.guide

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from bayes_linclass._dialect import option
-from bayes_linclass._patience import unasked
+from bayes_linclass._patience import SOLE_SECONDS, STEP_SECONDS, unasked
 from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.checks.tolerances import GOOD, Tolerances
 from bayes_linclass.data.design import Design
@@ -20,6 +20,7 @@ from bayes_linclass.methods.nuts import Nuts
 from bayes_linclass.methods.shifted import Shifted
 from bayes_linclass.regression.fit import RegressionFit, regression_of
 from bayes_linclass.regression.inference.ep import EP_SWEEPS
+from bayes_linclass.regression.model import Model
 from bayes_linclass.twins.loading import NoCache
 
 METHODS: dict[str, RegressionMethod] = {
@@ -79,10 +80,14 @@ def attempts(
             yield Attempt(method, fit, "kept" if good else "passed over", finding)
 
 
+def patience_for(model: Model) -> float:
+    return SOLE_SECONDS if model.obstacle("laplace") else STEP_SECONDS
+
+
 def automatic(start: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
     """The first fit to pass its check; or else the best that there was time for, unconfirmed."""
     best, tried = start, list[Attempt]()
-    with unasked():
+    with unasked(patience_for(start.model)):
         methods = list(METHODS.values())
         if start.problem(design).needs_chains:
             methods = methods[list(METHODS).index(HamiltonianChains.name) :]

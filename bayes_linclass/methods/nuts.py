@@ -10,9 +10,9 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.fits import sampling
 from bayes_linclass.fits.bayesian import require_few_effects, twin_rows
 from bayes_linclass.methods.base import Finding, SamplingMethod
+from bayes_linclass.regression.chains.posterior import sample_of_chains
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.names import unnamed
-from bayes_linclass.regression.posterior import sample_of_chains
 from bayes_linclass.regression.problem import Problem
 
 FEWEST_DRAWS, TERM_DRAWS = 4_000, 8_000
@@ -30,6 +30,7 @@ class Nuts(SamplingMethod):
     last_resort, gives_evidence, most_noise = True, False, 0.05
 
     def require(self, problem: Problem, design: Design) -> None:
+        super().require(problem, design)
         twin_rows(design, len(design.schema.coefficient_names))
         require_few_effects(design.schema)
 

@@ -9,6 +9,8 @@ from scipy.special import ndtr
 from bayes_linclass.numerics.mixtures import of_mixture
 from bayes_linclass.numerics.rows import Array
 
+STRIP_CELLS = 2**22
+
 
 class Combinations(NamedTuple):
     """Q sums of the parameters at `places`, with the (Q, places) `factors` and Q `constants`."""
@@ -46,8 +48,13 @@ class Drawn(NamedTuple):
     values: Array
 
     def marginals(self, probabilities: Sequence[float]) -> Array:
-        ends = np.quantile(self.values, probabilities, axis=0) if probabilities else np.empty(0)
-        return np.array([self.values.mean(axis=0), self.values.std(axis=0), *ends])
+        # Sorting takes several copies of the draws, so it goes by strips.
+        strips = np.array_split(self.values, self.values.size // STRIP_CELLS + 1, axis=-1)
+        found = []
+        for values in (strip.astype(np.float64, copy=False) for strip in strips):
+            ends = np.quantile(values, probabilities, axis=0) if probabilities else np.empty(0)
+            found.append(np.array([values.mean(axis=0), values.std(axis=0), *ends]))
+        return np.concatenate(found, axis=-1)
 
     def above_zero(self) -> Array:
         return (self.values > 0).mean(axis=0)

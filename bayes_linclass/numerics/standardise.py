@@ -72,7 +72,7 @@ class Standardiser:
     def affine(self, theta: Array) -> Affine:
         """Prepare every run of M coefficients in `theta` as one linear function."""
         theta = theta.reshape(-1, self.size)
-        slopes = np.ascontiguousarray((theta[:, self.intercept :] / self.scale).T)
+        slopes = np.divide(theta[:, self.intercept :].T, self.scale[:, None], order="C")
         bias = theta[:, 0] - self.remainder @ slopes if self.intercept else np.zeros(len(theta))
         return Affine(slopes, bias[:, None])
 

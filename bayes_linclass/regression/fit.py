@@ -162,11 +162,24 @@ class RegressionFit(BayesianFit):
 
     @property
     def log_evidence(self) -> float:
+        if self.evidence is None and self.inner.model.is_large:
+            raise ValueError(
+                "With so many rows and columns the evidence cannot be measured. Compare models "
+                "on held-out rows."
+            )
         if self.evidence is None:
             raise ValueError(
                 "The log evidence is unknown, because the training rows have changed. Refit."
             )
         return self.evidence
+
+    @property
+    def has_evidence(self) -> bool:
+        return self.evidence is not None
+
+    @property
+    def is_wide(self) -> bool:
+        return self.inner is not self or self.model.is_large
 
     @property
     def fingerprint(self) -> float:
@@ -368,7 +381,7 @@ class RegressionFit(BayesianFit):
         return replace(self, error=LaplaceError(true_mean - mean, *errors))
 
     def with_evidence(self, design: Design) -> "RegressionFit":
-        if self.evidence is not None:
+        if self.has_evidence or self.inner.model.is_large:
             return self
         inner = self.inner
         evidence, error = inner.problem(self.reduced(design)).evidence(self.seed)

@@ -9,6 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
+from bayes_linclass import _limits
+from bayes_linclass._dialect import option
 from bayes_linclass.numerics.draws import Draws
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.algebra.columns import Columns
@@ -67,7 +69,19 @@ class Model:
             return False
         return self.scaled[0].scales(self.variables(self.hyper(self.start))).size == 1
 
+    @property
+    def is_large(self) -> bool:
+        """Whether its coefficients are too many for a covariance."""
+        omitted = self.columns.n_sets * self.columns.standardiser.n_omitted
+        return self.columns.size - omitted > _limits.COEFFICIENTS
+
     def obstacle(self, method: str) -> str | None:
+        if self.is_large and method != "chains":
+            return (
+                f"{option('method', method)} needs a matrix with an entry for every pair of rows "
+                f"or of coefficients, and there are over {_limits.COEFFICIENTS:,} of each. Use "
+                f"{option('method', 'chains')}."
+            )
         return next(filter(None, (term.obstacle(method) for term in self.terms)), None)
 
     def widened(self, scale: float) -> "Model":

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_linclass.numerics.draws import KEPT_DRAWS, by_quantiles, room_for
+from bayes_linclass.numerics.draws import by_quantiles
 from bayes_linclass.numerics.laws import Combinations, Drawn, Law, Mixed
 from bayes_linclass.numerics.mixtures import of_mixture
 from bayes_linclass.numerics.rows import Array, spread_positions
@@ -59,6 +59,7 @@ class Posterior(Coefficients):
     hyper: Array
     # Of the standardised coefficients, if it is held as draws.
     draws: Array | None
+    has_gaussians: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -211,8 +212,33 @@ def mixture_of(nested: Nested, model: Model) -> Mixture:
     return Mixture(model.layout, nested.weights, nodes, at_nodes, hyper, owners)
 
 
+class OfDraws(Posterior):
+    """A posterior that is held as equally weighted draws of `theta`."""
+
+    theta: Array
+
+    def of_effects(self, f: int, probabilities: Sequence[float]) -> Array:
+        factor = self.layout.factors[f]
+        by_level = self.theta[:, self.layout.spans[f]].T.reshape(-1, factor.width, len(self.theta))
+
+        def marginals(part: slice) -> Array:
+            raw = (factor.to_raw @ by_level[part]).reshape(-1, len(self.theta)).T
+            return Drawn(raw).marginals(probabilities)
+
+        return _in_parts(marginals, len(by_level))
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        chosen = rng.choice(len(self.theta), size, replace=size > len(self.theta))
+        return self.theta[chosen], self.hyper[chosen]
+
+    def representatives(self, size: int, seed: int) -> tuple[Array, Array]:
+        held = len(self.theta)
+        chosen = slice(held) if size >= held else spread_positions(held, size)
+        return self.theta[chosen], self.hyper[chosen]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Sample(Posterior):
+class Sample(OfDraws):
     """`moments` are the coefficients'. If `robust`, `mean` and `sd` come from quantiles.
 
     With very many levels, all of `theta` is kept for only the first of the draws.
@@ -257,25 +283,6 @@ class Sample(Posterior):
         raw = self.layout.columns.to_raw(self.draws)
         return Drawn(raw if sums is None else sums.of(raw))
 
-    def of_effects(self, f: int, probabilities: Sequence[float]) -> Array:
-        factor = self.layout.factors[f]
-        by_level = self.theta[:, self.layout.spans[f]].T.reshape(-1, factor.width, len(self.theta))
-
-        def marginals(part: slice) -> Array:
-            raw = (factor.to_raw @ by_level[part]).reshape(-1, len(self.theta)).T
-            return Drawn(raw).marginals(probabilities)
-
-        return _in_parts(marginals, len(by_level))
-
-    def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        chosen = rng.choice(len(self.theta), size, replace=size > len(self.theta))
-        return self.theta[chosen], self.hyper[chosen]
-
-    def representatives(self, size: int, seed: int) -> tuple[Array, Array]:
-        held = len(self.theta)
-        chosen = slice(held) if size >= held else spread_positions(held, size)
-        return self.theta[chosen], self.hyper[chosen]
-
 
 def sample_of(model: Model, draws: Array, hyper: Array, theta: Array) -> Sample:
     """From equally weighted draws, with their own moments."""
@@ -288,17 +295,6 @@ def sample_of(model: Model, draws: Array, hyper: Array, theta: Array) -> Sample:
     covariance += np.diag(1e-12 * covariance.diagonal() + 1e-300)
     moments = GaussianPosterior(columns, location, of_covariance(covariance))
     return Sample(model.layout, moments, draws, theta, hyper, model.lacks_moments)
-
-
-def sample_of_chains(model: Model, theta: Array, hyper: Array) -> Sample:
-    """Its draws are in no order, so that the first of them can stand for all."""
-    order = np.random.default_rng(0).permutation(len(theta))
-    draws = whole = theta[order, model.layout.n_effects :].astype(np.float64, copy=False)
-    if model.groups is not None:
-        whole = np.asfortranarray(
-            theta[order[: max(room_for(theta.shape[1]), KEPT_DRAWS)]], np.float64
-        )
-    return sample_of(model, draws, hyper[order], whole)
 
 
 def _in_parts(work: Callable[[slice], Array], size: int) -> Array:

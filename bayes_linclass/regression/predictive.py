@@ -127,7 +127,8 @@ class Predictive:
     @property
     def _needs_draws(self) -> bool:
         """Draws of the levels' effects have no Gaussian to stand for them."""
-        return self.posterior.draws is not None and bool(self.posterior.layout.factors)
+        of_effects = self.posterior.draws is not None and bool(self.posterior.layout.factors)
+        return of_effects or not self.posterior.has_gaussians
 
     def _representatives(self, size: int) -> tuple[Array, Array]:
         if (layout := self.posterior.layout).factors:

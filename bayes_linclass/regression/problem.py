@@ -20,9 +20,16 @@ from bayes_linclass.regression.chains.plan import Plan, plan_for
 from bayes_linclass.regression.chains.sampler import Chains
 from bayes_linclass.regression.inference.conditional import Conditional
 from bayes_linclass.regression.inference.costs import seconds_per_draw
+from bayes_linclass.regression.inference.diagonal_start import diagonal_start
 from bayes_linclass.regression.inference.ep import EP_SWEEPS, laplace_sites
 from bayes_linclass.regression.inference.laplace_error import LaplaceError, laplace_error
-from bayes_linclass.regression.inference.nested import Nested, Solver, integrate, peak, single
+from bayes_linclass.regression.inference.nested import (
+    Nested,
+    Solver,
+    integrate,
+    peak,
+    single,
+)
 from bayes_linclass.regression.inference.newton import WARM_START_ROWS
 from bayes_linclass.regression.inference.objective import Objective
 from bayes_linclass.regression.inference.variational import variational_gaussian
@@ -99,6 +106,8 @@ class Problem:
     @cached_property
     def peak(self) -> Nested:
         """One Gaussian, at the mode of any h: all that chains need to start from."""
+        if self.model.is_large:
+            return diagonal_start(self.conditional)
         if not self.model.n_hyper:
             return self.laplace
         solve = self.conditional.by_ep if self.allows_ep else self.conditional.by_laplace
@@ -149,7 +158,8 @@ class Problem:
     @property
     def guide(self) -> "Problem":
         """Itself; or where no Gaussian is near its posterior, one that chains can start from."""
-        return self._stand_in if self.model.obstacle("laplace") else self
+        has_no_gaussian = any(term.obstacle("laplace") for term in self.model.scaled)
+        return self._stand_in if has_no_gaussian else self
 
     # Without terms, Laplace's error can be estimated from the mode alone.
 

@@ -13,6 +13,7 @@ from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosteri
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.inference.laplace_error import LaplaceError
 from bayes_linclass.regression.likelihoods import LINKS
+from bayes_linclass.regression.many_draws import ManyDraws
 from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.posterior import Mixture, Sample
 from bayes_linclass.regression.predictive import PREDICTIVES, THINNED
@@ -69,6 +70,13 @@ def _sample(model: Model, **fields: Any) -> Sample:
     return Sample(model.layout, robust=model.lacks_moments, **fields)
 
 
+def _many_draws(model: Model, theta: Array, hyper: Array) -> ManyDraws:
+    if model.groups is not None or not len(theta):
+        raise ValueError("its draws do not match its terms")
+    _require_possible(model, hyper)
+    return ManyDraws(model.layout, theta, hyper)
+
+
 def _require_possible(model: Model, hyper: Array) -> None:
     sds, correlations, scales = np.split(hyper, [model.layout.n_sds, model.layout.n_variation], 1)
     if (sds < 0).any() or (scales <= 0).any() or (np.abs(correlations) > 1 + 1e-9).any():
@@ -91,6 +99,7 @@ POSTERIORS = Kinds(
     {
         "mixture": Part(_mixture, MIXTURE | HYPER, ["model"]),
         "draws": Part(_sample, DRAWS | HYPER, ["model"]),
+        "many_draws": Part(_many_draws, {"theta": Numbers("draw", "theta")} | HYPER, ["model"]),
     }
 )
 ERRORS = dict.fromkeys(["shift", "mean_error", "sd_error"], Numbers("parameter", finite=False))
@@ -133,7 +142,7 @@ class BayesianRegression(Field):
         pass
 
     def write(self, value: RegressionFit) -> Section:
-        wide = {"wide": WIDE.write(value.coefficients)} if value.is_wide else {}
+        wide = {"wide": WIDE.write(value.coefficients)} if value.inner is not value else {}
         return Section(NARROW.write(value.inner), **wide)
 
     def read(self, name: str, value: Any, known: Known) -> RegressionFit:

@@ -41,7 +41,7 @@ def require_honesty(found):
     counts = honesty.tally(found)
     assert counts["truly good"] > 0.2 * counts["problems"]
     assert counts["of those, called good"] >= 0.9 * counts["truly good"]
-    assert [n for name, n in counts.items() if "wrong" in name or "far off" in name] == [0] * 4
+    assert [n for name, n in counts.items() if "wrong" in name or "far off" in name] == [0] * 5
     # Vouching for nothing, or flagging every row, would pass the lines above.
     assert found.query("method == 'auto'")["vouched"].mean() > 0.85
     assert found["loo_flagged"].sum() < 0.02 * found["loo_rows"].sum()
@@ -50,12 +50,12 @@ def require_honesty(found):
 def test_the_first_problems_of_the_study(monkeypatch):
     # Without a twin, which would have to be compiled for each link.
     monkeypatch.setattr(_limits, "TWIN_PARAMETERS", 0)
-    require_honesty(honesty.outcomes(range(48)))
+    require_honesty(honesty.outcomes(range(48), methods=honesty.METHODS[:2]))
 
 
 @pytest.mark.slow
-def test_more_of_the_study_with_nuts():
-    require_honesty(honesty.outcomes(range(48, 240)))
+def test_more_of_the_study_with_chains():
+    require_honesty(honesty.outcomes(range(48, 144)))
 
 
 def test_the_quadrature_gives_figures_that_were_worked_out_elsewhere():

@@ -5,6 +5,7 @@ from functools import cache, cached_property
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.algebra.dense import DensePrecision
@@ -49,6 +50,19 @@ class DiagonalPrecision:
         if self.n_sets == 1:
             return diagonal
         return np.kron(self._unmixing.T @ self._unmixing, diagonal)
+
+    def among(self, places: Array) -> sparse.csr_array:
+        """The `curvature` of those entries."""
+        whole = sparse.kron(
+            self._unmixing.T @ self._unmixing, sparse.diags_array(self.sds**-2.0), "csr"
+        )
+        return whole[places][:, places]
+
+    def bare(self) -> Self:
+        return self
+
+    def last(self, count: int) -> Self:
+        return self
 
     @property
     def log_determinant(self) -> float:

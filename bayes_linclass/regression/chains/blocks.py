@@ -87,6 +87,30 @@ class Pooled:
         return self.basis(values.reshape(self.size, -1)), value, back
 
 
+@dataclass(frozen=True, eq=False)
+class NonCentred:
+    """What `Pooled` is with no information, in a third of the time. It is for very many slopes,
+    whose scale is so well known that the metric can do the rest."""
+
+    spread: OfColumns | OfLevels
+    basis: Operator
+    size: int
+
+    def __call__(self, scores: Array, quantiles: Array, earlier: Array, with_value: bool) -> Mapped:
+        root, to_quantiles = self.spread(quantiles[self.spread.entries])
+
+        def back(gradient: Array, of_quantiles: Array) -> tuple[Array, None]:
+            of_values = self.basis.back(gradient)
+            of_root = np.einsum("ms,ms->s", of_values, scores).reshape(root.shape)
+            of_quantiles[self.spread.entries] += to_quantiles(of_root)
+            of_values *= root[0, 0]
+            of_values -= scores
+            return of_values, None
+
+        value = -(scores * scores).sum(axis=0, dtype=np.float64) / 2 if with_value else 0.0
+        return self.basis(root[0, 0] * scores), value, back
+
+
 class Tails(NamedTuple):
     """Slopes with heavy tails, at (sets, columns) `places`. Each is `knees` times a sinh, in which
     a power-law tail falls exponentially. At the mode that moves it as fast as its score does."""

@@ -17,7 +17,7 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.algebra.diagonal import class_root, class_unmixing
 from bayes_linclass.regression.algebra.gaussian import OrderedGaussian
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
-from bayes_linclass.regression.chains.blocks import Direct, Pooled, Tails
+from bayes_linclass.regression.chains.blocks import Direct, NonCentred, Pooled, Tails
 from bayes_linclass.regression.chains.operators import Operator
 from bayes_linclass.regression.chains.spreads import OfColumns, OfLevels
 from bayes_linclass.regression.inference.heavy_tails import KNEE
@@ -101,22 +101,16 @@ class Coordinates:
                 total += n_sets * np.log(part.sds).sum() + len(part.sds) * of_classes
         return float(total + np.log(self._factor.diagonal()).sum())
 
-    def blocks(self, dtype: Any) -> list[Pooled | Direct]:
-        def operator(matrix: Any) -> Operator | None:
-            return None if matrix is None else Operator(matrix, dtype)
-
-        blocks: list[Pooled | Direct] = [
-            Pooled(
-                part.spread,
-                Operator(basis, dtype),
-                information.astype(dtype),
-                linear.astype(dtype),
-                operator(coupling),
-            )
-            for part, (basis, information, linear, coupling, *_) in zip(
-                self._parts, self._pooled, strict=True
-            )
-        ]
+    def blocks(self, dtype: Any) -> list[Pooled | NonCentred | Direct]:
+        blocks = list[Pooled | NonCentred | Direct]()
+        for part, own in zip(self._parts, self._pooled, strict=True):
+            basis, arrays = Operator(own.basis, dtype), (own.information, own.linear)
+            coupling = None if own.coupling is None else Operator(own.coupling, dtype)
+            if self.model.is_large:
+                blocks.append(NonCentred(part.spread, basis, part.places.size))
+            else:
+                information, linear = (each.astype(dtype) for each in arrays)
+                blocks.append(Pooled(part.spread, basis, information, linear, coupling))
         if len(self._direct):
             blocks.insert(self._direct_place, self._direct_block(dtype))
         return blocks
@@ -174,6 +168,12 @@ class Coordinates:
     def _laws(self) -> list[Law]:
         precision, places, laws = self.gaussian.precision, list(self._places), []
         size, first = self.model.layout.size, 0
+        if precision.kind == "diagonal":
+            earlier = np.cumsum([0, *map(len, places)])
+            return [
+                Law(precision.among(at), sparse.csr_array((len(at), n)))
+                for at, n in zip(places, earlier, strict=False)
+            ]
         if self._has_many_levels:
             own, first = places.pop(), self.model.layout.n_own
             blocks = np.linalg.inv(precision.root @ precision.root.swapaxes(1, 2))
@@ -204,13 +204,19 @@ class Coordinates:
         places = (k + (k >= self._direct_place) for k in range(len(self._parts)))
         mode = self.gaussian.location
         return [
-            _pooling(part, self._laws[place], mode[self._places[place]], self._earlier(place))
+            _pooling(
+                part,
+                self._laws[place],
+                mode[self._places[place]],
+                self._earlier(place),
+                part.spread.trust * (not self.model.is_large),
+            )
             for part, place in zip(self._parts, places, strict=True)
         ]
 
     @cached_property
     def _factor(self) -> Array:
-        lower = np.linalg.cholesky(self._laws[self._direct_place].precision)
+        lower = np.linalg.cholesky(_dense(self._laws[self._direct_place].precision))
         return solve_triangular(lower, np.eye(len(lower)), lower=True).T if len(lower) else lower
 
     def _direct_block(self, dtype: Any) -> Direct:
@@ -220,8 +226,9 @@ class Coordinates:
             self._direct_place,
         )
         mode, regression = self.gaussian.location[self._direct], self._laws[place].regression
+        prior = model.base.precision
         mean, tails = mode + regression @ self._earlier(place), []
-        curvature = model.base.curvature[np.ix_(own, own)]
+        curvature = _dense(prior.among(own)) if prior.kind == "diagonal" else prior.curvature.copy()
         for term in (term for term in model.scaled if term.tail_weight(1)):
             places, sds = (
                 np.searchsorted(own, model.places(term).T),
@@ -247,9 +254,13 @@ class Coordinates:
         )
 
 
-def _pooling(part: Part, law: Law, mode: Array, earlier: Array) -> Pooling:
+def _dense(matrix: Any) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _pooling(part: Part, law: Law, mode: Array, earlier: Array, trust: float) -> Pooling:
     basis, inverse = _basis(part, law.precision)
-    width, members, trust = len(part.root), part.places[0].size, part.spread.trust
+    width, members = len(part.root), part.places[0].size
     root = np.broadcast_to(part.root, (width, width, members))
     unroot, sds = np.linalg.inv(np.moveaxis(root, 2, 0)), np.einsum("jjm->jm", root)
     total = (basis * (law.precision @ basis)).sum(axis=0).reshape(width, members)
@@ -258,8 +269,8 @@ def _pooling(part: Part, law: Law, mode: Array, earlier: Array) -> Pooling:
     by_member = unroot / sds.T[..., None] + information.T[..., None] * np.eye(width)
     diagonals = [[sparse.diags_array(each) for each in row] for row in np.moveaxis(by_member, 0, 2)]
     to_linear = trust * sparse.block_array(diagonals, format="csr") @ inverse
-    linear, coupling = to_linear @ mode, to_linear @ law.regression if len(earlier) else None
-    linear = linear + (coupling @ earlier if len(earlier) else 0.0)
+    coupling = to_linear @ law.regression if law.regression.size else None
+    linear = to_linear @ (mode + law.regression @ earlier)
     normals = np.einsum("mji,im->jm", unroot, (inverse @ mode).reshape(width, members))
     whole, trusted = (1 + share * sds**2 * information for share in (1, trust))
     start = (1 - trust) * normals / np.sqrt(trusted), np.sqrt(trusted / whole)

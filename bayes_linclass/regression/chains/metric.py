@@ -22,6 +22,16 @@ class Metric:
     axes: Array
     sds: Array
 
+    @property
+    def log_volume(self) -> float:
+        return float(sum(np.log(each).sum(dtype=np.float64) for each in (self.scales, self.sds)))
+
+    def spread(self, normals: Array) -> Array:
+        return self.scales * self._stretched(normals, self.sds)
+
+    def whiten(self, offsets: Array) -> Array:
+        return self._stretched(offsets / self.scales, 1 / self.sds)
+
     def momentum(self, normals: Array) -> Array:
         return self._stretched(normals, 1 / self.sds) / self.scales
 

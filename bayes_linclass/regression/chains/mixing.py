@@ -4,7 +4,7 @@ ArviZ's diagnostics of every figure would take longer than the chains. So all fi
 by how far the chains disagree and how slowly they move, and ArviZ judges those that look worst.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -25,18 +25,17 @@ LEAST_ESS = 800
 MOST_DIVERGENT = 0.005
 # How many figures ArviZ is shown, for each way of looking bad.
 SUSPECTS = 3
+# Numbers that are screened at once.
+STRIP_CELLS = 2**19
 
 
-def suspects(strips: Iterable[Array], count: int = SUSPECTS) -> Array:
-    """From strips of (chains, draws, F) figures, the worst as (F, chains, draws)."""
-    signs, kept = [], []
-    for values in strips:
-        own = _signs_of_trouble(values)
-        worst = np.unique(np.argsort(-own, axis=1)[:, :count])
-        signs.append(own[:, worst])
-        kept.append(np.moveaxis(values[..., worst], 2, 0))
-    worst = np.unique(np.argsort(-np.hstack(signs), axis=1)[:, :count])
-    return np.concatenate(kept)[worst].astype(np.float64)
+def suspects(values: Array, count: int = SUSPECTS) -> Array:
+    """Of (chains, draws, F) figures, the worst as (F, chains, draws)."""
+    step = max(STRIP_CELLS // values[..., 0].size, 16)
+    strips = (values[..., first : first + step] for first in range(0, values.shape[2], step))
+    signs = np.hstack([_signs_of_trouble(strip) for strip in strips])
+    worst = np.unique(np.argsort(-signs, axis=1)[:, :count])
+    return np.moveaxis(values[..., worst], 2, 0).astype(np.float64, order="C")
 
 
 def _signs_of_trouble(values: Array) -> Array:
@@ -66,6 +65,13 @@ def errors_of(worst: Array, robust: bool) -> dict[str, float]:
     else:
         mean, sd = monte_carlo_error(unit, "mean"), monte_carlo_error(unit, "sd")
     return {"mean_mcse": float(mean.max()), "sd_mcse": float(sd.max())}
+
+
+def error_of_probabilities(chances: Array) -> dict[str, float]:
+    """The largest among (chains, draws, F) values. One that is always 0 or 1 has none."""
+    worst = np.argsort(-chances.mean(axis=1).std(axis=0))[: 2 * SUSPECTS]
+    errors = monte_carlo_error(np.moveaxis(chances[..., worst], 2, 0), "mean")
+    return {"probability_mcse": float(np.nan_to_num(errors).max())}
 
 
 def convergence_of(worst: Array) -> dict[str, float]:

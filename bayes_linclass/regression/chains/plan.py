@@ -39,7 +39,7 @@ def plan_for(model: Model, rows: Rows, likelihood: Likelihood) -> Plan:
     slots = sum(factor.width for factor in layout.factors)
     of_rows = rows.n_rows * n_sets * (kind_of(likelihood).nanoseconds + entries + 0.5 * slots)
     dense = layout.size - layout.n_own * (layout.n_own > FEW_EFFECTS)
-    if any(term.is_hard for term in model.scaled):
+    if model.obstacle("laplace"):
         dense -= sum(len(term.columns) for term in model.scaled) * n_sets
     each = 1e-9 * (
         of_rows + (30 if model.terms else 10) * (layout.size + model.n_hyper) + 0.06 * dense**2

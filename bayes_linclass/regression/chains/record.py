@@ -1,6 +1,8 @@
 """What the chains have drawn, thinned so that it fits in memory."""
 
 from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from bayes_linclass.regression.chains.hamiltonian import Move
 MOST_DRAWS = 64_000
 # The latest scores are kept too, up to this many draws or numbers.
 LATEST, LATEST_CELLS = 8_000, 4_000_000
+# Numbers that are worked on at once.
+CELLS = 2**18
 
 
 class Record:
@@ -23,12 +27,12 @@ class Record:
         self.values: list[Array] = []
         self.statistics: list[tuple[Array, Array]] = []
         latest = max(min(LATEST, LATEST_CELLS // size) // n_chains, 4)
-        self.latest: deque[tuple[Array, Array]] = deque(maxlen=latest)
+        self.latest: deque[Array] = deque(maxlen=latest)
 
     def add(self, move: Move) -> None:
         point = move.point
         self.divergences += int(move.diverging.sum())
-        self.latest.append((point.scores, point.log_density))
+        self.latest.append(point.scores)
         if self.length % self.every == 0:
             theta = point.theta.take(self.position, axis=0)
             self.values.append(np.concatenate([point.scores[: self.n_hyper], theta]))
@@ -41,6 +45,15 @@ class Record:
         self.values, self.statistics = self.values[::factor], self.statistics[::factor]
         self.every *= factor
 
-    def by_chain(self, entries: slice) -> Array:
-        """(chains, draws, entries)."""
-        return np.stack([each[entries].T for each in self.values], axis=1)
+    def by_chain(self, work: Callable[[Array, Array], Array], dtype: Any) -> Array:
+        """The (chains, draws, F) results of work on (N, H) h and (N, P) theta, a part at a time."""
+        step, found = max(CELLS // self.values[0].size, 1), None
+        for first in range(0, len(self.values), step):
+            part = np.stack([each.T for each in self.values[first : first + step]], axis=1)
+            h, theta = np.split(part.reshape(-1, part.shape[2]), [self.n_hyper], axis=1)
+            result = work(h.astype(np.float64), theta)
+            if found is None:
+                found = np.empty((len(part), len(self.values), result.shape[1]), dtype)
+            found[:, first : first + step] = result.reshape(*part.shape[:2], result.shape[1])
+        assert found is not None
+        return found

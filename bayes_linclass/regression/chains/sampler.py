@@ -8,19 +8,17 @@ import numpy as np
 
 from bayes_linclass._patience import affordable
 from bayes_linclass._progress import progress_bar
-from bayes_linclass.numerics.evidence import by_bridge
 from bayes_linclass.numerics.rows import Array, Rows, spread_positions
 from bayes_linclass.numerics.threads import borrowed_threads
 from bayes_linclass.regression.chains import mixing
 from bayes_linclass.regression.chains.coordinates import Coordinates
 from bayes_linclass.regression.chains.density import Density
 from bayes_linclass.regression.chains.ensemble import WINDOW, Ensemble
+from bayes_linclass.regression.chains.evidence import log_evidence
 from bayes_linclass.regression.chains.metric import diagonal_metric
 from bayes_linclass.regression.chains.plan import DRAWS, Plan
 from bayes_linclass.regression.chains.record import Record
-from bayes_linclass.regression.inference.objective import predictors_under
 from bayes_linclass.regression.likelihoods.base import Likelihood
-from bayes_linclass.twins.arviz_adapter import monte_carlo_error
 
 # Chains start this many approximate sd from the centre, so that R-hat can see a failure to mix.
 OVERDISPERSION = 1.5
@@ -34,8 +32,8 @@ RETUNINGS, SLOW = 3, 6.0
 # Errors are brought within this share of their limits while that takes no more than these seconds.
 # The share then grows as this power of the time.
 LEAST_SHARE, CHEAP_SECONDS, GROWTH = 0.5, 0.5, 0.35
-# Probabilities that are watched, and numbers that are screened at once.
-WATCHED, STRIP_CELLS = 64, 2**20
+# Probabilities whose Monte Carlo error is watched.
+WATCHED = 64
 
 
 class ChainDraws(NamedTuple):
@@ -59,7 +57,8 @@ class Chains:
     ) -> None:
         self.model, self.likelihood, self.plan = coordinates.model, likelihood, plan
         count = max(WATCHED // likelihood.n_predictors, 4)
-        self.watched = rows.take(spread_positions(rows.n_rows, count))
+        self.watched = self.model.predictors.at(rows.take(spread_positions(rows.n_rows, count)))
+        self.origin = coordinates.gaussian.location
         centre, sds = coordinates.start
         normals = rng.standard_normal((len(centre), mixing.STARTS))
         starts = centre[:, None] + OVERDISPERSION * sds[:, None] * normals
@@ -116,31 +115,20 @@ class Chains:
             return self._judged()
 
     def draws(self) -> ChainDraws:
-        n_hyper = self.model.n_hyper
-        h, theta = (self.record.by_chain(part) for part in (slice(n_hyper), slice(n_hyper, None)))
-        theta = theta.reshape(-1, theta.shape[2])
-        hyper = self.density.quantiles.hyper(h.reshape(len(theta), -1).astype(np.float64))
+        theta = self.record.by_chain(lambda h, theta: theta, self.density.dtype)
+        hyper = self.record.by_chain(lambda h, theta: self.density.quantiles.hyper(h), np.float64)
+        theta, hyper = (
+            each.reshape(self.figures["draws"], each.shape[2]) for each in (theta, hyper)
+        )
         pairs = zip(("diverging", "energy"), zip(*self.record.statistics, strict=True), strict=True)
         return ChainDraws(
             theta, hyper, {name: np.array(values).T.ravel() for name, values in pairs}
         )
 
     def log_evidence(self) -> tuple[float, float]:
-        """By a bridge from the latest draws, with its standard error."""
-        scores, logs = (
-            np.concatenate(each, axis=-1) for each in zip(*self.record.latest, strict=True)
-        )
-        density, size = self.density, self.plan.n_chains
-
-        def log_joint(points: Array) -> Array:
-            parts = np.array_split(points.T.astype(density.dtype), -(-len(points) // size), axis=1)
-            with np.errstate(all="ignore"):
-                return np.concatenate([density(np.ascontiguousarray(p)).log_density for p in parts])
-
-        by_chain = np.arange(len(logs)).reshape(-1, size).T
+        """With its standard error. It takes at most about half as long as the chains did."""
         with borrowed_threads():
-            draws = scores.T.astype(np.float64)[by_chain]
-            return by_bridge(log_joint, draws, logs[by_chain], np.random.default_rng(0))
+            return log_evidence(self.ensemble, list(self.record.latest), self.record.length // 2)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -206,46 +194,40 @@ class Chains:
 
     def _screened(self) -> Array:
         """Work out the errors, and return the figures that look worst."""
-        record, n_chains, robust = self.record, self.plan.n_chains, self.model.lacks_moments
-        h, theta = np.split(record.by_chain(slice(None)), [self.model.n_hyper], axis=2)
-        worst = mixing.suspects(self._reported(h, theta))
+        record, n_chains, model = self.record, self.plan.n_chains, self.model
+        worst = mixing.suspects(record.by_chain(self._reported, self.density.dtype))
         self.figures = {
             "chains": n_chains,
             "draws": n_chains * len(record.values),
             "transitions": n_chains * record.length,
             "divergences": record.divergences,
-            **mixing.errors_of(worst, robust),
-            "probability_mcse": self._error_of_probabilities(theta),
+            **mixing.errors_of(worst, model.lacks_moments),
+            **mixing.error_of_probabilities(record.by_chain(self._probabilities, np.float64)),
         }
+        if not model.n_hyper:
+            return worst
         # A scale need not have an sd, but it must have mixed.
-        return np.concatenate([worst, mixing.suspects([h], 1)]) if h.size else worst
+        scores = record.by_chain(lambda h, theta: h, self.density.dtype)
+        return np.concatenate([worst, mixing.suspects(scores, 1)])
 
     def _judged(self, worst: Array | None = None) -> "Chains":
         worst = self._screened() if worst is None else worst
         self.figures |= mixing.convergence_of(worst)
         return self
 
-    def _reported(self, h: Array, theta: Array) -> Iterator[Array]:
-        """Strips of the raw coefficients, of any groups' variation, and of their effects."""
-        model, layout, shape = self.model, self.model.layout, theta.shape[:2]
-        figures = [model.columns.to_raw(theta[..., layout.n_effects :])]
-        if layout.factors:
-            variation = self.density.quantiles.hyper(h.astype(np.float64))[
-                ..., : layout.n_variation
-            ]
-            figures += [variation, layout.raw_effects(theta)]
-        step = max(STRIP_CELLS // (shape[0] * shape[1]), 16)
-        for values in figures:
-            yield from (
-                values[..., first : first + step] for first in range(0, values.shape[2], step)
-            )
+    def _reported(self, h: Array, theta: Array) -> Array:
+        """The raw coefficients, any groups' variation, and their effects.
 
-    def _error_of_probabilities(self, theta: Array) -> float:
-        at_draws = predictors_under(self.model.predictors, theta.reshape(-1, theta.shape[2]))
-        chances = self.likelihood.probabilities(at_draws(self.watched))
-        chances = chances.reshape(len(chances), *theta.shape[:2], -1)
-        errors = chances.mean(axis=2).std(axis=1)
-        classes, rows = np.unravel_index(
-            np.argsort(-errors, None)[: 2 * mixing.SUSPECTS], errors.shape
-        )
-        return float(np.nan_to_num(monte_carlo_error(chances[classes, :, :, rows], "mean")).max())
+        They are measured from the start, so that single precision holds their variation.
+        """
+        layout, moves = self.model.layout, theta - self.origin
+        figures = [layout.columns.to_raw(moves[:, layout.n_effects :])]
+        if layout.factors:
+            variation = self.density.quantiles.hyper(h)[:, : layout.n_variation]
+            figures += [variation, layout.raw_effects(moves)]
+        return np.hstack(figures, dtype=theta.dtype)
+
+    def _probabilities(self, h: Array, theta: Array) -> Array:
+        at_draws = self.watched.predictors(self.model.predictors.function(theta))
+        # Of two classes, one says it all.
+        return np.hstack(list(self.likelihood.probabilities(at_draws))[len(at_draws) == 1 :])

@@ -101,9 +101,7 @@ class Nested:
 
 def single(node: Node) -> Nested:
     """Of a model with no hyperparameters."""
-    to_h = ScoreMap(node.h, np.empty((0, 0)), np.empty((0, len(SCORES))))
-    masses, ending = np.array([node.log_density]), (node.converged, node.n_iter)
-    return Nested(to_h, node, node.h[None], [node], masses, 0.0, *ending)
+    return around(node, np.empty((0, 0)), node.converged, node.n_iter)
 
 
 def peak(solve: Solver, model: Model, title: str) -> Nested:
@@ -111,9 +109,14 @@ def peak(solve: Solver, model: Model, title: str) -> Nested:
     with progress_bar(title, "fits") as progress:
         walk = _Walk(solve, progress.update)
         centre, inverse, found = _mode(walk, model, ROUGH_DISTANCE)
-    to_h = ScoreMap(centre.h, np.linalg.cholesky(inverse), np.tile(SCORES, (len(inverse), 1)))
-    scores, masses = np.zeros((1, len(inverse))), np.array([centre.log_density])
-    return Nested(to_h, centre, scores, [centre], masses, 1.0, found, walk.n_iter)
+    return around(centre, np.linalg.cholesky(inverse), found, walk.n_iter)
+
+
+def around(node: Node, axes: Array, converged: bool, n_iter: int = 0) -> Nested:
+    """One node, with a Gaussian for h around it."""
+    to_h = ScoreMap(node.h, axes, np.tile(SCORES, (len(axes), 1)))
+    masses = np.array([node.log_density])
+    return Nested(to_h, node, np.zeros((1, len(axes))), [node], masses, 1.0, converged, n_iter)
 
 
 def integrate(solve: Solver, model: Model, title: str) -> Nested:

@@ -8,10 +8,11 @@ import numpy as np
 from bayes_linclass._patience import CHECK_SECONDS, unasked
 from bayes_linclass.numerics.draws import room_for
 from bayes_linclass.numerics.rows import HeldOut, Rows
+from bayes_linclass.regression.chains.posterior import sample_of_chains
 from bayes_linclass.regression.left_out import count_nodes, counts, levels, rows
 from bayes_linclass.regression.left_out.refit import with_refits
 from bayes_linclass.regression.likelihoods.binomial import Binomial
-from bayes_linclass.regression.posterior import Posterior, sample_of_chains
+from bayes_linclass.regression.posterior import Posterior
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.sampling.resampling import resampled
 

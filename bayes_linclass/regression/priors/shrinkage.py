@@ -143,7 +143,7 @@ class StudentTPrior(ShrinkagePrior):
 
 @dataclass(frozen=True, eq=False)
 class HorseshoePrior(ShrinkagePrior):
-    """The regularised horseshoe, for a few large slopes among many near zero. It needs NUTS.
+    """The regularised horseshoe, for a few large slopes among many near zero. Chains fit it.
 
     Parameters
     ----------

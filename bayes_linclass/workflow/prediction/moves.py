@@ -71,7 +71,7 @@ class Source:
 
     @cached_property
     def _narrow(self) -> tuple[BayesianFit, RowSource]:
-        if self.fit.is_wide:
+        if self.fit.inner is not self.fit:
             reduced = self.fit.reduced(self.design).rows.in_memory("Leave-one-out")
             return self.fit.inner, reduced.as_in_the_table()
         return self.fit, self.rows

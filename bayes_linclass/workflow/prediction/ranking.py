@@ -25,6 +25,7 @@ def ranking(models: Mapping[Hashable, tuple[BayesianFit, Design]]) -> pd.DataFra
             )
     best, weights = max(results, key=lambda result: result.elpd), results[0]._scores.weights
     gaps = [total_and_error(r.pointwise - best.pointwise, weights) for r in results]
+    fits = [fit.with_evidence(design) for fit, design in models.values()]
     table = pd.DataFrame(
         {
             "elpd": [result.elpd for result in results],
@@ -34,7 +35,7 @@ def ranking(models: Mapping[Hashable, tuple[BayesianFit, Design]]) -> pd.DataFra
             "weight": stacking_weights(np.array([r.pointwise for r in results]), weights),
             "flagged": [int(result.flagged.sum()) for result in results],
             "evidence_of": _evidence_groups(list(models.values())),
-            "log_evidence": [fit.with_evidence(rows).log_evidence for fit, rows in models.values()],
+            "log_evidence": [fit.log_evidence if fit.has_evidence else np.nan for fit in fits],
         },
         index=pd.Index(names, name="model", tupleize_cols=False),
     )

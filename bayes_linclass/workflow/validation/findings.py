@@ -105,7 +105,9 @@ class Findings:
             "missing": schema.missing,
             "rows_text": schema.describe_rows(),
             "rows_in_words": schema.describe_rows(),
-            "log_evidence": self.with_evidence.log_evidence,
+            "log_evidence": whole.log_evidence
+            if (whole := self.with_evidence).has_evidence
+            else None,
             "tried": list(fit.tried),
         }
 
