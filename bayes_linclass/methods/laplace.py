@@ -1,5 +1,7 @@
 """The Laplace approximation (Bishop 4.5.1), with which every other method begins."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayes_linclass._dialect import option, spelled
@@ -17,6 +19,7 @@ from bayes_linclass.methods.base import (
 from bayes_linclass.methods.importance import against_the_sample
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.inference.laplace_error import SMALL_MEAN_ERROR, SMALL_SD_ERROR
+from bayes_linclass.regression.inference.sketch import sketch_error
 from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.problem import Problem
 
@@ -125,5 +128,12 @@ def _shift_in_h(problem: Problem) -> float:
 
 def screened(laplace: RegressionFit, design: Design) -> RegressionFit:
     """Of many rows: with its error, unless a rough look shows that it is not poor."""
-    cleared = error_band(laplace.problem(design).quick_error, ROUGH_MARGIN) != POOR
+    problem = laplace.problem(design)
+    rough = problem.quick_error
+    cleared = error_band(rough, ROUGH_MARGIN) != POOR
+    if not cleared and error_band(rough) != POOR:
+        # So near the limit, measuring the margin of the means costs far less than the exact error.
+        means = rough.mean_error + sketch_error(problem.objective, problem.mode)
+        worst = replace(rough, mean_error=means, sd_error=ROUGH_MARGIN * rough.sd_error)
+        cleared = error_band(worst) != POOR
     return laplace if cleared else laplace.with_error(design)

@@ -4,14 +4,14 @@ The approximation replaces each row's log likelihood by a quadratic. For most ro
 derivatives tell what that misses. The few whose predictors are uncertain go to `uncertain_rows`.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_linclass.numerics.rows import Array, Rows, RowSource, Terms
-from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior, Moments
+from bayes_linclass.numerics.rows import Array, Rows, Terms
+from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
 from bayes_linclass.regression.inference.objective import Objective
+from bayes_linclass.regression.inference.sketch import PROBES, sketched
 from bayes_linclass.regression.inference.uncertain_rows import UncertainRows, condensed, corrections
 from bayes_linclass.regression.likelihoods.base import Likelihood
 from bayes_linclass.regression.likelihoods.quadrature import normal_rule
@@ -27,10 +27,7 @@ NEGLIGIBLE = 1e-3
 CELLS = 2**22
 # An error, in sd, that is poor beyond doubt, and the operations spent on refining such a one.
 PLAINLY_POOR, EFFORT = 0.7, 2e7
-# A screening pass takes variances from this many random directions. It works a row's out exactly
-# if it is some times the usual one, within these bounds: a rare level shows there.
-PROBES, UNUSUAL, SKETCHED, CHECKED_EVERY = 15, 2.5, (0.01, 0.04), 61
-# Up to this variance it does not follow which sds a row affects, and charges all of them.
+# Up to this variance a screening pass does not follow which sds a row affects, and charges all.
 SLIGHT = 0.08
 # Columns of a product of two large matrices that are held at once.
 STRIP = 400
@@ -70,7 +67,7 @@ def laplace_error(
     Off the mode, the shift includes the step that the gradient there calls for.
     """
     source, likelihood = objective.rows, objective.likelihood
-    moments = _sketched(laplace, source) if rough else laplace.predictor_moments(source)
+    moments = sketched(laplace, source) if rough else laplace.predictor_moments(source)
     predictors, precision = laplace.predictors, laplace.precision
     size, length = likelihood.n_predictors, len(laplace.location)
     each = size * max(normal_rule(min(size, 2))[0].shape[1], length)
@@ -173,30 +170,3 @@ def _risk(
     pairs = np.einsum("kjn,jn->kn", np.minimum(spread, 4.0, out=spread), chance)
     risk[rows] = (chance * pairs).sum(axis=0)
     return risk
-
-
-def _sketched(laplace: GaussianPosterior, source: RowSource) -> Callable[[Rows], Moments]:
-    """Unbiased moments from a few random directions, made exact in rows where they are large."""
-    probes = np.random.default_rng(0).standard_normal((len(laplace.location), PROBES))
-    few, predictors = laplace.precision.spread(probes.T) / np.sqrt(PROBES), laplace.predictors
-    # With the mean they make one product, of a width at which BLAS is fast.
-    function = predictors.function(np.vstack([laplace.location, few]))
-    exact, width = laplace.predictor_moments(source), laplace.width(source.is_sparse)
-
-    def moments(block: Rows) -> tuple[Array, Array]:
-        values = predictors.at(block).predictors(function, offset=False)
-        mean = values[:, 0] if block.offset is None else values[:, 0] + block.offset
-        covariance = np.einsum("kpn,jpn->kjn", values[:, 1:], values[:, 1:])
-        variance = np.einsum("kkn->kn", covariance).max(axis=0)
-        usual = variance <= np.clip(UNUSUAL * variance.mean(), *SKETCHED)
-        chosen = np.flatnonzero(~usual | (np.arange(len(usual)) % CHECKED_EVERY == 0))
-        found = block.take(chosen).collect(lambda part: exact(part)[1], width)
-        # The sketches that are left are the low ones. A few exact rows show by how much.
-        true, sketched = (
-            np.einsum("kkn,n->", each, usual[chosen]) for each in (found, covariance[..., chosen])
-        )
-        covariance *= true / sketched if sketched > 0 else 1.0
-        covariance[..., chosen] = found
-        return mean, covariance
-
-    return moments
