@@ -4,6 +4,7 @@ import numpy as np
 
 from bayes_linclass.numerics.logs import log_normalise, log_sum, own_class
 from bayes_linclass.numerics.rows import Array, HeldOut, Rows
+from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
 from bayes_linclass.regression.inference.conditional import Conditional, Node
 from bayes_linclass.regression.inference.ep import cavities, marginals
 from bayes_linclass.regression.inference.nested import Nested
@@ -68,8 +69,12 @@ def _from_cavities(objective: Objective, node: Node) -> HeldOut:
 
 
 def _from_laplace(objective: Objective, node: Node) -> HeldOut:
+    return from_laplace(objective, node.gaussian, "the Laplace fit")
+
+
+def from_laplace(objective: Objective, laplace: GaussianPosterior, title: str) -> HeldOut:
     """Divide each row's quadratic out of the Gaussian: right where Laplace's method is."""
-    laplace, likelihood = node.gaussian, objective.likelihood
+    likelihood = objective.likelihood
     moments = laplace.predictor_moments(objective.rows)
     identity = np.eye(likelihood.n_predictors)
 
@@ -89,7 +94,7 @@ def _from_laplace(objective: Objective, node: Node) -> HeldOut:
         return np.vstack([logs, (narrowing + (slope * move).sum(axis=0)) / 2])
 
     values = objective.rows.collect(predict, laplace.width(objective.rows.is_sparse))
-    return HeldOut(values[:-1], ~(values[-1] <= INFLUENCE_LIMIT), "the cavities of the Laplace fit")
+    return HeldOut(values[:-1], ~(values[-1] <= INFLUENCE_LIMIT), f"the cavities of {title}")
 
 
 def from_draws(objective: Objective, draws: Array, sound: bool) -> HeldOut:

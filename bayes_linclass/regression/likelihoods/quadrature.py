@@ -14,10 +14,14 @@ from bayes_linclass.regression.likelihoods.base import Likelihood
 FEW_PREDICTORS = 8
 
 
-def lattice_predictors(mean: Array, covariance: Array, points: int) -> Array:
-    """(C, points, n) predictors that cover each row's Gaussian evenly."""
+def lattice_predictors(mean: Array, covariance: Array, points: int, exact: bool = False) -> Array:
+    """(C, points, n) predictors that cover each row's Gaussian evenly.
+
+    With `exact` they have its covariance exactly, which is most of what a narrow one needs.
+    """
     roots = _roots(covariance.transpose(2, 0, 1))
-    offsets = (roots @ normal_lattice(len(mean), points)).transpose(1, 2, 0)
+    lattice = (_whitened_lattice if exact else normal_lattice)(len(mean), points)
+    offsets = (roots @ lattice).transpose(1, 2, 0)
     return np.ascontiguousarray(mean[:, None] + offsets)
 
 
@@ -69,6 +73,13 @@ def even_normals(dimension: int, size: int) -> Array:
     """In mirrored pairs of neighbours. A lattice is even only at a power of two, or near one."""
     lattice = normal_lattice(dimension, 2 ** max(size - 1, 1).bit_length())
     return lattice.reshape(dimension, 2, -1).swapaxes(1, 2).reshape(dimension, -1)[:, :size]
+
+
+@cache
+def _whitened_lattice(dimension: int, size: int) -> Array:
+    lattice = normal_lattice(dimension, size)
+    variances, axes = np.linalg.eigh(lattice @ lattice.T / size)
+    return axes / np.sqrt(variances) @ axes.T @ lattice
 
 
 @cache

@@ -9,6 +9,9 @@ from bayes_linclass.regression.likelihoods.quadrature import lattice_predictors,
 from bayes_linclass.regression.protocols import RowCurvature, SoftmaxCurvature
 
 LATTICE_POINTS = 2_048
+# With this many predictors, and no contrast's variance above this, a few points that have the exact
+# covariance are more accurate than all of those.
+FEW_POINTS, FEW_SUFFICE, NARROW = 256, range(9, 61), 0.3
 # Classes of a row that quadrature can tell apart. The others are taken together.
 MOST_APART = 8
 SAFE_EXPONENT = 700.0
@@ -112,7 +115,16 @@ class Softmax(Likelihood):
         return Condensed(Softmax(MOST_APART + 1), own, predictors, mixing[..., 1:])
 
     def integrated(self, mean: Array, covariance: Array) -> Array:
-        return log_average(self, lattice_predictors(mean, covariance, LATTICE_POINTS))
+        narrow = np.zeros(mean.shape[1], dtype=bool)
+        if self.n_predictors in FEW_SUFFICE:
+            narrow = self.contrast_variances(covariance).max(axis=(0, 1)) <= NARROW
+        logs = np.empty((len(mean) + 1, len(narrow)))
+        for rows, points in ((narrow, FEW_POINTS), (~narrow, LATTICE_POINTS)):
+            if rows.any():
+                moments = mean[:, rows], covariance[..., rows]
+                predictors = lattice_predictors(*moments, points, exact=points == FEW_POINTS)
+                logs[:, rows] = log_average(self, predictors)
+        return logs
 
 
 def _with_baseline(predictor: Array) -> Array:
