@@ -1,6 +1,6 @@
 """Draws from a posterior: how they are held, and how many are enough or too many."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -38,4 +38,27 @@ def taken(draws: Draws, which: slice | Array) -> Draws:
 
 def draw_intervals(rows: RowSource, chances: AtDraws, tails: Sequence[float], width: int) -> Array:
     """(2, K, n) ends of the intervals of the class probabilities."""
-    return rows.collect(lambda block: np.quantile(chances(block), tails, axis=1), width)
+
+    def ends(block: Rows) -> Array:
+        found = sides(chances(block).swapaxes(1, 2), tails)
+        return np.array([below + share * (above - below) for below, above, share in found])
+
+    return rows.collect(ends, width)
+
+
+def sides(values: Array, tails: Sequence[float]) -> Iterator[tuple[Array, Array, float]]:
+    """Along the last axis: the values on either side of each quantile, and its share of the way.
+
+    The values may be reordered.
+    """
+    values = np.ascontiguousarray(values)
+    for tail in tails:
+        place, share = divmod(tail * (values.shape[-1] - 1), 1)
+        # NumPy has a fast way to find one place, but not to find two.
+        if tail > 0.5 or values.shape[-1] == 1:
+            values.partition(first := int(place))
+            above = values[..., min(first + 1, values.shape[-1] - 1) :].min(axis=-1)
+            yield values[..., first].copy(), above, share
+        else:
+            values.partition(first := int(place) + 1)
+            yield values[..., :first].max(axis=-1), values[..., first].copy(), share

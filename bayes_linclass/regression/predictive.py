@@ -2,13 +2,13 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayes_linclass.numerics.draws import DRAW_CELLS, AtDraws, draw_intervals
+from bayes_linclass.numerics.draws import DRAW_CELLS, AtDraws, draw_intervals, sides
 from bayes_linclass.numerics.logs import log_normalise, log_sum
 from bayes_linclass.numerics.mixtures import of_mixture
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
@@ -16,9 +16,16 @@ from bayes_linclass.regression.algebra.diagonal import class_root
 from bayes_linclass.regression.algebra.gaussian_posterior import Moments
 from bayes_linclass.regression.algebra.grouped import GroupedColumns, predictors_of
 from bayes_linclass.regression.algebra.layout import Layout
-from bayes_linclass.regression.averaging.few_draws import log_average_of_few
+from bayes_linclass.regression.averaging.drawn_moments import powers_of, shape_of
+from bayes_linclass.regression.averaging.few_draws import (
+    by_the_first,
+    by_the_shape,
+    log_average_of_few,
+)
+from bayes_linclass.regression.averaging.ordered_ends import ordered_ends
 from bayes_linclass.regression.inference.objective import predictors_under
 from bayes_linclass.regression.likelihoods.base import Likelihood
+from bayes_linclass.regression.likelihoods.ordered_logit import ordered_logit
 from bayes_linclass.regression.likelihoods.quadrature import even_normals, log_average
 from bayes_linclass.regression.likelihoods.softmax import LATTICE_POINTS
 from bayes_linclass.regression.posterior import Posterior, Sample
@@ -70,6 +77,9 @@ class Predictive:
             return rows.collect(
                 partial(log_average_of_few, few, likelihood, self._over_draws), 32 * count
             )
+        if method == THINNED and self._needs_draws and likelihood.ordered:
+            first = partial(by_the_first, [(self._by_drawn_moments(), 128)], likelihood)
+            return rows.collect(partial(first, self._over_draws), 32 * count)
         if method in ("monte_carlo", THINNED) or self._needs_draws:
             return self._over_draws(rows)
         average = likelihood.moderated if method == "probit" else likelihood.integrated
@@ -92,7 +102,14 @@ class Predictive:
             moments, weights, width = self._at_nodes(rows)
             ends = partial(_mixed_ends, likelihood, weights, tails)
             return rows.collect(lambda block: ends(moments(block)), self.width(width))
-        theta, hyper = self._representatives(INTERVAL_DRAWS)
+        if likelihood.ordered and likelihood.link == "logit" and count > 1:
+            return self._ordered_intervals(rows, tails)
+        return self._drawn_intervals(rows, tails, *self._representatives(INTERVAL_DRAWS))
+
+    def _drawn_intervals(
+        self, rows: RowSource, tails: tuple[float, float], theta: Array, hyper: Array
+    ) -> Array:
+        likelihood, count = self.likelihood, self.likelihood.n_predictors
         predictors, width = self.row_by_row(theta, hyper), self.width(len(theta) * count)
         if count == 1:
             return rows.collect(
@@ -101,6 +118,19 @@ class Predictive:
         return draw_intervals(
             rows, lambda b: likelihood.probabilities(predictors(self.at(b))), tails, width
         )
+
+    def _ordered_intervals(self, rows: RowSource, tails: tuple[float, float]) -> Array:
+        layout, (theta, hyper) = self.posterior.layout, self._representatives(INTERVAL_DRAWS)
+        ordered = ordered_logit(self.likelihood, theta[:, layout.n_effects :].T)
+        assert ordered is not None
+        shared = self._shared(theta.astype(np.float32) if layout.factors else theta, hyper)
+
+        def ends(block: Rows) -> Array:
+            if (found := ordered_ends(ordered, shared(self.at(block)), tails)) is not None:
+                return found
+            return self._drawn_intervals(block.alone(), tails, theta, hyper)
+
+        return rows.collect(ends, self.width(len(theta)))
 
     def row_by_row(
         self, theta: Array, hyper: Array, part: slice = slice(None)
@@ -117,6 +147,42 @@ class Predictive:
             return found
 
         return predictors
+
+    def _shared(
+        self, theta: Array, hyper: Array, part: slice = slice(None)
+    ) -> Callable[[Seen], Array]:
+        """The same for ordered classes: the (n, S) values of w.x, without the cutpoints."""
+        spreads, normals = self.spreads(hyper[part]), even_normals(1, len(theta))[0, part]
+        function = predictors_of(self.posterior.layout).function(theta[part])
+
+        def shared(seen: Any) -> Array:
+            found = seen[0].shared(function)
+            if seen[1] is not None:
+                found += np.sqrt(seen[1](spreads)).T * normals
+            return found
+
+        return shared
+
+    def _by_drawn_moments(self) -> Callable[[Rows], Array]:
+        """For ordered classes with groups."""
+        layout, (theta, hyper) = self.posterior.layout, self._representatives(GAUSSIAN_DRAWS)
+        powers = powers_of(theta[:, layout.n_effects :][:, : self.likelihood.n_predictors])
+        deviations = np.subtract(
+            theta, centre := theta.mean(axis=0), out=np.empty(theta.shape, np.float32)
+        )
+        cuts = (
+            slice(at, at + PREDICTORS_AT_ONCE) for at in range(0, len(theta), PREDICTORS_AT_ONCE)
+        )
+        parts = [(self._shared(deviations, hyper, cut), powers[cut]) for cut in cuts]
+
+        def shape(rows: Rows) -> Array:
+            return shape_of(parts, self.at(replace(rows, offset=None)))
+
+        def attempt(rows: Rows) -> Array:
+            moved, *rest = rows.collect(shape, PREDICTORS_AT_ONCE)
+            return by_the_shape(self.likelihood, self.at(rows)[0].predictors(centre) + moved, *rest)
+
+        return attempt
 
     @property
     def few_draws(self) -> Any:
@@ -198,12 +264,10 @@ def jointly(layout: Layout, theta: Array, hyper: Array) -> AtDraws:
 
 def _drawn_ends(likelihood: Likelihood, predictor: Array, tails: tuple[float, float]) -> Array:
     """The link is monotone, so it is needed only at the draws on either side of each end."""
-    by_row, ends = np.ascontiguousarray(predictor.T), []
-    for tail in tails:
-        below, share = divmod(tail * (len(predictor) - 1), 1)
-        by_row.partition(first := min(int(below) + 1, len(predictor) - 1))
-        sides = np.stack([by_row[:, :first].max(axis=1), by_row[:, first]])
-        ends.append([1 - share, share] @ likelihood.probabilities(sides[None]))
+    ends = [
+        [1 - share, share] @ likelihood.probabilities(np.stack([below, above])[None])
+        for below, above, share in sides(predictor.T, tails)
+    ]
     return np.sort(ends, axis=0)
 
 
@@ -212,6 +276,6 @@ def _mixed_ends(
 ) -> Array:
     """(2, 2, n) exact ends for two classes: the link is monotone in the predictor."""
     means, variances = np.array([[m[0], v[0, 0]] for m, v in moments]).swapaxes(0, 1)
-    quantiles = of_mixture(weights, means, variances, tails)[2:]
-    low, high = (np.exp(likelihood.log_probabilities(each[None])) for each in quantiles)
+    ends = of_mixture(weights, means, variances, tails)[2:]
+    low, high = (np.exp(likelihood.log_probabilities(each[None])) for each in ends)
     return np.stack([np.minimum(low, high), np.maximum(low, high)])

@@ -68,6 +68,14 @@ class CutpointsAt(ColumnsAt):
             shared += self.rows.offset
         return shared - function[1]
 
+    def shared(self, function: tuple[Affine, Array]) -> Array:
+        """The (n, S) values of w.x, before any cutpoint is taken from them."""
+        found = self.basis.shifted @ function[0].slopes
+        found += function[0].bias.T
+        if self.rows.offset is not None:
+            found += self.rows.offset[:, None]
+        return found
+
     def chosen(self, function: tuple[Affine, Array], which: Array) -> Array:
         """Under draws, only the predictors of each row's (c, n) cutpoints."""
         cutpoints = function[1][which, :, 0].swapaxes(1, 2)

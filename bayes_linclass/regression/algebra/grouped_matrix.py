@@ -61,10 +61,16 @@ class GroupedMatrix:
         """(C, n, S) values of some rows under (P, S) draws. Without `own`, those of the rest."""
         layout, skipped = self.layout, 0 if own else self.layout.n_own
         coefficients = theta[layout.n_effects - skipped :]
-        found = self.phi[part] @ coefficients.reshape(layout.n_sets, -1, theta.shape[1])
-        for slot in range(0 if own else self.own_slots, len(self.values)):
-            found += theta[self.places[:, slot, part] - skipped] * self.values[slot, part, None]
-        return found if self.rows.offset is None else found + self.rows.offset[part, None]
+        phi, values = (
+            each.astype(theta.dtype, copy=False) for each in (self.phi[part], self.values[:, part])
+        )
+        found = phi @ coefficients.reshape(layout.n_sets, -1, theta.shape[1])
+        for slot in range(0 if own else self.own_slots, len(values)):
+            effects = theta[self.places[:, slot, part] - skipped]
+            found += effects if (values[slot] == 1).all() else effects * values[slot, :, None]
+        if self.rows.offset is not None:
+            found += self.rows.offset[part, None]
+        return found
 
     def skew(self, likelihood: Likelihood, theta: Array, precision: BlockedPrecision) -> Array:
         return likelihood.skew(self.predictors(theta), self.rows.target, self.covariance(precision))

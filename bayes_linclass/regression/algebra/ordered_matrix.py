@@ -25,6 +25,10 @@ class OrderedMatrix(GroupedMatrix):
         cutpoints = theta[-self.layout.n_coefficients :][: self.count]
         return super().at_draws(theta, part, own) - cutpoints[:, None]
 
+    def shared(self, theta: Array, part: slice = slice(None), own: bool = True) -> Array:
+        """The (n, S) values of w.x, before any cutpoint is taken from them."""
+        return super().at_draws(theta, part, own)[0]
+
     def gradient(self, slope: Array) -> Array:
         gradient = super().gradient(slope.sum(axis=0)[None])
         gradient[self.cutpoints] = -self.rows.weighted(slope).sum(axis=1)

@@ -4,7 +4,7 @@ Every draw for every row would take minutes for a million rows. So a row tries a
 more of the draws, until its own error is small enough. No row's answer depends on the other rows.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -13,10 +13,16 @@ import numpy as np
 from bayes_linclass.numerics.logs import log_normalise, log_sum
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
-from bayes_linclass.regression.averaging.hermite_series import HermiteSeries, series_of
+from bayes_linclass.regression.averaging.hermite_series import (
+    NEGLIGIBLE,
+    HermiteSeries,
+    Terms,
+    link_average,
+    series_of,
+)
 from bayes_linclass.regression.averaging.thinning import Thinned, thinned
 from bayes_linclass.regression.inference.objective import predictors_under
-from bayes_linclass.regression.likelihoods.base import BinaryLikelihood, Likelihood
+from bayes_linclass.regression.likelihoods.base import Likelihood
 
 # From rows to their (K, n) log probabilities, NaN where those would not be accurate.
 Attempt = Callable[[Rows], Array]
@@ -61,8 +67,15 @@ def log_average_of_few(
     of: FewDraws, likelihood: Likelihood, over_all: Attempt, block: Rows
 ) -> Array:
     """`over_all` takes every draw, for the rows that nothing less will do for."""
+    return by_the_first(_attempts(of, likelihood, block), likelihood, over_all, block)
+
+
+def by_the_first(
+    attempts: Iterable[tuple[Attempt, int]], likelihood: Likelihood, over_all: Attempt, block: Rows
+) -> Array:
+    """Each row's log probabilities, by the first attempt that is accurate for it."""
     logs, left = np.empty((likelihood.n_predictors + 1, block.n_rows)), np.arange(block.n_rows)
-    for attempt, width in _attempts(of, likelihood, block):
+    for attempt, width in attempts:
         logs[:, left] = found = block.take(left).alone().collect(attempt, width)
         if not len(left := left[np.isnan(found[0])]):
             return logs
@@ -73,10 +86,15 @@ def log_average_of_few(
 def _attempts(of: FewDraws, likelihood: Likelihood, block: Rows) -> Iterator[tuple[Attempt, int]]:
     """Each with the numbers that it allocates for a row."""
     posterior, has_moments = of.moments, of.kurtosis <= MOST_KURTOSIS
-    if has_moments and isinstance(likelihood, BinaryLikelihood):
+    if has_moments and likelihood.as_tails() is not None:
         width = min(len(posterior.location) ** 2 // 4, 512) + 128
-        yield partial(_by_the_series, of, likelihood), width
-    elif has_moments and likelihood.link == "logit":
+        mean = predictors_under(posterior.predictors, posterior.location)
+        loadings = posterior.precision.row_loadings(posterior.predictors)
+        yield (
+            partial(_by_the_series, of, likelihood, mean, loadings),
+            width * -(-likelihood.n_predictors // 3),
+        )
+    elif has_moments:
         moments = posterior.predictor_moments(block)
         yield (
             lambda rows: _by_the_formula(likelihood, *moments(rows)),
@@ -91,16 +109,54 @@ def _attempts(of: FewDraws, likelihood: Likelihood, block: Rows) -> Iterator[tup
             )
 
 
-def _by_the_series(of: FewDraws, likelihood: BinaryLikelihood, rows: Rows) -> Array:
-    posterior, predictors = of.moments, of.moments.predictors
-    mean = predictors_under(predictors, posterior.location)(rows)[0]
-    loadings = posterior.precision.row_loadings(predictors)(predictors.at(rows))[0]
-    found, bound = of.series.average(likelihood, mean, loadings)
-    logs = np.log(np.maximum(found, SMALLEST))
-    if (extreme := (found.min(axis=0) < SMALLEST) & (bound <= MOST_BOUND)).any():
-        variance = (loadings[:, extreme] ** 2).sum(axis=0)
-        logs[:, extreme] = likelihood.integrated(mean[None, extreme], variance[None, None])
-    return np.where(bound <= MOST_BOUND, logs, np.nan)
+def _by_the_series(
+    of: FewDraws, likelihood: Likelihood, mean: Attempt, loadings: Callable[..., Array], rows: Rows
+) -> Array:
+    each = np.hstack(list(loadings(of.moments.predictors.at(rows))))
+    sd = np.sqrt(np.einsum("pn,pn->n", each, each))
+    return _from_tails(likelihood, mean(rows), sd, of.series.terms(each, sd), NEGLIGIBLE)
+
+
+def by_the_shape(
+    likelihood: Likelihood, mean: Array, sd: Array, skew: Array, excess: Array
+) -> Array:
+    """An `Attempt`'s answer, from the (C, n) moments of the predictors."""
+    terms = np.stack([skew.ravel() / np.sqrt(6), excess.ravel() / np.sqrt(24)])
+    logs = _from_tails(likelihood, mean, sd.ravel(), lambda wide: terms.take(wide, 1), 0.0)
+    return np.where(excess.max(axis=0) + 3 <= MOST_KURTOSIS, logs, np.nan)
+
+
+def _from_tails(
+    likelihood: Likelihood, mean: Array, sd: Array, terms: Terms | None, negligible: float
+) -> Array:
+    """A class's probability is a difference of two tails, and each tail has one predictor."""
+    tails, count = likelihood.as_tails(), len(mean)
+    assert tails is not None
+    # The link's exponentials take most of the time, and a third as long in single precision.
+    centre = (tails.sign * mean).ravel().astype(np.float32 if count > 1 else np.float64)
+
+    def signed(wide: Array) -> Array:
+        assert terms is not None
+        found = terms(wide)
+        found[0] *= tails.sign
+        return found
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        each = link_average(tails.link, centre, sd, terms and signed, negligible)
+    ends = np.zeros((3, count + 2, mean.shape[1]))
+    ends[:, 1:-1], ends[:2, -1] = each.reshape(3, *mean.shape), 1.0
+    gaussian, found = np.diff(ends[:2], axis=1)[:, tails.ranks]
+    accurate = (ends[2, 1:] + ends[2, :-1]).max(axis=0) <= MOST_BOUND
+    # A difference of tails near 1 is lost in rounding before it is as small as that.
+    accurate &= (found >= gaussian / 4 - SMALLEST * (count > 1)).all(axis=0)
+    logs = np.log(np.fmax(found, SMALLEST))
+    if (extreme := (found.min(axis=0) < SMALLEST) & accurate).any():
+        covariance = np.eye(count)[..., None] * sd.reshape(mean.shape)[:, extreme] ** 2
+        small = np.minimum(likelihood.integrated(mean[:, extreme], covariance), np.log(SMALLEST))
+        logs[:, extreme] = log_normalise(
+            np.where(found[:, extreme] < SMALLEST, small, logs[:, extreme])
+        )
+    return np.where(accurate, logs, np.nan)
 
 
 def _by_the_formula(likelihood: Likelihood, mean: Array, covariance: Array) -> Array:

@@ -1,9 +1,10 @@
-"""The average of a two-class probability over draws, from the first moments of a row's predictor.
+"""The average of a link over draws, from the first moments of a row's predictor.
 
 The predictor's density is written as a normal one times a series of Hermite polynomials (Gram and
 Charlier). Its skewness and kurtosis follow from sums over the draws that all rows share.
 """
 
+from collections.abc import Callable
 from math import factorial
 from typing import Any, NamedTuple
 
@@ -12,6 +13,9 @@ from numpy.polynomial import hermite_e
 
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.likelihoods.base import BinaryLikelihood
+
+# From some predictors' places to their series' coefficients of the third degree and any fourth.
+Terms = Callable[[Array], Array]
 
 # The most coefficients for which a row's third moment, and its fourth, cost less than the draws.
 MOST_FOR_SKEWNESS, MOST_FOR_KURTOSIS = 64, 24
@@ -37,27 +41,11 @@ class HermiteSeries(NamedTuple):
     third: Any
     fourth: Any
 
-    def average(
-        self, likelihood: BinaryLikelihood, mean: Array, loadings: Array
-    ) -> tuple[Array, Array]:
-        """The (2, n) probabilities and a bound on each row's error, from (P, n) loadings."""
-        sd = np.sqrt(np.einsum("pn,pn->n", loadings, loadings))
-        chances = likelihood.probabilities((mean + sd * _NODES[:, None])[None])
-        parts = (_ORTHONORMAL * _MASSES) @ chances
-        # What a series up to each degree leaves of the link. By Cauchy and Schwarz, that times what
-        # it leaves of the density bounds the error.
-        left = np.sqrt(np.abs(_MASSES @ chances[0] ** 2 - np.cumsum(parts[0] ** 2, axis=0)))
-        found, bound = parts[:, 0].copy(), left[2] * WITH_NONE_KNOWN
-        wide = np.flatnonzero((bound > NEGLIGIBLE) & (sd <= WIDEST))
-        if self.third is not None and len(wide):
-            terms = self._terms((loadings[:, wide] / sd[wide]).astype(np.float32))
-            found[:, wide] += (parts[:, 3 : 3 + len(terms), wide] * terms).sum(axis=1)
-            unknown = NOISE * (3 if self.fourth is None else 1) + SHARE * np.linalg.norm(
-                terms, axis=0
-            )
-            bound[wide] = left[2 + len(terms), wide] * unknown
-        sound = (sd <= WIDEST) & (found >= parts[:, 0] / 4).all(axis=0)
-        return found, np.where(sound, bound, np.inf)
+    def terms(self, loadings: Array, sd: Array) -> Terms | None:
+        """For the predictors with these (P, n) loadings."""
+        if self.third is None:
+            return None
+        return lambda wide: self._terms((loadings.take(wide, 1) / sd[wide]).astype(np.float32))
 
     def _terms(self, directions: Array) -> Array:
         """The series' coefficients of the third degree and, if it is known, the fourth."""
@@ -66,6 +54,30 @@ class HermiteSeries(NamedTuple):
         if self.fourth is not None:
             terms.append((np.einsum("fn,fn->n", self.fourth @ pairs, pairs) - 3) / np.sqrt(24))
         return np.array(terms)
+
+
+def link_average(
+    link: BinaryLikelihood, mean: Array, sd: Array, terms: Terms | None, negligible: float
+) -> Array:
+    """(3, n): F's average under a Gaussian, that by the series, and a bound on the latter's error.
+
+    F is worked out in the precision of `mean`. No term is, where the bound is already `negligible`.
+    """
+    chances = link.cdf(mean + sd.astype(mean.dtype) * _NODES[:, None].astype(mean.dtype))
+    chances = chances.astype(np.float64, copy=False)
+    parts = (_ORTHONORMAL * _MASSES) @ chances
+    # What a series up to each degree leaves of the link. By Cauchy and Schwarz, that times what
+    # it leaves of the density bounds the error.
+    squares = _MASSES @ np.square(chances, out=chances)
+    left = np.sqrt(np.abs(squares - np.tri(5)[2:] @ parts**2))
+    found, bound = parts[0].copy(), left[0] * WITH_NONE_KNOWN
+    wide = np.flatnonzero((bound >= negligible) & (sd <= WIDEST))
+    if terms is not None and len(wide):
+        known = terms(wide)
+        found[wide] += (parts[3 : 3 + len(known)].take(wide, 1) * known).sum(axis=0)
+        unknown = NOISE * (3 if len(known) == 1 else 1) + SHARE * np.linalg.norm(known, axis=0)
+        bound[wide] = left[len(known)][wide] * unknown
+    return np.stack([parts[0], found, np.where(sd <= WIDEST, bound, np.inf)])
 
 
 def series_of(normals: Array) -> HermiteSeries:

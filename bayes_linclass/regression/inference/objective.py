@@ -10,9 +10,11 @@ import numpy as np
 from bayes_linclass._progress import progress_bar
 from bayes_linclass.numerics.rows import Array, Rows, RowSource, Terms
 from bayes_linclass.regression.algebra.columns import Columns
+from bayes_linclass.regression.algebra.cutpoints import Cutpoints
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
 from bayes_linclass.regression.algebra.grouped_matrix import GroupedMatrix
 from bayes_linclass.regression.likelihoods.base import Likelihood
+from bayes_linclass.regression.likelihoods.ordered_logit import OrderedLogit, ordered_logit
 from bayes_linclass.regression.protocols import Block, Curvature, PredictorMap
 
 DRAWS_AT_ONCE = 256
@@ -106,16 +108,18 @@ class Objective:
     def log_likelihood(self, draws: Array) -> Array:
         """At each of (S, P) draws, in memory that is bounded in the rows."""
         values, held = [], 2 if self.likelihood.ordered else self.likelihood.n_predictors
+        plain = isinstance(self.predictors, Cutpoints)
         # Fewer with many classes, so that NumPy's inner loops, over the rows, stay long.
         at_once = min(max(2 * DRAWS_AT_ONCE // held, 8), DRAWS_AT_ONCE)
         with progress_bar("Weighing draws", "draws", len(draws)) as progress:
             for first in range(0, len(draws), 8 * DRAWS_AT_ONCE):
                 batch = draws[first : first + 8 * DRAWS_AT_ONCE]
-                functions = [
-                    self.predictors.function(batch[start : start + at_once])
-                    for start in range(0, len(batch), at_once)
+                parts = [batch[start : start + at_once] for start in range(0, len(batch), at_once)]
+                functions = [self.predictors.function(part) for part in parts]
+                ordered = [
+                    ordered_logit(self.likelihood, part.T) if plain else None for part in parts
                 ]
-                terms = partial(_summed, self.predictors, self.likelihood, functions)
+                terms = partial(_summed, self.predictors, self.likelihood, functions, ordered)
                 values.append(self.rows.sum(terms, 4 * at_once * held)[0])
                 progress.update(len(batch))
         return np.concatenate(values)
@@ -157,14 +161,26 @@ class GroupedObjective(Objective):
 
 
 def _summed(
-    predictors: PredictorMap, likelihood: Likelihood, functions: list[Any], rows: Rows
+    predictors: PredictorMap,
+    likelihood: Likelihood,
+    functions: list[Any],
+    ordered: list[OrderedLogit | None],
+    rows: Rows,
 ) -> Terms:
     block: Any = predictors.at(rows)
-    if (near := likelihood.neighbouring(rows.target)) is None:
-        return (np.concatenate([likelihood.summed(block.predictors(f), rows) for f in functions]),)
-    smaller, target, pair = near
-    rows = replace(rows, target=target)
-    return (np.concatenate([smaller.summed(block.chosen(f, pair), rows) for f in functions]),)
+
+    def summed(function: Any, quick: OrderedLogit | None) -> Array:
+        if (
+            quick
+            and (logs := quick.log_likelihood(block.shared(function), rows.target)) is not None
+        ):
+            return rows.frequencies.dot(logs)
+        if (near := likelihood.neighbouring(rows.target)) is None:
+            return likelihood.summed(block.predictors(function), rows)
+        smaller, target, pair = near
+        return smaller.summed(block.chosen(function, pair), replace(rows, target=target))
+
+    return (np.concatenate(list(map(summed, functions, ordered))),)
 
 
 def curvature_width(n_predictors: int) -> int:

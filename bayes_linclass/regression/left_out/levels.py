@@ -14,8 +14,14 @@ from bayes_linclass.numerics.rows import Array, HeldOut, Rows
 from bayes_linclass.numerics.threads import borrowed_threads, in_order
 from bayes_linclass.regression.algebra.diagonal import class_root
 from bayes_linclass.regression.algebra.grouped import GroupedColumns
+from bayes_linclass.regression.left_out.rows import freed_of
 from bayes_linclass.regression.likelihoods.base import Likelihood
 from bayes_linclass.regression.likelihoods.binomial import Binomial
+from bayes_linclass.regression.likelihoods.ordered_logit import (
+    SINGLE_REACH,
+    OrderedLogit,
+    ordered_logit,
+)
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.sampling.collapse import BATCH, Collapser, Piece, Summed
 from bayes_linclass.regression.sampling.level_rule import LevelRule, level_rules
@@ -29,6 +35,8 @@ NODE_INFLUENCE = 1.0
 # Below this a log likelihood cannot be taken out of a sum again.
 LOST = -1e10
 TINY = 1e-300
+# Up to this weight of its rows, single precision gives a level's log likelihood to about 1e-4.
+LIGHT_LEVEL = 1_000
 # In the tolerance of a refit, which has only to predict.
 SLACK = 0.1
 
@@ -57,6 +65,7 @@ class Batch(NamedTuple):
     rest: Array
     roots: Array
     rng: np.random.Generator
+    ordered: OrderedLogit | None
 
 
 def by_row(problem: Problem, draws: RestDraws) -> HeldOut:
@@ -74,6 +83,8 @@ def by_row(problem: Problem, draws: RestDraws) -> HeldOut:
 
 def _without_the_row(batch: Batch, part: Summed, piece: Piece) -> Terms:
     collapser, shape = batch.collapser, (len(piece.levels), *part.shares.shape[1:])
+    if (found := _without_an_ordered_row(batch, part, piece)) is not None:
+        return found
     predictors = collapser.predictors(piece, batch.rest, part.effects)
     logs = collapser.likelihood.log_probabilities(predictors)
     own = own_class(logs, collapser.matrix.rows.target[piece.rows])
@@ -85,6 +96,23 @@ def _without_the_row(batch: Batch, part: Summed, piece: Piece) -> Terms:
     joint = np.einsum("knjs,njs->kns", chances.reshape(-1, *shape), masses) + TINY
     edge = masses[:, batch.rule.outermost].sum(axis=1) + TINY
     return np.log(joint.sum(axis=0)) + top, np.log(joint) + top, np.log(edge) + top
+
+
+def _without_an_ordered_row(batch: Batch, part: Summed, piece: Piece) -> Terms | None:
+    """The same with no logarithm for each node, where the link and the predictors allow it."""
+    collapser, ordered = batch.collapser, batch.ordered
+    if ordered is None:
+        return None
+    chances = ordered.probabilities(collapser.shared(piece, batch.rest, part.effects))
+    if chances is None:
+        return None
+    target, share = collapser.matrix.rows.target, collapser.left_out_share
+    masses = freed_of(chances, target[piece.rows], share[piece.rows])
+    masses *= part.shares.astype(masses.dtype)[piece.levels]
+    joint = np.einsum("knjs,njs->kns", chances, masses)
+    edge = masses[:, batch.rule.outermost].sum(axis=1)
+    least = np.finfo(joint.dtype).tiny
+    return np.log(joint.sum(axis=0) + least), np.log(joint + least), np.log(edge + least)
 
 
 def by_group(problem: Problem, draws: RestDraws, f: int) -> HeldOut:
@@ -129,7 +157,7 @@ def _with_counts(
 
 
 def _as_unseen(batch: Batch, part: Summed, piece: Piece) -> Terms:
-    collapser, _, rest, root, rng = batch
+    collapser, _, rest, root, rng, _ = batch
     matrix, size = collapser.matrix, collapser.layout.n_sets
     nodes, log_volume = level_rules(size)[:4][-1].nodes(len(root), rng)
     log_masses = log_normalise(log_volume - (nodes**2).sum(axis=0) / 2)
@@ -153,10 +181,16 @@ def _reweighted(
     layout, (rest, hyper, seed, _) = collapser.layout, draws
     roots, n_rows = layout.roots(hyper)[layout.largest], collapser.matrix.rows.n_rows
     collapser.parts(rule)
+    codes, frequencies = collapser.matrix.codes[layout.largest], collapser.matrix.rows.frequencies
+    light = np.bincount(codes, frequencies).max() <= LIGHT_LEVEL
 
     def summed(first: int) -> Array:
         rng, chosen = np.random.default_rng([seed, 5, first]), slice(first, first + BATCH)
-        batch = Batch(collapser, rule, np.ascontiguousarray(rest[chosen].T), roots[chosen], rng)
+        own = np.ascontiguousarray(rest[chosen].T)
+        ordered = ordered_logit(collapser.likelihood, own[-layout.n_coefficients :])
+        if light and ordered and ordered.reach <= SINGLE_REACH:
+            own = own.astype(np.float32)
+        batch = Batch(collapser, rule, own, roots[chosen], rng, ordered)
         sums = np.empty((3 + _n_outcomes(collapser.likelihood), n_rows))
         for part in collapser.summed(batch.rest, batch.roots, rule, rng):
             for piece in part.pieces:

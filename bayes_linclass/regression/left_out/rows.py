@@ -10,6 +10,7 @@ from bayes_linclass.regression.inference.ep import cavities, marginals
 from bayes_linclass.regression.inference.nested import Nested
 from bayes_linclass.regression.inference.objective import Objective, predictors_under
 from bayes_linclass.regression.likelihoods.base import Likelihood
+from bayes_linclass.regression.likelihoods.ordered_logit import OrderedLogit, ordered_logit
 from bayes_linclass.regression.likelihoods.quadrature import log_average
 from bayes_linclass.regression.sampling.importance import K_LIMIT
 from bayes_linclass.twins.arviz_adapter import smooth_log_weights
@@ -21,6 +22,8 @@ INFLUENCE_LIMIT = 0.1
 UNEVEN = 20.0
 # How much averaging over the posterior may change a light row's log probability.
 TAIL_GAIN = 0.5
+# The range of a predictor over some draws, past which its row may truncate the posterior.
+WIDE_RANGE = 10.0
 # The share of h's posterior at which a row may be flagged, and still be relied on.
 FLAGGED_SHARE = 0.1
 
@@ -100,23 +103,55 @@ def from_laplace(objective: Objective, laplace: GaussianPosterior, title: str) -
 def from_draws(objective: Objective, draws: Array, sound: bool) -> HeldOut:
     """Importance sampling, a few rows at a time. Only uneven weights need smoothing."""
     likelihood, draws = objective.likelihood, objective.predictors.admissible(draws)
-    at_draws = predictors_under(objective.predictors, draws)
+    function, ordered = objective.predictors.function(draws), ordered_logit(likelihood, draws.T)
 
     def predict(block: Rows) -> Array:
-        predictor = at_draws(block)
+        at = objective.predictors.at(block)
+        if ordered and (found := _of_ordered(ordered, at.shared(function), block)) is not None:
+            return found
+        predictor = at.predictors(function)
         own = likelihood.log_likelihood(predictor, block.target)
         log_weights = log_normalise(-block.left_out_share * own)
         influence = -log_weights.mean(axis=0) - np.log(len(draws))
-        shapes = np.zeros(block.n_rows)
+        flagged = ~(influence <= INFLUENCE_LIMIT)
         for row in np.flatnonzero(np.exp(log_weights.max(axis=0)) * len(draws) > UNEVEN):
-            log_weights[:, row], shapes[row] = smooth_log_weights(log_weights[:, row])
-        flagged = ~(influence <= INFLUENCE_LIMIT) | (shapes > K_LIMIT)
+            log_weights[:, row], shape = smooth_log_weights(log_weights[:, row])
+            flagged[row] |= shape > K_LIMIT
         flagged |= _cuts_off_unseen_mass(likelihood, predictor, own, block)
         return np.vstack([log_average(likelihood, predictor, log_weights), flagged])
 
     values = objective.rows.collect(predict, len(draws) * likelihood.n_predictors)
     flagged = (values[-1] > 0) | (not sound)
     return HeldOut(values[:-1], flagged, "Pareto-smoothed importance sampling")
+
+
+def _of_ordered(ordered: OrderedLogit, shared: Array, block: Rows) -> Array | None:
+    """The same with no logarithm for each class. None if a row is far, or might cut off mass."""
+    if (
+        np.ptp(shared[:, :64], axis=1).max(initial=0)
+        + np.ptp(ordered.cutpoints[:, :64], axis=1).max()
+        > WIDE_RANGE
+    ):
+        return None
+    if (chances := ordered.probabilities(shared)) is None:
+        return None
+    weights = freed_of(chances, block.target, block.left_out_share)
+    weights /= weights.mean(axis=1, keepdims=True, dtype=np.float64)
+    flagged = ~(-np.log(weights).mean(axis=1, dtype=np.float64) <= INFLUENCE_LIMIT)
+    for row in np.flatnonzero(weights.max(axis=1) > UNEVEN):
+        smoothed, shape = smooth_log_weights(np.log(weights[row], dtype=np.float64))
+        weights[row] = np.exp(smoothed - smoothed.max())
+        flagged[row] |= shape > K_LIMIT
+    joint = np.multiply(chances, weights, out=chances).sum(axis=2)
+    return np.vstack([log_normalise(np.log(joint, dtype=np.float64)), flagged])
+
+
+def freed_of(chances: Array, target: Array, share: Array) -> Array:
+    """From (K, n, ...) probabilities, the weights that take that share of each row out."""
+    own = np.maximum(chances[target, np.arange(len(target))], np.finfo(chances.dtype).tiny * 1e6)
+    if (share == 1).all():
+        return np.reciprocal(own, out=own)
+    return own ** -np.expand_dims(share, tuple(range(1, own.ndim))).astype(own.dtype)
 
 
 def _cuts_off_unseen_mass(
@@ -127,7 +162,7 @@ def _cuts_off_unseen_mass(
     A Gaussian with the draws' moments does reach beyond it, and gives the label less probability.
     """
     found = np.zeros(block.n_rows, dtype=bool)
-    wide = np.flatnonzero(np.ptp(predictor[:, :64], axis=1).max(axis=0) > 10)
+    wide = np.flatnonzero(np.ptp(predictor[:, :64], axis=1).max(axis=0) > WIDE_RANGE)
     mean = predictor[..., wide].mean(axis=1)
     centred = predictor[..., wide] - mean[:, None]
     covariance = np.einsum("ksn,jsn->kjn", centred, centred) / len(own)

@@ -20,6 +20,17 @@ class Condensed(NamedTuple):
     mixing: Array
 
 
+class Tails(NamedTuple):
+    """Classes whose probabilities are the steps between 0, F(`sign` * each predictor), and 1.
+
+    `ranks` has the step of each class.
+    """
+
+    link: "BinaryLikelihood"
+    sign: float
+    ranks: Array
+
+
 class Likelihood(ABC):
     """Predictors are (C, n); the first three methods also take (C, S, n).
 
@@ -123,6 +134,9 @@ class Likelihood(ABC):
         """If a row sees few predictors: a likelihood of those, its classes, and their places."""
         return None
 
+    def as_tails(self) -> Tails | None:
+        return None
+
     def condensed(self, mean: Array, covariance: Array, target: Array) -> Condensed | None:
         """The few predictors that matter to each row, where all are too many for quadrature."""
         return None
@@ -148,6 +162,9 @@ class BinaryLikelihood(Likelihood):
 
     def by_class(self, other: Array, event: Array) -> Array:
         return np.stack([other, event] if self.event else [event, other])
+
+    def as_tails(self) -> Tails:
+        return Tails(self, 1.0, np.array([self.event, 1 - self.event]))
 
     def cdf(self, predictor: Array) -> Array:
         """F itself, for predictors of any shape."""

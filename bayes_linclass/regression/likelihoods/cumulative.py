@@ -12,6 +12,7 @@ from bayes_linclass.regression.likelihoods.base import (
     BinaryLikelihood,
     Condensed,
     Likelihood,
+    Tails,
     offsets_of,
 )
 
@@ -131,6 +132,9 @@ class Cumulative(Likelihood):
             return None
         first = np.clip(target.astype(np.intp) - 1, 0, self.n_predictors - 2)
         return Cumulative(self.tails, 3), target - first, np.stack([first, first + 1])
+
+    def as_tails(self) -> Tails:
+        return Tails(self.tails, -1.0, np.arange(self.n_predictors + 1))
 
     def condensed(self, mean: Array, covariance: Array, target: Array) -> Condensed | None:
         if (near := self.neighbouring(target)) is None:

@@ -22,9 +22,12 @@ class Logit(SymmetricLikelihood):
     link, kind = "logit", "logistic"
 
     def log_cdf(self, margin: Array) -> Array:
-        tail = np.abs(margin)
-        np.log1p(np.exp(np.negative(tail, out=tail), out=tail), out=tail)
+        tail = _log_tail(margin)
         return np.subtract(np.minimum(margin, 0.0), tail, out=tail)
+
+    def log_probabilities(self, predictor: Array) -> Array:
+        logs = np.minimum(self.by_class(-predictor[0], predictor[0]), 0.0)
+        return np.subtract(logs, _log_tail(predictor[0]), out=logs)
 
     def probabilities(self, predictor: Array) -> Array:
         event = _sigmoid(predictor[0])
@@ -75,6 +78,12 @@ class Logit(SymmetricLikelihood):
 
     def log_mean_cdf(self, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
         return log_mean_sigmoid(mean, variance)
+
+
+def _log_tail(margin: Array) -> Array:
+    """Minus the log probability of the likelier class."""
+    tail = np.abs(margin)
+    return np.log1p(np.exp(np.negative(tail, out=tail), out=tail), out=tail)
 
 
 def _sigmoid(predictor: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
-from bayes_linclass.regression.likelihoods.base import Condensed, Likelihood
+from bayes_linclass.regression.likelihoods.base import Condensed, Likelihood, Tails
 from bayes_linclass.regression.protocols import RowCurvature
 
 
@@ -72,6 +72,10 @@ class Reordered(Likelihood):
 
     def summed(self, predictor: Array, block: Rows) -> Array:
         return self.inner.summed(predictor, replace(block, target=self.ranks[block.target]))
+
+    def as_tails(self) -> Tails | None:
+        tails = self.inner.as_tails()
+        return tails and tails._replace(ranks=tails.ranks[self.ranks])
 
     def condensed(self, mean: Array, covariance: Array, target: Array) -> Condensed | None:
         return self.inner.condensed(mean, covariance, self.ranks[target])

@@ -12,8 +12,10 @@ from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.regression.algebra.blocked import inverse_root
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
 from bayes_linclass.regression.algebra.grouped import GroupedColumns
+from bayes_linclass.regression.algebra.ordered_matrix import OrderedMatrix
 from bayes_linclass.regression.inference.nested import Nested
 from bayes_linclass.regression.likelihoods.base import Likelihood
+from bayes_linclass.regression.likelihoods.ordered_logit import OrderedLogit, ordered_logit
 from bayes_linclass.regression.sampling.level_rule import LevelRule
 from bayes_linclass.regression.terms.groups import Groups, level_precision, with_jitter
 
@@ -84,6 +86,7 @@ class Collapser:
         nodes, log_volume = rule.nodes(len(root), rng)
         size, n_draws, moved = len(nodes), len(root), rest - self._rest[:, None]
         nearest = cdist(_log_sds(root), self._log_sds).argmin(axis=1)
+        ordered = ordered_logit(self.likelihood, rest[-self.layout.n_coefficients :])
         for levels, regression, pieces in self.parts(rule):
             given = (regression @ moved).reshape(-1, size, n_draws)
             given *= self._following[levels].take(nearest, axis=1)[:, None]
@@ -106,9 +109,7 @@ class Collapser:
                     term *= precision[:, a, b] / (1 + (a == b))
                     logs -= term
             for piece in pieces:
-                predictors = self.predictors(piece, rest, effects)
-                target = self.matrix.rows.target[piece.rows]
-                by_row = self.likelihood.log_likelihood(predictors, target).T
+                by_row = self._log_likelihood(piece, rest, effects, ordered)
                 logs += (piece.by_level @ by_row).reshape(logs.shape)
             top = logs.max(axis=1, keepdims=True)
             logs -= top
@@ -117,8 +118,31 @@ class Collapser:
             shares /= totals
             yield Summed(levels, pieces, effects, logs, shares, (np.log(totals) + top)[:, 0])
 
+    def _log_likelihood(
+        self, piece: Piece, rest: Array, effects: Array, ordered: OrderedLogit | None
+    ) -> Array:
+        target = self.matrix.rows.target[piece.rows]
+        if ordered is not None:
+            logs = ordered.log_likelihood(self.shared(piece, rest, effects), target)
+            if logs is not None:
+                return logs.reshape(len(target), -1)
+        return self.likelihood.log_likelihood(self.predictors(piece, rest, effects), target).T
+
+    def shared(self, piece: Piece, rest: Array, effects: Array) -> Array:
+        """Of ordered classes: the (n, J, S) values of w.x, in the precision of `rest`."""
+        assert isinstance(self.matrix, OrderedMatrix)
+        total = self._own(piece, effects.astype(rest.dtype, copy=False))[0]
+        total += self.matrix.shared(rest, piece.rows, own=False)[:, None]
+        return total
+
     def predictors(self, piece: Piece, rest: Array, effects: Array) -> Array:
         """(C, J S, n), with each row's values side by side in memory."""
+        total = self._own(piece, effects)
+        others = self.matrix.at_draws(rest, piece.rows, own=False)[:, :, None]
+        total = np.add(total, others, out=total if len(total) == len(others) else None)
+        return total.reshape(*total.shape[:2], -1).swapaxes(1, 2)
+
+    def _own(self, piece: Piece, effects: Array) -> Array:
         matrix = self.matrix
         found = effects.reshape(-1, matrix.own_slots, *effects.shape[1:]).take(piece.levels, axis=2)
         for slot in range(matrix.own_slots):
@@ -128,9 +152,7 @@ class Collapser:
                 found[:, slot] *= values
             if slot:
                 found[:, 0] += found[:, slot]
-        total, others = found[:, 0], matrix.at_draws(rest, piece.rows, own=False)[:, :, None]
-        total = np.add(total, others, out=total if len(total) == len(others) else None)
-        return total.reshape(*total.shape[:2], -1).swapaxes(1, 2)
+        return found[:, 0]
 
     def parts(self, rule: LevelRule) -> list[tuple[slice, Any, list[Piece]]]:
         """Runs of whole levels, with their part of the regression on the rest, and their rows."""
