@@ -7,11 +7,9 @@ import numpy as np
 
 from bayes_linclass.numerics.draws import room_for
 from bayes_linclass.numerics.rows import HeldOut, Rows
-from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
-from bayes_linclass.regression.inference.costs import seconds_per_draw
-from bayes_linclass.regression.inference.laplace_error import SMALL_SD_ERROR
 from bayes_linclass.regression.left_out import count_nodes, counts, levels, rows
 from bayes_linclass.regression.left_out.refit import with_refits
+from bayes_linclass.regression.left_out.shifted import shifted_gaussian
 from bayes_linclass.regression.likelihoods.binomial import Binomial
 from bayes_linclass.regression.posterior import Posterior
 from bayes_linclass.regression.problem import Problem
@@ -21,21 +19,6 @@ DRAWS, FEWEST_DRAWS = 4_000, 100
 # With groups: the evaluations of a row's likelihood that are spent, and what a row of counts costs.
 EFFORT, BINOMIAL_COST = 5e7, 200
 
-# The seconds that weighing the draws must take, for a shifted Laplace fit to be tried instead.
-SLOW_SAMPLE = 1.0
-# In sd: what a second shift may still move its means.
-SETTLED = 0.03
-
-
-def _shifted(problem: Problem) -> GaussianPosterior | None:
-    """Laplace's Gaussian moved by its estimated error, if that leaves next to none."""
-    if problem.model.terms or not problem.laplace.converged:
-        return None
-    slow = DRAWS * seconds_per_draw(problem.objective) > SLOW_SAMPLE
-    if not (slow and problem.error.sd_error.max() <= SMALL_SD_ERROR):
-        return None
-    left = problem.error_of(moved := problem.mode.moved(problem.error.shift))
-    return moved if left.is_small and left.worst_mean <= SETTLED else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +34,11 @@ class LeavingOut:
             return levels.by_row(problem, self._draws_of_the_rest(problem))
         source, sound = self.posterior, True
         unchecked = source.draws is None and not problem.needs_no_check
-        shifted = _shifted(problem) if unchecked else None
+        shifted = shifted_gaussian(problem, DRAWS) if unchecked else None
         if source.draws is not None or (unchecked and shifted is None):
             source, sound = self._corrected(DRAWS)
         if shifted is not None:
-            quick = rows.from_laplace(problem.objective, shifted, "the shifted Laplace fit")
+            quick = rows.from_laplace(problem.objective, shifted, is_shifted=True)
         # Draws that fail are of no more use than the nodes.
         elif source.draws is None or (
             problem.model.n_hyper and source is not self.posterior and not sound

@@ -72,10 +72,10 @@ def _from_cavities(objective: Objective, node: Node) -> HeldOut:
 
 
 def _from_laplace(objective: Objective, node: Node) -> HeldOut:
-    return from_laplace(objective, node.gaussian, "the Laplace fit")
+    return from_laplace(objective, node.gaussian)
 
 
-def from_laplace(objective: Objective, laplace: GaussianPosterior, title: str) -> HeldOut:
+def from_laplace(objective: Objective, laplace: GaussianPosterior, is_shifted: bool = False) -> HeldOut:
     """Divide each row's quadratic out of the Gaussian: right where Laplace's method is."""
     likelihood = objective.likelihood
     moments = laplace.predictor_moments(objective.rows)
@@ -90,14 +90,16 @@ def from_laplace(objective: Objective, laplace: GaussianPosterior, title: str) -
         move = np.einsum("kjn,jn->kn", cavity, slope)
         logs = likelihood.moderated(mean - move, cavity)
         # The closed form is close in probability, but not in the logarithm of a small one.
-        unlikely = np.flatnonzero(-own_class(logs, block.target) * cavity.trace() > 0.5)
+        # Nor is it as close as the shifted fit, which stands in for sampling.
+        unlikely = np.flatnonzero(is_shifted | (-own_class(logs, block.target) * cavity.trace() > 0.5))
         for part in np.array_split(unlikely, len(unlikely) // 64 + 1):
             logs[:, part] = likelihood.integrated((mean - move)[:, part], cavity[..., part])
         narrowing = (kept - identity).trace(axis1=1, axis2=2) - np.linalg.slogdet(kept)[1]
         return np.vstack([logs, (narrowing + (slope * move).sum(axis=0)) / 2])
 
     values = objective.rows.collect(predict, laplace.width(objective.rows.is_sparse))
-    return HeldOut(values[:-1], ~(values[-1] <= INFLUENCE_LIMIT), f"the cavities of {title}")
+    method = f"the cavities of the {'shifted ' * is_shifted}Laplace fit"
+    return HeldOut(values[:-1], ~(values[-1] <= INFLUENCE_LIMIT), method)
 
 
 def from_draws(objective: Objective, draws: Array, sound: bool) -> HeldOut:
