@@ -71,9 +71,24 @@ def binary(n: int, d: int, target: float) -> Iterator[str]:
     yield line("its extra memory", *sizes, "under 25%", extra < X.nbytes / 4)
 
 
+def off_centre() -> str:
+    """The intercept's Laplace error is near the limit of fair here, and needs a closer look."""
+    rng = np.random.default_rng(0)
+    covariance = 0.8 ** np.abs(np.subtract.outer(range(200), range(200)))
+    X = rng.standard_normal((100_000, 200)) @ np.linalg.cholesky(covariance).T
+    weights = rng.standard_normal(200)
+    weights *= 1.7 / np.sqrt(weights @ covariance @ weights)
+    y = (X @ weights - 1 + rng.logistic(size=len(X)) > 0).astype(int)
+    own, model = timed(lambda: ours(X, y))
+    peer = time_to_accuracy(scikit_learn("newton-cholesky"), X, y, model)
+    work = "Laplace fit, 100,000 × 200, correlation 0.8, intercept −1"
+    return faster(work, own, {"scikit-learn newton-cholesky": peer}, 3)
+
+
 def run() -> Iterator[str]:
     yield from binary(1_000_000, 50, 5)
     yield from binary(100_000, 200, 3)
+    yield off_centre()
     X, y = simulated(100_000, 30, classes=5)
     own, model = timed(lambda: ours(X, y, variance=2.0))
     peer = time_to_accuracy(scikit_learn("newton-cholesky"), X, y, model)

@@ -1,12 +1,17 @@
-"""A softmax fit of many classes, with its covariance and error, against a point estimate."""
+"""A softmax fit of many classes, with its covariance and error, against a point estimate.
+
+Its `loo()` is set against importance sampling, in time and in its answer.
+"""
 
 import warnings
 from collections.abc import Iterator
 
+import numpy as np
+
 import bayes_linclass as blc
 from benchmarks.large import ours, scikit_learn, time_to_accuracy
-from benchmarks.measure import faster, timed, within
-from benchmarks.tables import simulated
+from benchmarks.measure import faster, once, require_agreement, timed, within
+from benchmarks.tables import mixed, simulated
 
 PEER = "scikit-learn newton-cholesky"
 
@@ -22,9 +27,22 @@ def one(classes: int) -> Iterator[str]:
     yield within("the same with `describe()`", described, PEER, peer, 2)
 
 
+def left_out() -> Iterator[str]:
+    formula, data = mixed(5_000, classes=30)
+    took, sampled = once(lambda: blc.fit(formula, data, method="importance", random_state=0).loo())
+    for method in ("laplace", "auto"):
+        own, found = once(blc.fit(formula, data, method=method, random_state=0).loo)
+        errors = found.pointwise - sampled.pointwise
+        require_agreement("loo() of 30 classes", errors[~found.flagged], 0.05)
+        error = f"rows within {np.abs(errors).max():.3f}, elpd within {abs(errors.sum()):.2f}"
+        work = f'`loo()` after `"{method}"`, 5,000 × 5, 30 classes ({error})'
+        yield faster(work, own, {"a fit by importance sampling and its `loo()`": took}, 10)
+
+
 def run() -> Iterator[str]:
     with warnings.catch_warnings():
         # With 25 rows to a class, the fit rightly says that it is poor.
         warnings.simplefilter("ignore", blc.ApproximationWarning)
         for classes in (40, 200):
             yield from one(classes)
+        yield from left_out()

@@ -21,6 +21,13 @@ def timed(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
     return float(np.median(times)), result
 
 
+def once(work: Callable[[], Any]) -> tuple[float, Any]:
+    """For work that is long, or whose result is kept for the next call."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
 def peak_bytes(work: Callable[[], Any]) -> int:
     """The most that Python and NumPy held at once, beyond what they held before."""
     tracemalloc.start()

@@ -20,7 +20,6 @@ DRAWS, FEWEST_DRAWS = 4_000, 100
 EFFORT, BINOMIAL_COST = 5e7, 200
 
 
-
 @dataclass(frozen=True, eq=False)
 class LeavingOut:
     problem: Problem

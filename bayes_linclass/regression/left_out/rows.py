@@ -75,7 +75,9 @@ def _from_laplace(objective: Objective, node: Node) -> HeldOut:
     return from_laplace(objective, node.gaussian)
 
 
-def from_laplace(objective: Objective, laplace: GaussianPosterior, is_shifted: bool = False) -> HeldOut:
+def from_laplace(
+    objective: Objective, laplace: GaussianPosterior, is_shifted: bool = False
+) -> HeldOut:
     """Divide each row's quadratic out of the Gaussian: right where Laplace's method is."""
     likelihood = objective.likelihood
     moments = laplace.predictor_moments(objective.rows)
@@ -91,7 +93,9 @@ def from_laplace(objective: Objective, laplace: GaussianPosterior, is_shifted: b
         logs = likelihood.moderated(mean - move, cavity)
         # The closed form is close in probability, but not in the logarithm of a small one.
         # Nor is it as close as the shifted fit, which stands in for sampling.
-        unlikely = np.flatnonzero(is_shifted | (-own_class(logs, block.target) * cavity.trace() > 0.5))
+        unlikely = np.flatnonzero(
+            is_shifted | (-own_class(logs, block.target) * cavity.trace() > 0.5)
+        )
         for part in np.array_split(unlikely, len(unlikely) // 64 + 1):
             logs[:, part] = likelihood.integrated((mean - move)[:, part], cavity[..., part])
         narrowing = (kept - identity).trace(axis1=1, axis2=2) - np.linalg.slogdet(kept)[1]
