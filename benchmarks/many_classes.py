@@ -5,10 +5,12 @@ Its `loo()` is set against importance sampling, in time and in its answer.
 
 import warnings
 from collections.abc import Iterator
+from unittest.mock import patch
 
 import numpy as np
 
 import bayes_linclass as blc
+from bayes_linclass.regression.left_out import shifted
 from benchmarks.large import ours, scikit_learn, time_to_accuracy
 from benchmarks.measure import faster, once, require_agreement, timed, within
 from benchmarks.tables import mixed, simulated
@@ -29,14 +31,15 @@ def one(classes: int) -> Iterator[str]:
 
 def left_out() -> Iterator[str]:
     formula, data = mixed(5_000, classes=30)
-    took, sampled = once(lambda: blc.fit(formula, data, method="importance", random_state=0).loo())
+    with patch.object(shifted, "SLOW_SAMPLE", np.inf):
+        took, sampled = once(blc.fit(formula, data, method="laplace", random_state=0).loo)
     for method in ("laplace", "auto"):
         own, found = once(blc.fit(formula, data, method=method, random_state=0).loo)
         errors = found.pointwise - sampled.pointwise
         require_agreement("loo() of 30 classes", errors[~found.flagged], 0.05)
         error = f"rows within {np.abs(errors).max():.3f}, elpd within {abs(errors.sum()):.2f}"
         work = f'`loo()` after `"{method}"`, 5,000 × 5, 30 classes ({error})'
-        yield faster(work, own, {"a fit by importance sampling and its `loo()`": took}, 10)
+        yield faster(work, own, {"by importance sampling": took}, 10)
 
 
 def run() -> Iterator[str]:
