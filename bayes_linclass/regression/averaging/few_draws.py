@@ -76,7 +76,8 @@ def by_the_first(
     """Each row's log probabilities, by the first attempt that is accurate for it."""
     logs, left = np.empty((likelihood.n_predictors + 1, block.n_rows)), np.arange(block.n_rows)
     for attempt, width in attempts:
-        logs[:, left] = found = block.take(left).alone().collect(attempt, width)
+        rows = block if len(left) == block.n_rows else block.take(left)
+        logs[:, left] = found = rows.alone().collect(attempt, width)
         if not len(left := left[np.isnan(found[0])]):
             return logs
     logs[:, left] = over_all(block.take(left).alone())
@@ -112,7 +113,7 @@ def _attempts(of: FewDraws, likelihood: Likelihood, block: Rows) -> Iterator[tup
 def _by_the_series(
     of: FewDraws, likelihood: Likelihood, mean: Attempt, loadings: Callable[..., Array], rows: Rows
 ) -> Array:
-    each = np.hstack(list(loadings(of.moments.predictors.at(rows))))
+    each = np.concatenate(loadings(of.moments.predictors.at(rows)), axis=1)
     sd = np.sqrt(np.einsum("pn,pn->n", each, each))
     return _from_tails(likelihood, mean(rows), sd, of.series.terms(each, sd), NEGLIGIBLE)
 
@@ -145,7 +146,7 @@ def _from_tails(
         each = link_average(tails.link, centre, sd, terms and signed, negligible)
     ends = np.zeros((3, count + 2, mean.shape[1]))
     ends[:, 1:-1], ends[:2, -1] = each.reshape(3, *mean.shape), 1.0
-    gaussian, found = np.diff(ends[:2], axis=1)[:, tails.ranks]
+    gaussian, found = (ends[:2, 1:] - ends[:2, :-1]).take(tails.ranks, 1)
     accurate = (ends[2, 1:] + ends[2, :-1]).max(axis=0) <= MOST_BOUND
     # A difference of tails near 1 is lost in rounding before it is as small as that.
     accurate &= (found >= gaussian / 4 - SMALLEST * (count > 1)).all(axis=0)

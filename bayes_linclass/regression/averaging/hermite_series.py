@@ -30,6 +30,7 @@ NEGLIGIBLE = 5e-4
 _NODES, _MASSES = hermite_e.hermegauss(24)
 _MASSES = _MASSES / _MASSES.sum()
 _ORTHONORMAL = hermite_e.hermevander(_NODES, 4).T / np.sqrt([[factorial(k)] for k in range(5)])
+_PROJECTION, _UP_TO = _ORTHONORMAL * _MASSES, np.tri(5)[2:]
 
 
 class HermiteSeries(NamedTuple):
@@ -63,21 +64,21 @@ def link_average(
 
     F is worked out in the precision of `mean`. No term is, where the bound is already `negligible`.
     """
-    chances = link.cdf(mean + sd.astype(mean.dtype) * _NODES[:, None].astype(mean.dtype))
+    chances = link.cdf(mean + np.multiply(sd, _NODES[:, None], dtype=mean.dtype))
     chances = chances.astype(np.float64, copy=False)
-    parts = (_ORTHONORMAL * _MASSES) @ chances
+    parts = _PROJECTION @ chances
     # What a series up to each degree leaves of the link. By Cauchy and Schwarz, that times what
     # it leaves of the density bounds the error.
     squares = _MASSES @ np.square(chances, out=chances)
-    left = np.sqrt(np.abs(squares - np.tri(5)[2:] @ parts**2))
+    left = np.sqrt(np.abs(squares - _UP_TO @ parts**2))
     found, bound = parts[0].copy(), left[0] * WITH_NONE_KNOWN
-    wide = np.flatnonzero((bound >= negligible) & (sd <= WIDEST))
+    wide = ((bound >= negligible) & (sd <= WIDEST)).nonzero()[0]
     if terms is not None and len(wide):
         known = terms(wide)
         found[wide] += (parts[3 : 3 + len(known)].take(wide, 1) * known).sum(axis=0)
-        unknown = NOISE * (3 if len(known) == 1 else 1) + SHARE * np.linalg.norm(known, axis=0)
+        unknown = NOISE * (3 if len(known) == 1 else 1) + SHARE * np.sqrt((known**2).sum(axis=0))
         bound[wide] = left[len(known)][wide] * unknown
-    return np.stack([parts[0], found, np.where(sd <= WIDEST, bound, np.inf)])
+    return np.array([parts[0], found, np.where(sd <= WIDEST, bound, np.inf)])
 
 
 def series_of(normals: Array) -> HermiteSeries:
