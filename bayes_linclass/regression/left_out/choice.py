@@ -11,6 +11,7 @@ from bayes_linclass.numerics.rows import HeldOut, Rows
 from bayes_linclass.regression.chains.posterior import sample_of_chains
 from bayes_linclass.regression.left_out import count_nodes, counts, levels, rows
 from bayes_linclass.regression.left_out.refit import with_refits
+from bayes_linclass.regression.left_out.shifted import shifted_gaussian
 from bayes_linclass.regression.likelihoods.binomial import Binomial
 from bayes_linclass.regression.posterior import Posterior
 from bayes_linclass.regression.problem import Problem
@@ -33,10 +34,14 @@ class LeavingOut:
         if problem.model.groups is not None:
             return levels.by_row(problem, self._draws_of_the_rest(problem))
         source, sound = self.posterior, True
-        if source.draws is not None or not problem.needs_no_check:
+        unchecked = source.draws is None and not problem.needs_no_check
+        shifted = shifted_gaussian(problem, DRAWS) if unchecked else None
+        if source.draws is not None or (unchecked and shifted is None):
             source, sound = self._corrected(DRAWS)
+        if shifted is not None:
+            quick = rows.from_laplace(problem.objective, shifted, is_shifted=True)
         # Draws that fail are of no more use than the nodes.
-        if source.draws is None or (
+        elif source.draws is None or (
             problem.model.n_hyper and source is not self.posterior and not sound
         ):
             quick = rows.from_nodes(problem.conditional, problem.nested, sound)
