@@ -3,19 +3,22 @@
 from typing import Any
 
 from bayes_linclass._dialect import option, spelled
+from bayes_linclass._warnings import ApproximationWarning, warn
 from bayes_linclass.checks.tolerances import Tolerances
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import require_few_effects
 from bayes_linclass.methods.base import Finding, SamplingMethod
-from bayes_linclass.regression.chains.mixing import LEAST_ESS, MOST_ERROR, mixing_problems
+from bayes_linclass.regression.chains.mixing import LEAST_ESS, mixing_problems, noise_problems
 from bayes_linclass.regression.chains.posterior import sample_of_chains
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.problem import Problem
 
+ROUGH = "Such a figure rests on rare draws in a long tail, so prefer intervals to sds."
+
 
 class HamiltonianChains(SamplingMethod):
     name, title = "chains", "Hamiltonian chains"
-    gives_evidence, safe_ess, most_noise = False, LEAST_ESS, MOST_ERROR["sd_mcse"]
+    gives_evidence, safe_ess = False, LEAST_ESS
 
     def require(self, problem: Problem, design: Design) -> None:
         super().require(problem, design)
@@ -32,13 +35,22 @@ class HamiltonianChains(SamplingMethod):
         return self.found(earlier, posterior, None, converged=not chains.problems, **chains.figures)
 
     def check(self, fit: RegressionFit, design: Design, bands: Tolerances | None) -> Finding:
-        problems = mixing_problems(fit.diagnostics)
+        problems = mixing_problems(fit.diagnostics) + self.too_noisy(fit.diagnostics)
         return not problems, "; ".join(problems) or self.figures(fit.diagnostics)[1]
 
     def figures(self, found: dict[str, Any]) -> tuple[float, str]:
         ess, mean = min(found["ess_bulk"], found["ess_tail"]), found["mean_mcse"]
         errors = f"{mean:.3f} sd in a mean and {found['sd_mcse']:.1%} in an sd"
         return ess, f"R-hat {found['r_hat']:.3f}, ESS {ess:,.0f}, Monte Carlo error up to {errors}"
+
+    def too_noisy(self, found: dict[str, Any]) -> list[str]:
+        return noise_problems(found)
+
+    def warn_if_unsound(self, fit: RegressionFit) -> None:
+        super().warn_if_unsound(fit)
+        noisy = self.too_noisy(fit.diagnostics)
+        if noisy and fit.diagnostics["converged"] and not fit.trail:
+            warn(f"The chains have mixed, but {noisy[0]}. {ROUGH}", ApproximationWarning)
 
     def failure(self, fit: RegressionFit) -> str:
         problems = "; ".join(mixing_problems(fit.diagnostics))

@@ -34,6 +34,10 @@ class Nuts(SamplingMethod):
         twin_rows(design, len(design.schema.coefficient_names))
         require_few_effects(design.schema)
 
+    def is_worth_trying(self, fit: RegressionFit, design: Design) -> bool:
+        """Where chains have mixed but leave a figure rough, its far fewer draws would not help."""
+        return not (fit.method.name == "chains" and fit.diagnostics["converged"])
+
     def takes_long(self, fit: RegressionFit, design: Design) -> bool:
         model, size = fit.model, fit.n_coefficients
         # With no more rows than coefficients, the posterior is the prior, truncated by the rows.

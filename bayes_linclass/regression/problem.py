@@ -53,7 +53,11 @@ SCALED_ESS = 10_000
 FEWEST_DRAWS = 10_000
 # Importance sampling may take this many times as long as chains, or these seconds: it gives the
 # evidence too, and can confirm a Gaussian, which predicts sooner than draws do.
-HEAD_START, MOMENT = 1.5, 1.0
+HEAD_START, MOMENT = 1.5, 0.5
+# Where chains could follow, a pilot must promise this effective size in that time.
+RIVAL_ESS = 4_000
+# In h, from the mode to the second fit that the chains' coordinates rest on.
+FURTHER = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +114,12 @@ class Problem:
             return diagonal_start(self.conditional)
         if not self.model.n_hyper:
             return self.laplace
-        solve = self.conditional.by_ep if self.allows_ep else self.conditional.by_laplace
         with borrowed_threads() if self.model.groups else nullcontext():
-            return peak(solve, self.model, "Finding the mode")
+            return peak(self._solver, self.model, "Finding the mode")
+
+    @property
+    def _solver(self) -> Solver:
+        return self.conditional.by_ep if self.allows_ep else self.conditional.by_laplace
 
     def ep(self, sweeps: int = EP_SWEEPS) -> Nested:
         """It runs again only if it was cut short, and may now take more sweeps."""
@@ -243,9 +250,13 @@ class Problem:
 
     def sparing(self) -> AbstractContextManager[None]:
         """Unasked, importance sampling gets no more time than chains are expected to take."""
-        if not (is_limited() and self.has_time_for_chains):
+        if not self._has_a_rival:
             return nullcontext()
         return unasked(self._rival_seconds / (PATIENCE if self.model.groups else 1))
+
+    @property
+    def _has_a_rival(self) -> bool:
+        return is_limited() and self.has_time_for_chains
 
     @property
     def _rival_seconds(self) -> float:
@@ -265,8 +276,9 @@ class Problem:
 
         def drawn(ess: int, stream: int) -> ImportanceSample:
             rng, room = np.random.default_rng([seed, stream]), room_for(self.model.layout.size)
+            least = min(RIVAL_ESS, ess // 2) * self._has_a_rival
             with self.sparing():
-                return Sampler(self.target(start), smooth_log_weights, rng, room).sample(ess)
+                return Sampler(self.target(start), smooth_log_weights, rng, room, least).sample(ess)
 
         if self.model.terms:
             return self.latest("sample", seed, partial(drawn, self.wanted_ess, 4))
@@ -296,10 +308,16 @@ class Problem:
             return False
         return least_seconds(self.model.layout, self.rows.n_rows) > self._rival_seconds
 
+    @property
+    def coordinates(self) -> Coordinates:
+        model, near, further = self.model, self.guide.peak, None
+        if model.shares_one_scale and not model.obstacle("laplace"):
+            further = self._solver(near.centre.h + FURTHER, near.centre.state, 0.0, False)
+        return Coordinates(model, self.guide.model, near, further)
+
     def new_chains(self, rng: np.random.Generator) -> Chains:
-        coordinates = Coordinates(self.model, self.guide.model, self.guide.peak)
         rows = self.rows.in_memory("Chains")
-        return Chains(coordinates, rows, self.conditional.likelihood, self.plan, rng)
+        return Chains(self.coordinates, rows, self.conditional.likelihood, self.plan, rng)
 
     def chains(self, seed: int) -> Chains:
         """Run until they have mixed, or their time is spent."""

@@ -31,7 +31,7 @@ def solvers_log_density(problem, h, theta):
 
 def assert_same_density(estimator, rng):
     problem = estimator._fit.inner.problem(estimator._fit.reduced(estimator._design))
-    space = coordinates.Coordinates(problem.model, problem.guide.model, problem.guide.peak)
+    space = problem.coordinates
     parts = space, problem.rows, problem.conditional.likelihood, 4
     density, n_hyper = Density(*parts, np.float64), problem.model.n_hyper
     centre, sds = space.start

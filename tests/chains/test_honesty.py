@@ -88,7 +88,10 @@ def test_one_bad_figure_among_hundreds_is_found(fault, rng):
         bad[3, 40:43] = 25.0
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        assert bool(mixing.mixing_problems(figures_of(values))) == (fault != "none")
+        figures = figures_of(values)
+    assert bool(mixing.mixing_problems(figures) + mixing.noise_problems(figures)) == (
+        fault != "none"
+    )
 
 
 def test_many_divergences_are_refused(rng):

@@ -28,6 +28,7 @@ class Pooled:
     The rows count as a Gaussian observation of each value, of precision `information` and with the
     `linear` term, both (q, m, 1). A score is the value's place in the posterior that this gives at
     the chain's own h. So it is centred where the rows rule and non-centred where the prior does.
+    With a `power` below 1, it feels only that part of a change in the log sd from the `anchor`.
     """
 
     spread: OfColumns | OfLevels
@@ -35,6 +36,8 @@ class Pooled:
     information: Array
     linear: Array
     coupling: Operator | None
+    anchor: Array
+    power: float
 
     @property
     def size(self) -> int:
@@ -47,8 +50,9 @@ class Pooled:
         if self.coupling is not None:
             linear = linear - self.coupling(earlier).reshape(shape)
         sds = np.einsum("jjms->jms", root)
-        left = np.reciprocal(1 + sds * sds * information)
-        narrowing, gain = np.sqrt(left), left * sds
+        felt = sds if self.power == 1 else self.anchor * (sds / self.anchor) ** self.power
+        left = np.reciprocal(1 + felt * felt * information)
+        narrowing, gain = np.sqrt(left), left * felt
         noise = narrowing * scores
         # These are standard normal under the prior. Earlier columns set a later one's prior mean.
         normals, residuals = noise + gain * linear, np.broadcast_to(linear, noise.shape)
@@ -71,8 +75,9 @@ class Pooled:
                 of_mean = of_values[j] - information[j] * gain[j] * of_normals[j]
                 of_normals[:j] += root[j, :j] * of_mean
                 of_root[j, :j, 0] = np.einsum("ms,ims->is", of_mean, normals[:j])
-            of_sds += of_normals * left * residuals
-            of_sds -= gain * information * (of_normals * (2 * normals - noise) + 1)
+            of_felt = of_normals * left * residuals
+            of_felt -= gain * information * (of_normals * (2 * normals - noise) + 1)
+            of_sds += of_felt if self.power == 1 else of_felt * (self.power * felt / sds)
             diagonal = np.einsum("jjms->jms", of_root)
             diagonal[:] = of_sds if sds.shape[1] > 1 else np.einsum("jms->js", of_sds)[:, None]
             of_quantiles[self.spread.entries] += to_quantiles(of_root)

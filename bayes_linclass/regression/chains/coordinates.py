@@ -20,12 +20,18 @@ from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosteri
 from bayes_linclass.regression.chains.blocks import Direct, NonCentred, Pooled, Tails
 from bayes_linclass.regression.chains.operators import Operator
 from bayes_linclass.regression.chains.spreads import OfColumns, OfLevels
+from bayes_linclass.regression.inference.conditional import Node
 from bayes_linclass.regression.inference.heavy_tails import KNEE
 from bayes_linclass.regression.inference.nested import Nested
 from bayes_linclass.regression.model import Model
 
 # Up to this many effects, a factor's levels are turned to the axes of what the rows say of them.
 FEW_EFFECTS = 256
+# The share of the rows' information that scores allow for, since away from its own h the Gaussian
+# overstates it. Columns with a scale each get less, because they can stand in for one another.
+TRUST, TRUST_ALONE = 0.6, 0.25
+# Below this, scores follow a scale too little where the rows do rule.
+LEAST_POWER = 0.5
 
 
 class Part(NamedTuple):
@@ -63,6 +69,8 @@ class Coordinates:
     model: Model
     guide: Model
     near: Nested
+    # Of a model with one scale, the fit at a larger one.
+    further: Node | None = None
 
     @property
     def gaussian(self) -> GaussianPosterior:
@@ -110,7 +118,10 @@ class Coordinates:
                 blocks.append(NonCentred(part.spread, basis, part.places.size))
             else:
                 information, linear = (each.astype(dtype) for each in arrays)
-                blocks.append(Pooled(part.spread, basis, information, linear, coupling))
+                anchor = np.einsum("jjm->jm", part.root)[..., None].astype(dtype)
+                blocks.append(
+                    Pooled(part.spread, basis, information, linear, coupling, anchor, self._power)
+                )
         if len(self._direct):
             blocks.insert(self._direct_place, self._direct_block(dtype))
         return blocks
@@ -144,6 +155,26 @@ class Coordinates:
                 Part(places, OfLevels(factor, own), roots[f][..., None], np.ones(factor.n_levels))
             )
         return parts
+
+    @property
+    def _power(self) -> float:
+        """The rows say less as the scale grows, if they can be separated. This is how much more the
+        further fit has narrowed the prior, as a share of what the same information would do."""
+        if self.further is None:
+            return 1.0
+        nodes, model = (self.near.centre, self.further), self.model
+        information = self._pooled[0].information / self._trust(self._parts[0])
+        found = [
+            n.gaussian.precision.log_determinant
+            - model.coefficients_given(n.h).precision.log_determinant
+            for n in nodes
+        ]
+        scales = [model.scaled[0].scales(model.variables(model.hyper(n.h))) for n in nodes]
+        expected = [np.log1p(scale**2 * information).sum() for scale in scales]
+        return float(np.clip(np.diff(found)[0] / max(np.diff(expected)[0], 1e-9), LEAST_POWER, 1.0))
+
+    def _trust(self, part: Part) -> float:
+        return 0.0 if self.model.is_large else TRUST if part.root.shape[2] == 1 else TRUST_ALONE
 
     @cached_property
     def _direct(self) -> Array:
@@ -209,7 +240,7 @@ class Coordinates:
                 self._laws[place],
                 mode[self._places[place]],
                 self._earlier(place),
-                part.spread.trust * (not self.model.is_large),
+                self._trust(part),
             )
             for part, place in zip(self._parts, places, strict=True)
         ]

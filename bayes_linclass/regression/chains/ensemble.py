@@ -14,8 +14,9 @@ ACCEPTANCE = 0.8
 QUARTER_TURN, MOST_STEPS = np.pi / 2, 128
 # What the slowest score is given. A full quarter would cost the others more than it gains.
 ENOUGH_TURN = 1.2
-# Warm-up goes by windows of transitions, until one changes no scale by more than this ratio.
-WINDOW, MOST_WINDOWS, SETTLED = 10, 12, 1.5
+# Warm-up goes by windows of transitions, until one changes no scale by more than this ratio,
+# and the log density by no more than this many sd.
+WINDOW, MOST_WINDOWS, SETTLED, DRIFT = 10, 12, 1.5, 0.5
 # The numbers of the draws from which a metric is learned.
 CELLS = 2**23
 
@@ -68,6 +69,7 @@ class Ensemble:
             values[..., stuck] = values[..., others]
 
     def warm_up(self, window: int, most_gradients: float) -> None:
+        logs = self.point.log_density
         for k in range(MOST_WINDOWS):
             count, before = window + k * window // 4, self.metric
             skipped = max(count // 3, count - max(CELLS // self.point.scores.size, 4))
@@ -78,7 +80,11 @@ class Ensemble:
             )
             self.metric = learned_metric(scores, gradients, self.rng)
             change = np.abs(np.log(self.metric.scales / before.scales)).max()
-            if (k and change < np.log(SETTLED)) or self.gradients > most_gradients:
+            earlier, logs = logs, np.array([point.log_density for point in points])
+            has_drifted = abs(np.median(logs) - np.median(earlier)) > DRIFT * logs.std()
+            if (
+                k and change < np.log(SETTLED) and not has_drifted
+            ) or self.gradients > most_gradients:
                 break
         points = list(self.tuning(window, 0.7))
         self.lengthen(slowest(points))

@@ -18,7 +18,7 @@ from bayes_linclass.twins.arviz_adapter import monte_carlo_error, short_chain_di
 STARTS = 8
 # Of a mean, in sd; of an sd, as a share of it; and of a probability. The good bands are 0.1, 0.1
 # and 0.01.
-MOST_ERROR = {"mean_mcse": 0.035, "sd_mcse": 0.05, "probability_mcse": 0.006}
+MOST_ERROR = {"mean_mcse": 0.035, "sd_mcse": 0.05, "probability_mcse": 0.008}
 LEAST_ESS = 800
 # Metropolis refuses a divergent path, so one does no harm. But their share bounds the mass that the
 # chains may be unable to enter.
@@ -79,15 +79,6 @@ def convergence_of(worst: Array) -> dict[str, float]:
     return {name: float(v.max() if name == "r_hat" else v.min()) for name, v in found.items()}
 
 
-def shortfall(figures: Mapping[str, Any], share: float) -> float:
-    """How many times as many draws it takes to bring each error within that share of its limit."""
-    needs = [(figures[name] / (share * most)) ** 2 for name, most in MOST_ERROR.items()]
-    if "r_hat" in figures:
-        needs += [LEAST_ESS / min(figures["ess_bulk"], figures["ess_tail"])]
-        needs += [(figures["r_hat"] - 1) / (R_HAT_LIMIT - 1)]
-    return float(np.nan_to_num(np.max(needs), nan=np.inf, posinf=np.inf))
-
-
 def mixing_problems(figures: Mapping[str, Any]) -> list[str]:
     """Why chains with these figures cannot be trusted. Written so that NaN fails."""
     found, divergences = [], figures["divergences"]
@@ -99,11 +90,15 @@ def mixing_problems(figures: Mapping[str, Any]) -> list[str]:
     if divergences > MOST_DIVERGENT * figures["transitions"]:
         share = f"{divergences / figures['transitions']:.1%} (the limit is {MOST_DIVERGENT:.1%})"
         found.append(f"{counted(divergences, 'transition')} diverged, which is {share}")
+    return found
+
+
+def noise_problems(figures: Mapping[str, Any]) -> list[str]:
+    """Chains that have mixed can leave a figure too rough, as where it rests on rare draws."""
+    found = []
     phrases = "{:.3f} sd in a mean", "{:.1%} in an sd", "{:.4f} in a probability"
     for (name, most), phrase in zip(MOST_ERROR.items(), phrases, strict=True):
         if not figures[name] <= most:
-            limit = phrase.format(most).partition(" ")[0]
-            found.append(
-                f"Monte Carlo error reaches {phrase.format(figures[name])} (the limit is {limit})"
-            )
+            error, limit = phrase.format(figures[name]), phrase.format(most).partition(" ")[0]
+            found.append(f"Monte Carlo error reaches {error} (the limit is {limit})")
     return found

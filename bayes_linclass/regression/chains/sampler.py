@@ -10,13 +10,13 @@ from bayes_linclass._patience import affordable
 from bayes_linclass._progress import progress_bar
 from bayes_linclass.numerics.rows import Array, Rows, spread_positions
 from bayes_linclass.numerics.threads import borrowed_threads
-from bayes_linclass.regression.chains import mixing
+from bayes_linclass.regression.chains import mixing, stopping
 from bayes_linclass.regression.chains.coordinates import Coordinates
 from bayes_linclass.regression.chains.density import Density
 from bayes_linclass.regression.chains.ensemble import WINDOW, Ensemble
 from bayes_linclass.regression.chains.evidence import log_evidence
 from bayes_linclass.regression.chains.metric import diagonal_metric
-from bayes_linclass.regression.chains.plan import DRAWS, Plan
+from bayes_linclass.regression.chains.plan import Plan
 from bayes_linclass.regression.chains.record import Record
 from bayes_linclass.regression.likelihoods.base import Likelihood
 
@@ -27,11 +27,13 @@ ROUNDING = 0.005
 # Unasked, they may take as long as this many other steps. In any case they stop at this many times
 # the work that was expected, or at these seconds' worth if that is more.
 PATIENCE, MOST_WORK, LEAST_SECONDS = 6, 30, 15.0
-# How often chains that diverge, or that mix far too slowly, are tuned again from where they are.
-RETUNINGS, SLOW = 3, 6.0
-# Errors are brought within this share of their limits while that takes no more than these seconds.
-# The share then grows as this power of the time.
-LEAST_SHARE, CHEAP_SECONDS, GROWTH = 0.5, 0.5, 0.35
+# How often chains that diverge, or whose first draws leave a mean with this error in sd, are tuned
+# again from where they are.
+RETUNINGS, SLOW = 3, 0.09
+# The draws before the first look: in all, as the time allows, and the fewest of each chain.
+FIRST_DRAWS, FEWEST_EACH = (2_400, 10_000), 50
+# They give up if they would need this many times the work that is left to them.
+FUTILE = 3
 # Probabilities whose Monte Carlo error is watched.
 WATCHED = 64
 
@@ -153,38 +155,24 @@ class Chains:
 
     def _mixed(self, may_stop: bool) -> bool:
         """Draw until there is no need or no time. False if it stopped to be tuned again."""
-        ensemble, plan = self.ensemble, self.plan
-        each = ensemble.n_steps * plan.seconds_per_gradient
-        length = int(
-            np.clip(CHEAP_SECONDS / each, DRAWS / 1.5 / plan.n_chains, 3 * DRAWS / plan.n_chains)
-        )
-        self._extend(max(length, 40))
+        ensemble, plan, record = self.ensemble, self.plan, self.record
+        seconds = ensemble.n_steps * plan.seconds_per_gradient
+        draws = np.clip(stopping.CHEAP_SECONDS / seconds * plan.n_chains, *FIRST_DRAWS)
+        self._extend(max(int(draws) // plan.n_chains, FEWEST_EACH))
         while not (may_stop and self._diverges):
-            length = self.record.length
-
-            def share(factor: float) -> float:
-                seconds = max(factor * length * each / CHEAP_SECONDS, 1.0)  # noqa: B023
-                return min(LEAST_SHARE * seconds**GROWTH, 1.0)
-
-            worst = self._screened()
-            if mixing.shortfall(self.figures, share(1)) <= 1:
+            worst, spent = self._screened(), ensemble.gradients * plan.seconds_per_gradient
+            if (factor := stopping.times_as_long(self.figures, spent)) == 1:
                 self._judged(worst)
-            needs = [
-                f for f in 1.25 ** np.arange(20) if mixing.shortfall(self.figures, share(f)) <= f
-            ]
-            factor, left = (
-                min(needs, default=np.inf),
-                (self.most_gradients - ensemble.gradients) / ensemble.n_steps,
-            )
-            if may_stop and factor > SLOW:
+                factor = stopping.times_as_long(self.figures, spent)
+            if may_stop and not self.figures["mean_mcse"] <= SLOW:
                 return False
-            if (
-                factor == 1
-                or left < length / 10
-                or (self._is_full and mixing.shortfall(self.figures, 1.0) <= 1)
-            ):
+            room = 1 + (self.most_gradients - ensemble.gradients) / ensemble.n_steps / record.length
+            is_futile = self._is_full or (
+                factor > FUTILE * room and record.length > 4 * FEWEST_EACH
+            )
+            if factor == 1 or room < 1.1 or is_futile:
                 return bool("r_hat" in self.figures or self._judged(worst))
-            self._extend(int(min(min(1.1 * factor, 4) * length, length + left)))
+            self._extend(int(min(1.1 * factor, 4, room) * record.length))
         return False
 
     def _extend(self, length: int) -> None:
@@ -204,6 +192,7 @@ class Chains:
             **mixing.errors_of(worst, model.lacks_moments),
             **mixing.error_of_probabilities(record.by_chain(self._probabilities, np.float64)),
         }
+        worst = mixing.suspects(np.moveaxis(worst, 0, 2), 1)
         if not model.n_hyper:
             return worst
         # A scale need not have an sd, but it must have mixed.

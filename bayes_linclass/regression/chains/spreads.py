@@ -75,10 +75,6 @@ class Quantiles:
 class OfColumns:
     """A scaled term's members are its slopes, class by class."""
 
-    # The share of the rows' information that the scores allow for. Away from its own h the Gaussian
-    # overstates it: columns stand in for one another, and a row says less as the slopes grow.
-    trust = 0.25
-
     def __init__(self, term: ScaledTerm, n_sets: int, entries: slice) -> None:
         self.term, self.n_sets, self.entries = term, n_sets, entries
 
@@ -94,8 +90,6 @@ class OfColumns:
 
 class OfLevels:
     """A factor's members are its levels, for each class. Its root is that of `Groups.roots`."""
-
-    trust = 0.6
 
     def __init__(self, factor: Factor, entries: Array) -> None:
         self.width, self.entries = factor.width, entries

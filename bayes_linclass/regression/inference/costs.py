@@ -9,7 +9,7 @@ def seconds_per_draw(objective: Objective) -> float:
     likelihood, size = objective.likelihood, len(objective.prior.mean)
     links = min(likelihood.n_predictors, 3) if likelihood.ordered else likelihood.n_predictors
     products = likelihood.n_sets * _entries(objective) * (0.3 if objective.rows.is_sparse else 0.03)
-    return 1e-9 * (objective.rows.n_rows * (6 * links + products) + 0.1 * size**2)
+    return 1e-9 * (objective.rows.n_rows * (6 * links + products) + 300 + 25 * size + 0.1 * size**2)
 
 
 def seconds_per_sweep(objective: Objective) -> float:

@@ -177,13 +177,15 @@ def weighted_moments(values: Array, weights: Array) -> tuple[Array, Array]:
 class Sampler:
     """Without `smooth`, the weights are left as they are and Pareto k is NaN.
 
-    `room` is the number of draws for which the largest factor's effects are kept.
+    `room` is the number of draws for which the largest factor's effects are kept. It draws no
+    more than a pilot that does not promise `least_ess`, or the target's own least.
     """
 
     target: Target
     smooth: Smoother | None
     rng: np.random.Generator
     room: int = 2**62
+    least_ess: int = 0
 
     def sample(self, ess: float) -> ImportanceSample:
         """One of about that effective size, whose figures have little Monte Carlo error."""
@@ -211,7 +213,10 @@ class Sampler:
     def grow(self, sample: ImportanceSample, ess: float) -> ImportanceSample:
         """Draw more until the effective size is near `ess`, or the draws would fill memory."""
         most = self._most(sample, ess)
-        if sample.ess * most < self.target.least_ess * sample.size:
+        if sample.ess * most < max(self.least_ess, self.target.least_ess) * sample.size:
+            return sample
+        if self.least_ess and sample.heavier_than(K_LIMIT) and sample.ess < sample.size / 10:
+            # With such a tail, the pilot overstates the effective share.
             return sample
         while sample.ess < 0.9 * ess and sample.size < most:
             sample = self.extend(sample, min(2 * int(sample.size * ess / sample.ess / 2), most))
