@@ -20,7 +20,7 @@ from bayes_linclass.regression.chains.plan import Plan, plan_for
 from bayes_linclass.regression.chains.sampler import Chains
 from bayes_linclass.regression.inference.conditional import Conditional
 from bayes_linclass.regression.inference.costs import seconds_per_draw
-from bayes_linclass.regression.inference.diagonal_start import diagonal_start
+from bayes_linclass.regression.inference.diagonal_start import by_diagonal, diagonal_start
 from bayes_linclass.regression.inference.ep import EP_SWEEPS, laplace_sites
 from bayes_linclass.regression.inference.laplace_error import LaplaceError, laplace_error
 from bayes_linclass.regression.inference.nested import (
@@ -119,6 +119,8 @@ class Problem:
 
     @property
     def _solver(self) -> Solver:
+        if self.model.is_large:
+            return partial(by_diagonal, self.conditional)
         return self.conditional.by_ep if self.allows_ep else self.conditional.by_laplace
 
     def ep(self, sweeps: int = EP_SWEEPS) -> Nested:
@@ -311,7 +313,7 @@ class Problem:
     @property
     def coordinates(self) -> Coordinates:
         model, near, further = self.model, self.guide.peak, None
-        if model.shares_one_scale and not model.obstacle("laplace"):
+        if model.shares_one_scale:
             further = self._solver(near.centre.h + FURTHER, near.centre.state, 0.0, False)
         return Coordinates(model, self.guide.model, near, further)
 

@@ -94,26 +94,37 @@ class Pooled:
 
 @dataclass(frozen=True, eq=False)
 class NonCentred:
-    """What `Pooled` is with no information, in a third of the time. It is for very many slopes,
-    whose scale is so well known that the metric can do the rest."""
+    """For very many slopes with one scale, in a third of the time that `Pooled` would take.
+
+    The scale is then so well known that the slopes over it need only follow it in a straight line:
+    they move by `drift` for each unit by which its logarithm exceeds the `anchor`.
+    """
 
     spread: OfColumns | OfLevels
     basis: Operator
-    size: int
+    drift: Array
+    anchor: float
+
+    @property
+    def size(self) -> int:
+        return len(self.drift)
 
     def __call__(self, scores: Array, quantiles: Array, earlier: Array, with_value: bool) -> Mapped:
         root, to_quantiles = self.spread(quantiles[self.spread.entries])
+        normals = self.drift @ (np.log(root[0, 0]) - self.anchor)
+        normals += scores
 
         def back(gradient: Array, of_quantiles: Array) -> tuple[Array, None]:
-            of_values = self.basis.back(gradient)
-            of_root = np.einsum("ms,ms->s", of_values, scores).reshape(root.shape)
+            of_normals = self.basis.back(gradient)
+            of_root = np.einsum("ms,ms->s", of_normals, normals).reshape(root.shape)
+            of_normals *= root[0, 0]
+            of_normals -= normals
+            of_root += self.drift.T @ of_normals / root
             of_quantiles[self.spread.entries] += to_quantiles(of_root)
-            of_values *= root[0, 0]
-            of_values -= scores
-            return of_values, None
+            return of_normals, None
 
-        value = -(scores * scores).sum(axis=0, dtype=np.float64) / 2 if with_value else 0.0
-        return self.basis(root[0, 0] * scores), value, back
+        value = -(normals * normals).sum(axis=0, dtype=np.float64) / 2 if with_value else 0.0
+        return self.basis(root[0, 0] * normals), value, back
 
 
 class Tails(NamedTuple):

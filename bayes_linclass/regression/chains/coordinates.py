@@ -115,7 +115,7 @@ class Coordinates:
             basis, arrays = Operator(own.basis, dtype), (own.information, own.linear)
             coupling = None if own.coupling is None else Operator(own.coupling, dtype)
             if self.model.is_large:
-                blocks.append(NonCentred(part.spread, basis, part.places.size))
+                blocks.append(NonCentred(part.spread, basis, *self._drift(part, dtype)))
             else:
                 information, linear = (each.astype(dtype) for each in arrays)
                 anchor = np.einsum("jjm->jm", part.root)[..., None].astype(dtype)
@@ -169,9 +169,24 @@ class Coordinates:
             - model.coefficients_given(n.h).precision.log_determinant
             for n in nodes
         ]
-        scales = [model.scaled[0].scales(model.variables(model.hyper(n.h))) for n in nodes]
-        expected = [np.log1p(scale**2 * information).sum() for scale in scales]
+        expected = [np.log1p(self._scale_at(node) ** 2 * information).sum() for node in nodes]
         return float(np.clip(np.diff(found)[0] / max(np.diff(expected)[0], 1e-9), LEAST_POWER, 1.0))
+
+    def _drift(self, part: Part, dtype: Any) -> tuple[Array, float]:
+        """The slope of the part's normals in its log scale, and that logarithm, from two fits."""
+        assert self.further is not None
+        nodes, inverse = (self.near.centre, self.further), _basis(part, self._laws[0].precision)[1]
+        scales = [self._scale_at(node) for node in nodes]
+        own, other = (
+            inverse @ n.gaussian.location[part.places.ravel()] / s
+            for n, s in zip(nodes, scales, strict=True)
+        )
+        return ((other - own) / np.log(scales[1] / scales[0]))[:, None].astype(dtype), float(
+            np.log(scales[0])
+        )
+
+    def _scale_at(self, node: Node) -> float:
+        return self.model.scaled[0].scales(self.model.variables(self.model.hyper(node.h))).item()
 
     def _trust(self, part: Part) -> float:
         return 0.0 if self.model.is_large else TRUST if part.root.shape[2] == 1 else TRUST_ALONE

@@ -1,6 +1,6 @@
 """The scales and the few directions in which the scores are not yet standard normal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from bayes_linclass.numerics.rows import Array
 FEW_SCORES, DIRECTIONS = 200, 32
 # A direction is left alone if its sd is within this ratio of 1.
 NEAR_ONE = 1.15
+# A score is slow if its sd exceeds its scale by this ratio. Hastening those may raise the sum that
+# limits the step size by this factor.
+SLOW, STIFFER = 1.2, 1.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,10 @@ class Metric:
     def whiten(self, offsets: Array) -> Array:
         return self._stretched(offsets / self.scales, 1 / self.sds)
 
+    def force(self, gradient: Array) -> Array:
+        """The gradient in the whitened scores."""
+        return self._stretched(self.scales * gradient, self.sds)
+
     def momentum(self, normals: Array) -> Array:
         return self._stretched(normals, 1 / self.sds) / self.scales
 
@@ -51,13 +58,33 @@ def learned_metric(scores: Array, gradients: Array, rng: np.random.Generator) ->
     """From (D, N) draws. It balances their spread against that of the gradients, which gives a
     Gaussian's own covariance even from draws that have not mixed (Seyboldt et al., nutpie)."""
     scores, gradients = (each - each.mean(axis=1, keepdims=True) for each in (scores, gradients))
-    (size, count), dtype = scores.shape, scores.dtype
     squares = (np.einsum("dn,dn->d", each, each) + 1e-20 for each in (scores, gradients))
     scales = (next(squares) / next(squares))[:, None] ** 0.25
-    scores /= scales
-    gradients *= scales
-    basis = np.eye(size, dtype=dtype)
-    if size > FEW_SCORES:
+    metric = _with_axes(scales, scores / scales, gradients * scales, rng)
+    return _hastened(metric, metric.whiten(scores), metric.force(gradients))
+
+
+def _hastened(metric: Metric, scores: Array, gradients: Array) -> Metric:
+    """A score that depends on very many others, as a scale does, is still both slow and stiff.
+
+    The step size answers to the fourth powers of all stiffnesses. So where scores are many, the
+    slowest few can have their own sd for a scale, and cost the others next to nothing.
+    """
+    sds, stiffness = scores.std(axis=1), gradients.std(axis=1)
+    slowness = np.sqrt(sds * stiffness)
+    slow = slowness > SLOW
+    for power in np.linspace(1, 0, 9):
+        boosts = np.where(slow, slowness**power, 1.0)
+        if ((boosts * stiffness) ** 4).sum() <= STIFFER * (stiffness**4).sum():
+            break
+    return replace(metric, scales=metric.scales * boosts[:, None].astype(metric.scales.dtype))
+
+
+def _with_axes(scales: Array, scores: Array, gradients: Array, rng: np.random.Generator) -> Metric:
+    (size, count), dtype = scores.shape, scores.dtype
+    if size <= FEW_SCORES:
+        basis = np.eye(size, dtype=dtype)
+    else:
         basis = np.linalg.qr(np.hstack([_leading(each, rng) for each in (scores, gradients)]))[0]
         scores, gradients = basis.T @ scores, basis.T @ gradients
     # Among many scores, few draws are wide in some direction by chance.

@@ -39,11 +39,12 @@ class Record:
             self.statistics.append((move.diverging, move.energy))
         self.length += 1
 
-    def make_room(self, length: int) -> None:
-        """For the chains to reach that length."""
+    def make_room(self, length: int) -> int:
+        """For the chains to reach that length; or if they are thinned, one that wastes less."""
         factor = max(-(-length // (self.room * self.every)), 1)
         self.values, self.statistics = self.values[::factor], self.statistics[::factor]
         self.every *= factor
+        return length if self.every == 1 else min(self.room * self.every, 3 * length // 2)
 
     def by_chain(self, work: Callable[[Array, Array], Array], dtype: Any) -> Array:
         """The (chains, draws, F) results of work on (N, H) h and (N, P) theta, a part at a time."""

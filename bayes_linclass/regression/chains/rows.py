@@ -14,7 +14,7 @@ from bayes_linclass.regression.chains.operators import Operator
 from bayes_linclass.regression.likelihoods.base import Likelihood
 
 # Predictors that are worked on at once, so that they stay in the cache.
-CELLS = 2**16
+CELLS = 2**17
 
 
 class ChainRows:

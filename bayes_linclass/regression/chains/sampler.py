@@ -151,7 +151,11 @@ class Chains:
     @property
     def _is_full(self) -> bool:
         """Each draw that is kept is as good as new, so only more memory would help."""
-        return self.record.every > 1 and self.figures["mean_mcse"] ** -2 > self.figures["draws"] / 2
+        figures = self.figures
+        ess = min(
+            figures["mean_mcse"] ** -2, figures.get("ess_bulk", 0), figures.get("ess_tail", 0)
+        )
+        return self.record.every > 1 and ess > figures["draws"] / 2
 
     def _mixed(self, may_stop: bool) -> bool:
         """Draw until there is no need or no time. False if it stopped to be tuned again."""
@@ -161,9 +165,9 @@ class Chains:
         self._extend(max(int(draws) // plan.n_chains, FEWEST_EACH))
         while not (may_stop and self._diverges):
             worst, spent = self._screened(), ensemble.gradients * plan.seconds_per_gradient
-            if (factor := stopping.times_as_long(self.figures, spent)) == 1:
+            if stopping.times_as_long(self.figures, spent) == 1 or record.every > 1:
                 self._judged(worst)
-                factor = stopping.times_as_long(self.figures, spent)
+            factor = stopping.times_as_long(self.figures, spent)
             if may_stop and not self.figures["mean_mcse"] <= SLOW:
                 return False
             room = 1 + (self.most_gradients - ensemble.gradients) / ensemble.n_steps / record.length
@@ -176,7 +180,7 @@ class Chains:
         return False
 
     def _extend(self, length: int) -> None:
-        self.record.make_room(length)
+        length = self.record.make_room(length)
         while self.record.length < length:
             self.record.add(self.ensemble.move())
 
