@@ -25,18 +25,10 @@ def run(code, **environment):
     return subprocess.run(command, cwd=tables.ROOT, env=env, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(
-    ("rows", "params", "message"),
-    [
-        (2_600, {"method": "nuts"}, "parameters for the PyMC twin"),
-        (2_600, {"prior": blc.HorseshoePrior(5)}, "Only NUTS can fit a horseshoe prior"),
-        (50, {"prior": blc.HorseshoePrior(5)}, "Only NUTS can fit a horseshoe prior"),
-    ],
-)
-def test_too_many_coefficients_for_nuts(rows, params, message, no_fit, rng):
-    X = rng.standard_normal((rows, 2_500))
-    with pytest.raises(ValueError, match=message):
-        blc.BayesianLogisticRegression(**params).fit(X, np.arange(rows) % 2)
+def test_too_many_coefficients_for_nuts(no_fit, rng):
+    X = rng.standard_normal((2_600, 2_500))
+    with pytest.raises(ValueError, match="parameters for the PyMC twin"):
+        blc.BayesianLogisticRegression(method="nuts").fit(X, np.arange(len(X)) % 2)
 
 
 def test_too_many_levels_for_nuts(no_fit, rng):

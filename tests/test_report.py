@@ -195,12 +195,14 @@ def test_a_prior_that_was_not_varied_is_not_called_harmless(monkeypatch):
     assert "may still rest on the prior" in page and "None does" not in page
 
 
-def test_nuts_takes_over_where_importance_sampling_gives_no_verdict(monkeypatch):
+def test_chains_and_then_nuts_take_over_where_importance_sampling_gives_no_verdict(monkeypatch):
     monkeypatch.setattr(reference, "weight_problems", lambda figures: ["its weights are bad"])
-    assert "r_hat" in cases.model("ep").validate("auto").diagnostics
+    assert "with Hamiltonian chains" in cases.model("ep").validate("auto").reasons[0]
+    monkeypatch.setattr("bayes_linclass.regression.problem.Problem.can_run_chains", False)
+    assert "with NUTS" in cases.model("ep").validate("auto").reasons[0]
     monkeypatch.setattr(checking, "LARGE", 0)
     check = cases.model("ep").validate("auto")
-    assert check.verdict == "inconclusive" and "against='nuts'" in check.reasons[-1]
+    assert check.verdict == "inconclusive" and "against='chains'" in check.reasons[-1]
 
 
 def test_a_model_too_large_to_check_still_gets_a_page(monkeypatch):
@@ -218,7 +220,7 @@ def test_bad_arguments_are_refused_before_any_work(tmp_path):
         model.to_html(tmp_path / "absent" / "page.html")
     with pytest.raises(TypeError, match="title must be text"):
         model.to_html(title=5)
-    with pytest.raises(ValueError, match="'auto', 'nuts', 'importance'"):
+    with pytest.raises(ValueError, match="'auto', 'nuts', 'chains', 'importance'"):
         model.to_html(against="mcmc")
     with pytest.raises(ValueError, match="needs the training rows"):
         blc.fit("y ~ age", cases.DATA, keep_data=False).to_html()

@@ -46,7 +46,8 @@ def no_verdict(agreement: Agreement) -> list[str]:
     else:
         return [close_call(agreement)]
     if reference.run is None:
-        return [cause, f"Its weights cannot be trusted here. Use {option('against', 'chains')}."]
+        other = option("against", "nuts" if agreement.fit.method.name == "chains" else "chains")
+        return [cause, f"Its weights cannot be trusted here. Use {other}."]
     return [cause, "Run longer chains (draws=), or give the model a narrower prior."]
 
 

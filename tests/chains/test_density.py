@@ -8,7 +8,7 @@ from scipy import sparse, stats
 import bayes_linclass as blc
 from bayes_linclass import _limits
 from bayes_linclass.methods.fitting import Fitter
-from bayes_linclass.regression.chains import coordinates, rows
+from bayes_linclass.regression.chains import parts, rows
 from bayes_linclass.regression.chains.density import Density
 from bayes_linclass.regression.terms.base import ScaledTerm
 from bayes_linclass.regression.terms.horseshoe import Horseshoe
@@ -32,8 +32,8 @@ def solvers_log_density(problem, h, theta):
 def assert_same_density(estimator, rng):
     problem = estimator._fit.inner.problem(estimator._fit.reduced(estimator._design))
     space = problem.coordinates
-    parts = space, problem.rows, problem.conditional.likelihood, 4
-    density, n_hyper = Density(*parts, np.float64), problem.model.n_hyper
+    given = space, problem.rows, problem.conditional.likelihood, 4
+    density, n_hyper = Density(*given, np.float64), problem.model.n_hyper
     centre, sds = space.start
     points = centre[:, None] + sds[:, None] * rng.standard_normal((len(centre), 2))
     found, steps = density(points), 1e-6 * np.eye(len(centre))
@@ -46,7 +46,7 @@ def assert_same_density(estimator, rng):
         assert found.log_density[k] == pytest.approx(expected + log_jacobian, abs=2e-3)
     h = points[:n_hyper].T
     assert_allclose(density.quantiles.hyper(h), problem.model.hyper(h), rtol=1e-4, atol=1e-4)
-    single = Density(*parts, np.float32)(points.astype(np.float32))
+    single = Density(*given, np.float32)(points.astype(np.float32))
     assert single.gradient.dtype == np.float32
     assert_allclose(single.log_density, found.log_density, atol=1e-3)
     assert_allclose(single.gradient, found.gradient, rtol=1e-3, atol=1e-3)
@@ -77,7 +77,7 @@ def test_so_they_are_with_weights_and_rarer_options(
     formula, options, many_levels, monkeypatch, rng
 ):
     if many_levels:
-        monkeypatch.setattr(coordinates, "FEW_EFFECTS", 0)
+        monkeypatch.setattr(parts, "FEW_EFFECTS", 0)
         monkeypatch.setattr(rows, "CELLS", 64)
     kind = Kind("other", formula, method="chains", **options)
     assert_same_density(kind.fit(weights=rng.integers(1, 4, len(kind.data))), rng)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import bayes_linclass as blc
 from bayes_linclass.regression.chains import ensemble, mixing, sampler
 from bayes_linclass.regression.chains.coordinates import Coordinates
+from bayes_linclass.regression.problem import Problem
 from benchmarks import awkward, exact, few_levels
 from tests import tables
 from tests.grouped.cases import assert_agree
@@ -20,11 +21,13 @@ from tests.shrinkage import cases
 def narrowed(monkeypatch, factor):
     """The start is that much too narrow, and an sd off centre."""
 
-    def gaussian(self):
-        own = self.near.centre.gaussian
-        return replace(own.moved(own.precision.sd), precision=own.precision.widened(factor))
+    def coordinates(problem):
+        own = problem.mode
+        narrow = replace(own.moved(own.precision.sd), precision=own.precision.widened(factor))
+        near = replace(problem.peak, centre=replace(problem.peak.centre, found=narrow))
+        return Coordinates(problem.model, problem.model, near, None)
 
-    monkeypatch.setattr(Coordinates, "gaussian", property(gaussian))
+    monkeypatch.setattr(Problem, "coordinates", property(coordinates))
 
 
 @pytest.mark.parametrize("number", [1, 4, 13])
@@ -35,7 +38,11 @@ def test_a_start_that_is_far_too_narrow_is_forgotten(number, monkeypatch):
         link=problem.link, prior_scale=problem.scale, method="chains"
     )
     truth = exact.solve(problem)
-    assert_agree(model.fit(problem.X, problem.y, problem.weights).summary(), vars(truth), 0.1)
+    assert_agree(
+        model.fit(problem.X, problem.y, problem.weights).summary(),
+        {"mean": truth.mean, "sd": truth.sd},
+        0.1,
+    )
 
 
 @pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")
@@ -43,6 +50,7 @@ def test_chains_that_cannot_leave_it_say_so_and_are_no_reference(monkeypatch):
     narrowed(monkeypatch, 1e-3)
     monkeypatch.setattr(ensemble.Ensemble, "warm_up", lambda *_: None)
     monkeypatch.setattr(sampler, "LEAST_SECONDS", 0.0)
+    monkeypatch.setattr(sampler, "MOST_WORK", 4)
     with pytest.warns(blc.ConvergenceWarning, match="not shown to have mixed.*ESS falls"):
         model = tables.fitted("pima", method="chains")
     assert model._card().band == "poor" and not model.diagnostics_["converged"]

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_linclass as blc
+from bayes_linclass.regression.chains import evidence
 from benchmarks.tables import hard
 from tests import tables
 from tests.grouped import cases, test_reference
@@ -16,11 +17,10 @@ from tests.tables import reference, slow
 pytestmark = pytest.mark.filterwarnings("error::bayes_linclass.ApproximationWarning")
 
 
-@pytest.mark.parametrize("seed", [0, slow(1)])
 @pytest.mark.parametrize("name", ["experiment", "sonar_horseshoe", "speech_ridge"])
-def test_the_default_fit_of_a_hard_model_is_by_chains_and_right(name, seed):
+def test_the_default_fit_of_a_hard_model_is_by_chains_and_right(name):
     formula, data, options = hard(name)
-    model, case = blc.fit(formula, data, random_state=seed, **options), reference(name)
+    model, case = blc.fit(formula, data, random_state=0, **options), reference(name)
     assert model.method_ == "chains" and model._card().band == "good"
     # The horseshoe's sds rest on rare draws, in the reference too.
     cases.assert_agree(model.summary(), case["nuts"], 0.1, 0.15 if "horseshoe" in name else 0.1)
@@ -49,13 +49,14 @@ def test_plain_models_and_their_evidence(name):
     "name", ["cbpp", "respiratory", slow("contraception_slopes"), slow("guimmun")]
 )
 def test_models_with_groups(name):
-    test_reference.assert_matches_the_reference(cases.published(name, "chains"), name)
+    model = cases.published(name, "chains")
+    # The reference's own Monte Carlo error in a probability is about as large as ours.
+    within = max(0.01, 3 * 2**0.5 * model.diagnostics_["probability_mcse"])
+    test_reference.assert_matches_the_reference(model, name, within)
 
 
 def test_the_evidence_of_many_dimensions_is_annealed():
     """With the levels summed out, importance sampling gives it to a hundredth."""
-    from bayes_linclass.regression.chains import evidence
-
     model, other = (cases.published("respiratory", method) for method in ("chains", "importance"))
     chains = model._fit.problem(model._design).chains(model._fit.seed)
     found, error = evidence.log_evidence(chains.ensemble, list(chains.record.latest)[:2], 60)

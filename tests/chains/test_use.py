@@ -29,7 +29,7 @@ def test_draws_do_not_depend_on_the_threads(monkeypatch, two_blas_threads):
 
 @pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")
 def test_as_a_reference_they_condemn_laplace_and_clear_ep():
-    check = tables.fitted("sonar").validate("chains", draws=2_000)
+    check = tables.fitted("iris_softmax").validate("chains", draws=2_000)
     assert check.verdict == "poor" and check.diagnostics["draws"] == 2_048
     check = tables.fitted("pima", method="ep").validate("chains")
     assert check.verdict == "good" and "agrees with Hamiltonian chains" in check.reasons[0]
@@ -56,6 +56,7 @@ def test_no_method_is_cleared_by_a_second_run_of_itself(monkeypatch):
     assert tables.fitted("pima", method="importance").validate("importance").verdict == "poor"
 
 
+@pytest.mark.slow
 def test_a_report_under_the_horseshoe_runs_no_nuts_and_says_so(recwarn):
     page = blc.fit("y ~ x + size", tables.mixed(), prior=blc.HorseshoePrior(1)).to_html()
     assert "no other method has checked it" in page and "against=&#39;nuts&#39;" in page
@@ -104,7 +105,8 @@ def test_a_table_that_is_large_both_ways(monkeypatch, tmp_path, rng):
     loaded = blc.load(tmp_path / "model.blc")
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert loaded._design is None and loaded.describe() == model.describe()
-    assert "no other method has checked it" in model.to_html()
+    with pytest.raises(ValueError, match="no other can check"):
+        model.validate()
     with pytest.raises(ValueError, match="Too many coefficients for a covariance"):
         model.posterior_.cov  # noqa: B018
     with pytest.raises(AttributeError, match="cannot be measured"):

@@ -187,7 +187,7 @@ def test_a_report_takes_the_checked_fit_and_the_cheapest_reference(folder):
     line = "report --missing drop -o report.html --json report.json"
     assert run(line, PENGUINS, "--formula", FORMULA) == 0
     record = json.loads((folder / "report.json").read_text())
-    assert record["verdict"] == "good" and "pareto_k" in record["reference"]
+    assert record["verdict"] == "good" and record["reference"]["name"] != "NUTS"
     assert record["model"]["tried"][0].startswith("laplace: passed over")
 
 

@@ -79,9 +79,9 @@ def test_a_rare_level_among_many_rows_is_not_missed(events):
 @pytest.mark.parametrize(
     ("formula", "classes", "kept", "calls"),
     [
-        ("y ~ x + size + g", 2, "ep", ["importance", "nuts"]),
-        ("y ~ x + size + g", 3, "laplace", ["importance", "nuts"]),
-        ("y ~ x + (1 | g)", 2, "ep", ["importance", "nuts"]),
+        ("y ~ x + size + g", 2, "ep", ["importance", "chains", "nuts"]),
+        ("y ~ x + size + g", 3, "laplace", ["importance", "chains", "nuts"]),
+        ("y ~ x + (1 | g)", 2, "ep", ["importance", "chains", "nuts"]),
     ],
 )
 def test_out_of_time_it_keeps_its_best_fit_and_names_the_call(formula, classes, kept, calls):
@@ -90,7 +90,7 @@ def test_out_of_time_it_keeps_its_best_fit_and_names_the_call(formula, classes, 
         model = blc.fit(formula, data)
     assert (model.method_, model.diagnostics_["not_run"]) == (kept, calls)
     for text in (str(caught[-1].message), " ".join(model.describe().split())):
-        assert "unconfirmed" in text and "fit with method='importance' or method='nuts'" in text
+        assert "unconfirmed" in text and "fit with method='importance' or method='chains'" in text
     with pytest.warns(blc.ApproximationWarning, match="unconfirmed: not for figures to report"):
         blc.manuscript_table(model)
     assert blc.fit(formula, data, method="importance").diagnostics_["converged"]
@@ -98,7 +98,7 @@ def test_out_of_time_it_keeps_its_best_fit_and_names_the_call(formula, classes, 
 
 def test_a_long_horseshoe_must_be_asked_for(rng):
     X = rng.standard_normal((5_000, 200))
-    with pytest.raises(ValueError, match="minutes or more. To run it, pass method='nuts'"):
+    with unasked(1.0), pytest.raises(ValueError, match="or more. To run it, pass method='chains'"):
         Model(blc.HorseshoePrior()).fit(X, X[:, 0] > 0)
 
 

@@ -10,10 +10,15 @@ from benchmarks import calibration, group_honesty, honesty
 from tests.grouped import cases
 
 
-def assert_honest(numbers):
-    counts = honesty.tally(group_honesty.outcomes(numbers))
-    faults = ["wrong, called good", "far off, no warning", "wrong, kept by auto"]
-    assert counts["problems"] == len(numbers) and [counts[fault] for fault in faults] == [0, 0, 0]
+def assert_honest(numbers, methods=honesty.METHODS[:2]):
+    counts = honesty.tally(group_honesty.outcomes(numbers, methods))
+    faults = [
+        "wrong, called good",
+        "far off, no warning",
+        "wrong, kept by auto",
+        "wrong, kept by chains",
+    ]
+    assert counts["problems"] == len(numbers) and [counts[fault] for fault in faults] == [0] * 4
 
 
 def test_no_wrong_fit_is_vouched_for():
@@ -23,7 +28,7 @@ def test_no_wrong_fit_is_vouched_for():
 @pytest.mark.slow
 def test_nor_on_any_kind_of_problem_or_link():
     # With those above, each kind once or more, and each link on three kinds or more.
-    assert_honest([3, 6, 10, 12, 13, 15, 16, 19, 23])
+    assert_honest([3, 6, 10, 12, 13, 15, 16, 19, 23], honesty.METHODS)
 
 
 @pytest.mark.parametrize("number", [63, 449, 473])
@@ -72,5 +77,5 @@ def test_three_levels_that_are_alike_keep_the_long_tail_of_their_sd(seed):
 
 @pytest.mark.slow
 def test_no_fit_of_few_levels_with_large_counts_has_a_wrong_sd():
-    found = group_honesty.outcomes_of_counts(range(12))
+    found = group_honesty.outcomes_of_counts(range(12), ["auto"])
     assert found.loc[found["method"] == "auto", ["mean_error", "sd_error"]].max().max() < 0.1

@@ -13,7 +13,7 @@ from tests.tables import reference
 NAMES = [*GROUPED, "contraception_slopes"]
 
 
-def assert_matches_the_reference(model, name):
+def assert_matches_the_reference(model, name, chances_within=0.01):
     case, summary, variation = reference(name), model.summary(), model.group_summary()
     assert model.method_ != "nuts" and model.diagnostics_.get("confirmed", True)
     assert list(summary.index) == case["coefficients"]
@@ -29,7 +29,7 @@ def assert_matches_the_reference(model, name):
         rows = [(level, term) for level in expected["levels"] for term in terms]
         assert_agree(model.group_effects(group).loc[rows], expected["effects"], 0.15)
     rows = cases.table(name).iloc[case["rows_predicted"]]
-    assert_allclose(model.predict_proba(rows)[:, 1], case["probability"], atol=0.01)
+    assert_allclose(model.predict_proba(rows)[:, 1], case["probability"], atol=chances_within)
 
 
 @pytest.mark.filterwarnings("error::bayes_linclass.ApproximationWarning")

@@ -45,7 +45,6 @@ def test_with_groups_nuts_agrees_with_importance_sampling(prior, label, order):
     assert_allclose(model.predict_proba(DATA), other.predict_proba(DATA), atol=0.015)
 
 
-@pytest.mark.slow
 def test_the_horseshoe_with_groups_and_ordered_classes_is_its_prior_times_the_likelihood():
     data = DATA[:14]
     model = fit("grade ~ x + z + (1 | site)", data, HORSESHOE, order=ORDER)
@@ -96,7 +95,6 @@ def test_nor_in_a_wide_table():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:The draws fail their diagnostics")
 def test_nor_under_the_horseshoe():
     assert_same_predictions("two ~ x + z + site", HORSESHOE, within=0.02)
 

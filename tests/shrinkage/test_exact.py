@@ -106,17 +106,3 @@ def test_the_ridge_on_sonar_matches_numpyro_without_nuts(seed):
     assert model.prior_scale_ == pytest.approx(mean, abs=0.1 * sd)
     rows = tables.table("sonar").iloc[case["rows_predicted"]]
     assert_allclose(model.predict_proba(rows)[:, 1], case["probability"], atol=0.012)
-
-
-@pytest.mark.slow
-def test_the_horseshoe_on_sonar_matches_numpyro_within_monte_carlo_error():
-    case, (mean, sd, noise) = tables.reference(name := "sonar_horseshoe"), tables.mcmc_moments(name)
-    model = tables.fitted(name, prior=blc.HorseshoePrior(expected=5), random_state=0)
-    found, table = model.diagnostics_, model.summary()
-    assert model.method_ == "nuts" and found["converged"]
-    noise = np.hypot(noise, found["ess_bulk"] ** -0.5)
-    assert np.abs((table["mean"] - mean) / sd).max() < 3.5 * noise
-    # With a kurtosis of up to about 10, an sd's error is 1.5 times a mean's.
-    assert np.abs(table["sd"] / sd - 1).max() < 3.5 * 1.5 * noise
-    rows = tables.table("sonar").iloc[case["rows_predicted"]]
-    assert_allclose(model.predict_proba(rows)[:, 1], case["probability"], atol=0.015)

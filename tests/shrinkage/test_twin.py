@@ -61,15 +61,11 @@ def test_nuts_follows_a_cauchy_tail_and_pymc_continues_from_our_draws():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:The draws fail their diagnostics")
 def test_the_horseshoe_keeps_large_slopes_shrinks_the_others_and_answers_everything(tmp_path):
     data, formula = simulated(400, 8), "y ~ . - w - o"
     model, plain = fit(formula, data, blc.HorseshoePrior(2)), fit(formula, data, None, method="ep")
     ratios = np.abs(model.coef_[0] / plain.coef_[0])
-    # With a slope at about 4 sd, whether a few transitions diverge is a matter of the seed.
-    found = model.diagnostics_
-    assert found["r_hat"] < 1.01 and found["divergences"] < 0.01 * found["draws"]
-    assert found["converged"] == (found["divergences"] == 0)
+    assert model.method_ == "chains" and model._card().band == "good"
     assert ratios[0] > 0.9 and np.median(ratios[1:-1]) < 0.6
     # Under the prior, the likelihood's mean is the evidence. With few rows that can be summed.
     few = fit(formula, data[:8], blc.HorseshoePrior(2))
@@ -81,4 +77,5 @@ def test_the_horseshoe_keeps_large_slopes_shrinks_the_others_and_answers_everyth
     assert blc.load(tmp_path / "model.blc").describe() == model.describe()
     with pytest.raises(ValueError, match="against='nuts'"):
         model.validate("importance")
-    assert "horseshoe" in model.validate(draws=500).to_html()
+    check = model.validate(draws=500)
+    assert (check.table["mean_error"].abs() < 0.05 + 4 * check.table["mean_error_mcse"]).all()

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import bayes_linclass as blc
+from bayes_linclass._patience import unasked
 from bayes_linclass.cli import main
 from tests import tables
 from tests.shrinkage.cases import CAUCHY, RIDGE, T7, fit, separated, simulated
@@ -71,10 +72,10 @@ def test_a_poor_fit_of_many_columns_names_the_ridge_and_one_of_few_does_not():
     assert "Ridge" not in str(caught[-1].message)
 
 
-def test_a_large_ridge_fit_that_nothing_cheap_confirms_says_so_and_does_not_wait_for_nuts():
+def test_a_large_ridge_fit_that_nothing_cheap_confirms_in_time_says_so():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 10)) @ rng.normal(size=(10, 500)) + 0.3 * rng.normal(size=(500, 500))
-    with pytest.warns(blc.ApproximationWarning, match="unconfirmed.*fit with method='nuts'"):
+    with unasked(1.0), pytest.warns(blc.ApproximationWarning, match="unconfirmed.*method='chains'"):
         model = blc.BayesianLogisticRegression(RIDGE, random_state=0).fit(X, X[:, 0] > 0)
     assert model.method_ == "ep" and model.diagnostics_["confirmed"] is False
 
@@ -84,7 +85,7 @@ def test_a_large_ridge_fit_that_nothing_cheap_confirms_says_so_and_does_not_wait
     [
         (lambda d: fit(ALL, d, blc.HorseshoePrior(1), method="laplace"), "no Gaussian is near"),
         (lambda d: fit(ALL, d, blc.HorseshoePrior(1), method="ep"), "no Gaussian is near"),
-        (lambda d: fit(ALL, d, blc.HorseshoePrior(1), method="importance"), "method='nuts'"),
+        (lambda d: fit(ALL, d, blc.HorseshoePrior(1), method="importance"), "method='auto'"),
         (lambda d: fit(ALL, d, blc.HorseshoePrior()), "expects 5 large slopes.*only 3"),
         (lambda d: fit(ALL, d, T7, method="ep"), "Student-t prior is not"),
         (lambda d: fit("y ~ 1", d, RIDGE), "has none"),
@@ -109,7 +110,7 @@ def test_what_does_not_apply_says_why(make, message):
         ("--prior student-t --prior-df 4 --prior-scale 1", blc.StudentTPrior(4, 1)),
         ("--prior cauchy", CAUCHY),
         ("--prior gaussian --prior-sd 0.3", blc.GaussianPrior(cov=0.09)),
-        ("--prior horseshoe --prior-expected 1 --method ep", "--method nuts"),
+        ("--prior horseshoe --prior-expected 1 --method ep", "--method auto"),
         ("--prior-df 3", "--prior-df needs --prior student-t"),
         ("--prior ridge --model gaussian", "--prior needs a Bayesian logistic model"),
         ("--prior ridge --method ml", "--prior needs a Bayesian logistic model"),

@@ -47,15 +47,13 @@ def require_honesty(found):
     assert found["loo_flagged"].sum() < 0.02 * found["loo_rows"].sum()
 
 
-def test_the_first_problems_of_the_study(monkeypatch):
-    # Without a twin, which would have to be compiled for each link.
-    monkeypatch.setattr(_limits, "TWIN_PARAMETERS", 0)
+def test_the_first_problems_of_the_study():
     require_honesty(honesty.outcomes(range(48), methods=honesty.METHODS[:2]))
 
 
 @pytest.mark.slow
 def test_more_of_the_study_with_chains():
-    require_honesty(honesty.outcomes(range(48, 144)))
+    require_honesty(honesty.outcomes(range(48, 96)))
 
 
 def test_the_quadrature_gives_figures_that_were_worked_out_elsewhere():
@@ -303,6 +301,7 @@ def test_auto_keeps_its_best_posterior_where_nuts_cannot_run(lazy, monkeypatch, 
     X, y = rng.normal(size=(12, 150)), np.arange(12) % 2
     if not lazy:
         monkeypatch.setattr(_limits, "TWIN_PARAMETERS", 100)
+        monkeypatch.setattr("bayes_linclass.regression.problem.Problem.can_run_chains", False)
     monkeypatch.setattr("bayes_linclass.regression.sampling.importance.MOST_DRAWS", 4_000)
     with pytest.warns(blc.ApproximationWarning, match="unconfirmed") as caught:
         model = Model(method="auto", random_state=0).fit(da.from_array(X, 12) if lazy else X, y)

@@ -184,7 +184,7 @@ def test_draws_of_another_model_are_refused():
         model.validate(fitted("penguins").to_arviz())
     with pytest.raises(TypeError, match="posterior group"):
         model.validate([1, 2])
-    with pytest.raises(ValueError, match="'nuts', 'importance'"):
+    with pytest.raises(ValueError, match="'nuts', 'chains', 'importance'"):
         model.validate("mcmc")
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_linclass.numerics.rows import Rows
-from bayes_linclass.regression.chains.coordinates import FEW_EFFECTS
 from bayes_linclass.regression.chains.kernels import kind_of
+from bayes_linclass.regression.chains.parts import has_many_levels
 from bayes_linclass.regression.likelihoods.base import Likelihood
 from bayes_linclass.regression.model import Model
 
@@ -53,7 +53,7 @@ def _seconds_of_products(model: Model, rows: Rows, likelihood: Likelihood) -> fl
         entries = min(entries, 0.8 * rows.features.nnz / rows.n_rows)
     slots = sum(factor.width for factor in layout.factors)
     of_a_row = layout.n_sets * (kind_of(likelihood).nanoseconds + entries + 0.5 * slots)
-    dense = layout.size - layout.n_own * (layout.n_own > FEW_EFFECTS)
+    dense = layout.size - layout.n_own * has_many_levels(layout)
     if model.obstacle("laplace"):
         dense -= sum(len(term.columns) for term in model.scaled) * layout.n_sets
     return 1e-9 * (rows.n_rows * of_a_row + 0.06 * dense**2)

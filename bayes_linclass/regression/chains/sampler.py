@@ -60,7 +60,7 @@ class Chains:
         self.model, self.likelihood, self.plan = coordinates.model, likelihood, plan
         count = max(WATCHED // likelihood.n_predictors, 4)
         self.watched = self.model.predictors.at(rows.take(spread_positions(rows.n_rows, count)))
-        self.origin = coordinates.gaussian.location
+        self.origin = coordinates.near.centre.gaussian.location
         centre, sds = coordinates.start
         normals = rng.standard_normal((len(centre), mixing.STARTS))
         starts = centre[:, None] + OVERDISPERSION * sds[:, None] * normals

@@ -75,7 +75,7 @@ class Quantiles:
 class OfColumns:
     """A scaled term's members are its slopes, class by class."""
 
-    def __init__(self, term: ScaledTerm, n_sets: int, entries: slice) -> None:
+    def __init__(self, term: ScaledTerm, n_sets: int, entries: Array) -> None:
         self.term, self.n_sets, self.entries = term, n_sets, entries
 
     def __call__(self, logs: Array) -> Root:

@@ -52,6 +52,11 @@ def checked(
         with nullcontext() if is_asked else _sparing(fit, design, against):
             return first_settled(fit, references, rows, tolerances)
 
+    if isinstance(against, str) and (own := regression_of(fit)) and own.inner.model.is_large:
+        raise Uncheckable(
+            "With so many rows and columns, chains are the only method, so no other can check "
+            "them. Read their diagnostics in describe(), and judge the model on held-out rows."
+        )
     if not (isinstance(against, str) and against == "auto"):
         found = judged(against, draws, True)
         if not (found.lacks_a_second and found.band.worst == GOOD and not found.reference.problems):
@@ -63,14 +68,16 @@ def checked(
         return replace(found, second=second.reference.name) if is_good else second
     last, obstacle = None, None
     for name in _affordable(fit, design):
-        if name == "nuts" and last is not None and not nuts_is_quick(fit):
+        # A close call is worth chains, since importance sampling was given only as long as those.
+        is_judged = last is not None and last.verdict_on(last.band) != "inconclusive"
+        if name == "nuts" and last is not None and (is_judged or not nuts_is_quick(fit)):
             break
         try:
             last = judged(name, draws)
         except ValueError as error:
             obstacle = str(error)
             continue
-        if last.verdict_on(last.band) != "inconclusive":
+        if last.band.settled and not last.reference.problems:
             break
     if last is None:
         cure = f"Ask for it with {option('against', 'nuts')}."
