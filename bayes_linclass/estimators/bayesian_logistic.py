@@ -233,7 +233,7 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
         Up to 0.1 is good and up to 0.35 fair. `describe()` judges the sds too. With groups it is
         the distance from nested EP, or with more classes from importance sampling.
         """
-        fit = self._settled()
+        fit = self._fit
         fit = fit if fit.error else fit.with_error(self._training("laplace_error()"))
         error = fit.coefficient_error
         if error is None:

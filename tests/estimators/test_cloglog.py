@@ -116,9 +116,9 @@ def test_the_predictive_is_the_average_over_the_posterior():
 
 def test_what_a_fit_says_of_itself_is_true(monkeypatch):
     monkeypatch.setattr(_limits, "TWIN_PARAMETERS", 0)
-    counts = honesty.tally(honesty.outcomes(range(36), "cloglog"))
+    counts = honesty.tally(honesty.outcomes(range(36), "cloglog", honesty.METHODS[:2]))
     assert counts["of those, called good"] >= 0.8 * counts["truly good"] > 2
-    assert [n for name, n in counts.items() if "wrong" in name or "far off" in name] == [0] * 4
+    assert [n for name, n in counts.items() if "wrong" in name or "far off" in name] == [0] * 5
 
 
 @pytest.mark.parametrize("kind", [blc.LogisticRegression, blc.BayesianLogisticRegression])

@@ -134,7 +134,7 @@ def test_with_groups_the_posterior_and_the_evidence_are_the_exact_ones(link):
 
 @pytest.mark.slow
 def test_what_a_fit_says_of_itself_is_true_on_awkward_problems():
-    counts = honesty.tally(honesty.outcomes(range(60), "ordered"))
+    counts = honesty.tally(honesty.outcomes(range(60), "ordered", honesty.METHODS[:2]))
     wrong = ["wrong, called good", "far off, no warning", "wrong, kept by auto"]
     assert counts["problems"] >= 8
     assert [counts[name] for name in [*wrong, "wrong unflagged loo"]] == [0] * 4

@@ -8,6 +8,8 @@ from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
 from bayes_linclass.numerics.rows import Array
+from bayes_linclass.regression.algebra.dense import DensePrecision
+from bayes_linclass.regression.algebra.diagonal import DiagonalPrecision
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
 from bayes_linclass.regression.algebra.layout import Layout
 from bayes_linclass.regression.chains.spreads import OfColumns, OfLevels
@@ -80,7 +82,7 @@ def laws_of(gaussian: GaussianPosterior, layout: Layout, places: list[Array]) ->
     def law(k: int, own: Any, regression: Any) -> Law:
         return Law(mean[ends[k] : ends[k + 1]], own, mean[: ends[k]], regression)
 
-    if precision.kind == "diagonal":
+    if isinstance(precision, DiagonalPrecision):
         nothing = [sparse.csr_array((len(at), ends[k])) for k, at in enumerate(places)]
         return [law(k, precision.among(at), nothing[k]) for k, at in enumerate(places)]
     laws = []
@@ -90,7 +92,7 @@ def laws_of(gaussian: GaussianPosterior, layout: Layout, places: list[Array]) ->
         steps = np.arange(len(blocks) + 1)
         blocks = sparse.bsr_array((blocks, steps[:-1], steps)).tocsr()
         laws.append(law(len(places) - 1, blocks[own][:, own], precision.regression[own][:, order]))
-    if layout.factors and not laws:
+    if not (laws or isinstance(precision, DensePrecision)):
         whitening = np.linalg.inv(precision.spread(np.eye(layout.size)))
         joint = whitening @ whitening.T
     else:
