@@ -33,20 +33,18 @@ def headline(agreement: Agreement, verdict: str) -> str:
 
 
 def no_verdict(agreement: Agreement) -> list[str]:
+    other = option("against", "nuts" if agreement.fit.method.name == "chains" else "chains")
     reference = agreement.reference
     if reference.problems:
         cause = f"The reference fails its own diagnostics: {'; '.join(reference.problems)}."
     elif not agreement.usable.any():
         return ["Every row is too far from the data for draws to check it. Give other rows."]
     elif agreement.lacks_a_second:
-        other = option("against", "chains" if agreement.fit.method.name == "nuts" else "nuts")
-        return [
-            f"A second run would share any fault of the first, so it cannot clear it. Use {other}."
-        ]
+        cause = "A second run would share any fault of the first, so it cannot clear it."
+        return [f"{cause} Use {other}, on rows in memory."]
     else:
         return [close_call(agreement)]
     if reference.run is None:
-        other = option("against", "nuts" if agreement.fit.method.name == "chains" else "chains")
         return [cause, f"Its weights cannot be trusted here. Use {other}."]
     return [cause, "Run longer chains (draws=), or give the model a narrower prior."]
 

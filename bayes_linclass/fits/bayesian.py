@@ -333,7 +333,7 @@ def require_few_effects(schema: Schema) -> None:
 def twin_rows(design: Design, n_parameters: int) -> Rows:
     """The training rows, if a twin of this size can be built."""
     rows = design.rows.in_memory("The PyMC twin")
-    cure = "Use fewer columns; a logistic model can also be checked by importance sampling."
+    cure = "Use fewer columns; a logistic model can also be fitted and checked by chains."
     _limits.require(n_parameters, _limits.TWIN_PARAMETERS, "parameters for the PyMC twin", cure)
     _limits.require(np.prod(rows.features.shape), _limits.CELLS, "cells for the PyMC twin", cure)
     return rows

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from bayes_linclass._dialect import option
-from bayes_linclass._patience import SOLE_SECONDS, STEP_SECONDS, unasked
+from bayes_linclass._patience import CHECK_SECONDS, SOLE_SECONDS, STEP_SECONDS, unasked
 from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.checks.tolerances import GOOD, Tolerances
 from bayes_linclass.data.design import Design
@@ -88,10 +88,7 @@ def automatic(start: RegressionFit, design: Design, max_iter: int) -> Regression
     """The first fit to pass its check; or else the best that there was time for, unconfirmed."""
     best, tried = start, list[Attempt]()
     with unasked(patience_for(start.model)):
-        methods = list(METHODS.values())
-        if start.problem(design).needs_chains:
-            methods = methods[list(METHODS).index(HamiltonianChains.name) :]
-        for attempt in attempts(start, design, methods, max_iter):
+        for attempt in attempts(start, design, _promising(start, design), max_iter):
             tried.append(attempt)
             if attempt.fit is not None and attempt.state == "kept":
                 return replace(attempt.fit, trail=_trail(tried, attempt.fit))
@@ -101,6 +98,11 @@ def automatic(start: RegressionFit, design: Design, max_iter: int) -> Regression
     if not_run := [each.method.name for each in tried if each.state == "not run"]:
         doubts["not_run"] = not_run
     return replace(best, trail=_trail(tried, best), diagnostics=best.diagnostics | doubts)
+
+
+def _promising(fit: RegressionFit, design: Design) -> list[RegressionMethod]:
+    first = list(METHODS).index(HamiltonianChains.name) if fit.problem(design).needs_chains else 0
+    return list(METHODS.values())[first:]
 
 
 def _overrules(later: RegressionFit, earlier: RegressionFit) -> bool:
@@ -132,7 +134,7 @@ def _trail(tried: list[Attempt], kept: RegressionFit) -> list[str]:
 
 
 def cure(agreement: Agreement, design: Design | None) -> str:
-    """What to do about a fair or poor verdict. A method is named only after it has been tried."""
+    """What to do about a fair or poor verdict. A method is tried first, if there is time."""
     if (fit := regression_of(agreement.fit)) is None:
         return (
             "This posterior is exact, so the draws are of another model or of other data. "
@@ -148,16 +150,25 @@ def cure(agreement: Agreement, design: Design | None) -> str:
             "predict_proba(X, method='quadrature'), which is good against the same draws."
         )
     dearer = list(METHODS.values())[list(METHODS).index(fit.method.name) + 1 :]
-    to_try = [method for method in dearer if not method.last_resort]
-    # Each must pass its own check too: draws enough to condemn one fit may not clear another.
-    for method, better, state, _ in attempts(fit.inner, fit.reduced(design), to_try, bands=bands):
-        band = agreement.of_another(fit.around(better)).band if better and state == "kept" else None
-        if band is not None and band.best == GOOD:
-            reason = "it passes its own check, and these draws find no fault with it"
-            if band.worst == GOOD:
-                reason = "against the same draws it is good"
-            return f"Refit with {option('method', method.name)}: {reason}."
     if not dearer:
         return "Use a longer run from sample(draws=...) in place of the stored draws."
+    with unasked(CHECK_SECONDS):
+        inner, reduced, untried = fit.inner, fit.reduced(design), []
+        to_try = [each for each in _promising(inner, reduced) if each in dearer[:-1]]
+        # Each must pass its own check too: draws enough to condemn one fit may not clear another.
+        for method, better, state, _ in attempts(inner, reduced, to_try, bands=bands):
+            untried += [method] * (state == "not run")
+            band = (
+                agreement.of_another(fit.around(better)).band
+                if better and state == "kept"
+                else None
+            )
+            if band is not None and band.best == GOOD:
+                reason = "it passes its own check, and these draws find no fault with it"
+                if band.worst == GOOD:
+                    reason = "against the same draws it is good"
+                return f"Refit with {option('method', method.name)}: {reason}."
+    if untried:
+        return f"Refit with {option('method', untried[-1].name)}: it would take long to try here."
     last = option("method", dearer[-1].name)
     return f"Refit with {last}: no cheaper method is good against these draws."

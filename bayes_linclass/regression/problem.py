@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_linclass import _limits
 from bayes_linclass._patience import affordable, is_limited, unasked
-from bayes_linclass.numerics.draws import R_HAT_LIMIT, room_for
+from bayes_linclass.numerics.draws import room_for
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
 from bayes_linclass.numerics.threads import borrowed_threads
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
@@ -331,4 +331,4 @@ class Problem:
         """From any chains that have been run, with its standard error."""
         chains = self.known["chains"][1] if "chains" in self.known else self.chains(seed)
         evidence, error = self.latest("evidence", chains, chains.log_evidence)
-        return evidence, np.inf if chains.figures["r_hat"] > R_HAT_LIMIT else error
+        return evidence, np.inf if chains.problems else error

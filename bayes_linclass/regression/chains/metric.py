@@ -70,7 +70,7 @@ def _hastened(metric: Metric, scores: Array, gradients: Array) -> Metric:
     The step size answers to the fourth powers of all stiffnesses. So where scores are many, the
     slowest few can have their own sd for a scale, and cost the others next to nothing.
     """
-    sds, stiffness = scores.std(axis=1), gradients.std(axis=1)
+    sds, stiffness = (each.std(axis=1).clip(max=1e6) for each in (scores, gradients))
     slowness = np.sqrt(sds * stiffness)
     slow = slowness > SLOW
     for power in np.linspace(1, 0, 9):

@@ -22,6 +22,8 @@ from bayes_linclass.regression.likelihoods.base import Likelihood
 
 # Chains start this many approximate sd from the centre, so that R-hat can see a failure to mix.
 OVERDISPERSION = 1.5
+# How far below the centre a start's log density may lie, for each score. A Gaussian's is about 1.
+DEEPEST = 100.0
 # Single precision is used if it puts no start's log density further than this from double's.
 ROUNDING = 0.005
 # Unasked, they may take as long as this many other steps. In any case they stop at this many times
@@ -61,25 +63,17 @@ class Chains:
         count = max(WATCHED // likelihood.n_predictors, 4)
         self.watched = self.model.predictors.at(rows.take(spread_positions(rows.n_rows, count)))
         self.origin = coordinates.near.centre.gaussian.location
-        centre, sds = coordinates.start
-        normals = rng.standard_normal((len(centre), mixing.STARTS))
-        starts = centre[:, None] + OVERDISPERSION * sds[:, None] * normals
-        size = plan.n_chains // plan.n_teams
+        (centre, sds), size = coordinates.start, plan.n_chains // plan.n_teams
         with borrowed_threads(), np.errstate(all="ignore"):
-            self.density = Density(coordinates, rows, likelihood, size, np.float64)
+            double = Density(coordinates, rows, likelihood, size, np.float64)
             single = Density(coordinates, rows, likelihood, size, np.float32)
-            errors = (
-                single(starts.astype(np.float32)).log_density - self.density(starts).log_density
-            )
-            if np.ptp(errors) <= ROUNDING and not self.model.lacks_moments:
-                self.density = single
-            dtype = self.density.dtype
-            point = self.density(
-                starts.astype(dtype).repeat(plan.n_chains // mixing.STARTS, axis=1)
-            )
-        self.ensemble = Ensemble(
-            self.density, point, diagonal_metric(sds, dtype), rng, plan.n_teams
-        )
+            starts = _starts(double, centre, sds, rng)
+            errors = single(starts.astype(np.float32)).log_density - double(starts).log_density
+            is_enough = np.ptp(errors) <= ROUNDING and not self.model.lacks_moments
+            self.density = density = single if is_enough else double
+            point = density(starts.astype(density.dtype).repeat(plan.n_chains // mixing.STARTS, 1))
+        metric = diagonal_metric(sds, density.dtype)
+        self.ensemble = Ensemble(density, point, metric, rng, plan.n_teams)
         self.record, self.figures = self._new_record(), dict[str, Any]()
         most = max(MOST_WORK * plan.expected_gradients, LEAST_SECONDS / plan.seconds_per_gradient)
         self.most_gradients = affordable(plan.seconds_per_gradient / PATIENCE, int(most))
@@ -224,3 +218,14 @@ class Chains:
         at_draws = self.watched.predictors(self.model.predictors.function(theta))
         # Of two classes, one says it all.
         return np.hstack(list(self.likelihood.probabilities(at_draws))[len(at_draws) == 1 :])
+
+
+def _starts(density: Density, centre: Array, sds: Array, rng: np.random.Generator) -> Array:
+    """Overdispersed, but not so far up a wall that no step could lead back."""
+    offsets = OVERDISPERSION * sds[:, None] * rng.standard_normal((len(centre), mixing.STARTS))
+    lowest = density(centre[:, None]).log_density - DEEPEST * len(centre)
+    for _ in range(30):
+        if (is_fine := density(centre[:, None] + offsets).log_density > lowest).all():
+            break
+        offsets[:, ~is_fine] /= 2
+    return centre[:, None] + offsets

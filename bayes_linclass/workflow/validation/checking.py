@@ -97,7 +97,9 @@ def _affordable(fit: BayesianFit, design: Design | None) -> list[str]:
         }
     # Under the horseshoe it takes ten times as long as the fit, or more.
     possible["nuts"] = not any(term.is_hard for term in problem.model.scaled)
-    return [name for name, can in possible.items() if can and name != fit.method.name]
+    others = [name for name, can in possible.items() if can and name != fit.method.name]
+    # Of Dask data there is no other, and a second run can at least show a fault.
+    return ["importance"] if design.partitioned else others
 
 
 @contextmanager
