@@ -89,7 +89,14 @@ def by_brute_force(size=800_000):
 
 @pytest.mark.parametrize(
     ("method", "within"),
-    [("laplace", 0.3), ("ep", 0.1), ("importance", 0.1), ("auto", 0.1), slow("nuts", 0.1)],
+    [
+        ("laplace", 0.3),
+        ("ep", 0.1),
+        ("importance", 0.1),
+        ("chains", 0.1),
+        ("auto", 0.1),
+        slow("nuts", 0.1),
+    ],
 )
 def test_every_method_fits_it_with_groups(method, within):
     model = blc.fit(FORMULA, simulated(), prior=FadingPrior(), method=method, random_state=0)

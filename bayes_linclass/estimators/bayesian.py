@@ -179,7 +179,7 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         ----------
         against : "nuts" on the twin; for logistic models, "chains" or "importance", which compile
             nothing; or your own draws. "auto" takes the cheapest that gives a verdict. The fit's
-            own method cannot clear it: chains must then agree too, and a fit by chains needs NUTS.
+            own method cannot clear it, so chains must then agree too.
         X : the rows whose probabilities are compared; by default the training rows. Of more than
             20,000, an even sample is taken.
         tolerances : the bands, if not the default `Tolerances()`.
@@ -219,8 +219,9 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
     ) -> str | None:
         """Check the posterior and write a report as one file, or return it if there is no path.
 
-        `against` is as in `validate`. If a model is too large for any check, the report's verdict
-        is "not shown". Unless the fit's own diagnostics pass, an `ApproximationWarning` says so.
+        `against` is as in `validate`. If no check can run, or with "auto" none but a long NUTS,
+        the report's verdict is "not shown". An `ApproximationWarning` then says so, unless the fit
+        is by chains that pass their own diagnostics.
         """
         record.require_page_options(path, title)
         design = self._training("to_html()")

@@ -311,14 +311,20 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
         return Fitter(self.method_, self.max_iter).widened(self._fit, design, factor)
 
     def _with_evidence(self) -> RegressionFit:
-        # The rows may have been changed since the fit, which must not stop a save or a display.
+        return self._evidence_added(self._fit)
+
+    def _complete(self) -> RegressionFit:
+        return self._evidence_added(self._settled())
+
+    def _evidence_added(self, fit: RegressionFit) -> RegressionFit:
         with suppress(ValueError):
-            if self._fit.evidence is None:
-                return self._fit.with_evidence(self._training("The evidence"))
-        return self._fit
+            if not fit.has_evidence:
+                return fit.with_evidence(self._training("The evidence"))
+        return fit
 
     def _settled(self) -> RegressionFit:
-        fit = self._with_evidence()
+        fit = self._fit
+        # The rows may have been changed since the fit, which must not stop a save or a display.
         with suppress(ValueError):
             if not (fit.model.terms or fit.error):
                 return fit.with_error(self._training("laplace_error()"))

@@ -54,9 +54,10 @@ class HamiltonianChains(SamplingMethod):
 
     def failure(self, fit: RegressionFit) -> str:
         problems = "; ".join(mixing_problems(fit.diagnostics))
+        other = "fewer columns" if fit.model.is_large else option("method", "nuts")
         return (
-            f"The chains are not shown to have mixed ({problems}), so this posterior cannot be "
-            f"trusted. Use a narrower prior, or {option('method', 'nuts')}."
+            f"The chains are not shown to have mixed: {problems}. So this posterior cannot be "
+            f"trusted. Use a narrower prior, or {other}."
         )
 
 
