@@ -45,7 +45,7 @@ class Ensemble:
         return min(self.length / self.step, MOST_STEPS) + 0.5
 
     def move(self, most_steps: int = 2 * MOST_STEPS) -> Move:
-        """No length is used twice, so that no direction keeps coming back to where it was."""
+        """Its length is drawn afresh, so that no direction keeps coming back to where it was."""
         n_steps = min(int(np.ceil((self.n_steps - 0.5) * self.rng.uniform(0.6, 1.4))), most_steps)
         move = in_teams(self.density, self.point, self.metric, self.step, n_steps, self.streams)
         self.point, self.gradients = move.point, self.gradients + n_steps
@@ -74,17 +74,14 @@ class Ensemble:
             count, before = window + k * window // 4, self.metric
             skipped = max(count // 3, count - max(CELLS // self.point.scores.size, 4))
             points = [p for j, p in enumerate(self.tuning(count, 1.0, 16 * 2**k)) if j >= skipped]
-            scores, gradients = (
-                np.hstack(each)
-                for each in zip(*((p.scores, p.gradient) for p in points), strict=True)
-            )
+            scores = np.hstack([point.scores for point in points])
+            gradients = np.hstack([point.gradient for point in points])
             self.metric = learned_metric(scores, gradients, self.rng)
             change = np.abs(np.log(self.metric.scales / before.scales)).max()
             earlier, logs = logs, np.array([point.log_density for point in points])
             has_drifted = abs(np.median(logs) - np.median(earlier)) > DRIFT * logs.std()
-            if (
-                k and change < np.log(SETTLED) and not has_drifted
-            ) or self.gradients > most_gradients:
+            is_settled = k > 0 and change < np.log(SETTLED) and not has_drifted
+            if is_settled or self.gradients > most_gradients:
                 break
         points = list(self.tuning(window, 0.7))
         self.lengthen(slowest(points))

@@ -61,9 +61,14 @@ class Plain(Kernel):
                 every,
             )
             own = own - cutpoints[places]
-        value, slope = likelihood.value_and_slope(own.reshape(len(own), -1), target.repeat(size))
+        flat, targets = own.reshape(len(own), -1), target.repeat(size)
+        value: Array | float = 0.0
+        if with_value:
+            logs, slope = likelihood.value_and_slope(flat, targets)
+            value = self.summed(logs.reshape(n, size))
+        else:
+            slope = likelihood.slope(flat, targets)
         slope = self.weighted(slope.reshape(own.shape).swapaxes(0, 1).astype(predictor.dtype))
-        value = self.summed(value.reshape(n, size))
         if not likelihood.ordered:
             return value, slope, 0.0
         members = places.T.ravel() == np.arange(len(cutpoints))[:, None]

@@ -165,10 +165,8 @@ class Chains:
             if may_stop and not self.figures["mean_mcse"] <= SLOW:
                 return False
             room = 1 + (self.most_gradients - ensemble.gradients) / ensemble.n_steps / record.length
-            is_futile = self._is_full or (
-                factor > FUTILE * room and record.length > 4 * FEWEST_EACH
-            )
-            if factor == 1 or room < 1.1 or is_futile:
+            is_hopeless = factor > FUTILE * room and record.length > 4 * FEWEST_EACH
+            if factor == 1 or room < 1.1 or is_hopeless or self._is_full:
                 return bool("r_hat" in self.figures or self._judged(worst))
             self._extend(int(min(1.1 * factor, 4, room) * record.length))
         return False

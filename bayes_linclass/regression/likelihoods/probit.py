@@ -18,9 +18,11 @@ class Probit(SymmetricLikelihood):
         return self.by_class(1 - event, event)
 
     def value_and_slope(self, predictor: Array, target: Array) -> tuple[Array, Array]:
+        return self.log_likelihood(predictor, target), self.slope(predictor, target)
+
+    def slope(self, predictor: Array, target: Array) -> Array:
         sign = self.signs(target)
-        margin = predictor[0] * sign
-        return log_ndtr(margin), (sign * _density_over_cdf(margin))[None]
+        return sign * _density_over_cdf(predictor * sign)
 
     def curvature(self, predictor: Array, target: Array) -> Array:
         margin = predictor * self.signs(target)
