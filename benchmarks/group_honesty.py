@@ -16,7 +16,7 @@ import bayes_linclass as blc
 from benchmarks import few_levels
 from benchmarks.honesty import METHODS, claims_of, print_summary
 
-PROBLEMS = 480
+PROBLEMS = 288
 # For every so many of those, one of few levels with large counts.
 EVERY = 8
 CDFS = {"logit": expit, "probit": ndtr, "cloglog": lambda a: -np.expm1(-np.exp(a.clip(max=30)))}
