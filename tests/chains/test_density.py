@@ -44,7 +44,8 @@ def assert_same_density(estimator, rng):
         log_jacobian = np.linalg.slogdet((up.theta - down.theta)[:, n_hyper:] / 2e-6)[1]
         expected = solvers_log_density(problem, point[:n_hyper], found.theta[space.position, k])
         assert found.log_density[k] == pytest.approx(expected + log_jacobian, abs=2e-3)
-    assert_allclose(density(points, False).gradient, found.gradient, rtol=1e-9, atol=1e-9)
+    with np.errstate(over="ignore"):
+        assert_allclose(density(points, False).gradient, found.gradient, rtol=1e-9, atol=1e-9)
     h = points[:n_hyper].T
     assert_allclose(density.quantiles.hyper(h), problem.model.hyper(h), rtol=1e-4, atol=1e-4)
     single = Density(*given, np.float32)(points.astype(np.float32))
