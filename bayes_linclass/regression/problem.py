@@ -17,6 +17,7 @@ from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosteri
 from bayes_linclass.regression.chains import sampler
 from bayes_linclass.regression.chains.coordinates import Coordinates
 from bayes_linclass.regression.chains.plan import Plan, plan_for
+from bayes_linclass.regression.chains.rows import distinct
 from bayes_linclass.regression.chains.sampler import Chains
 from bayes_linclass.regression.inference.conditional import Conditional
 from bayes_linclass.regression.inference.costs import seconds_per_draw
@@ -289,8 +290,12 @@ class Problem:
     # Chains.
 
     @cached_property
+    def _distinct_rows(self) -> Rows:
+        return distinct(self.rows.in_memory("A fit by chains"))
+
+    @cached_property
     def plan(self) -> Plan:
-        return plan_for(self.model, self.rows.in_memory("Chains"), self.conditional.likelihood)
+        return plan_for(self.model, self._distinct_rows, self.conditional.likelihood)
 
     @property
     def can_run_chains(self) -> bool:
@@ -318,7 +323,7 @@ class Problem:
         return Coordinates(model, self.guide.model, near, further)
 
     def new_chains(self, rng: np.random.Generator) -> Chains:
-        rows = self.rows.in_memory("Chains")
+        rows = self._distinct_rows
         return Chains(self.coordinates, rows, self.conditional.likelihood, self.plan, rng)
 
     def chains(self, seed: int) -> Chains:

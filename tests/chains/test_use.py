@@ -83,6 +83,17 @@ def test_the_evidence_waits_until_it_is_wanted_and_is_not_lost(monkeypatch):
     assert without_rows.log_evidence_ == model.log_evidence_
 
 
+def test_weights_and_the_order_of_rows_change_no_draw(rng):
+    (X, y), weights, order = (
+        tables.simulated(30, 2, 3),
+        rng.integers(3, size=30),
+        rng.permutation(30),
+    )
+    repeated = Model(method="chains").fit(X.repeat(weights, axis=0), y.repeat(weights))
+    weighted = Model(method="chains").fit(X[order], y[order], weights[order])
+    assert_allclose(weighted.summary(), repeated.summary(), rtol=1e-6)
+
+
 def documents(rng, rows=300, columns=120):
     X = sparse.random_array((rows, columns), density=0.05, rng=rng, format="csr")
     return X, X @ rng.normal(0, 2, columns) + rng.logistic(size=rows) > 0

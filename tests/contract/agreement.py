@@ -18,7 +18,7 @@ OWN_DRAWS = 4_000
 
 def monte_carlo_error(model):
     """Of a mean, in sd. It is zero unless the posterior was sampled."""
-    if getattr(model, "method_", None) not in ("importance", "nuts"):
+    if getattr(model, "method_", None) not in ("importance", "chains", "nuts"):
         return 0.0
     figures = model.diagnostics_
     return min(OWN_DRAWS, *(figures[k] for k in ("ess", "ess_bulk") if k in figures)) ** -0.5

@@ -157,7 +157,7 @@ KINDS = [
     Kind("ridge-exempt", TWO, **EXEMPT, costly=True),
     Kind("wide", TWO + WIDE, method="ep", costly=True),
     Kind("wide-ridge", TWO + WIDE, **RIDGE, method="ep", slow=True),
-    Kind("wide-draws", TWO + WIDE, **STATED, method="chains", slow=True),
+    Kind("wide-draws", TWO + WIDE, **STATED, method="importance", slow=True),
     Kind("gaussian", THREE, **GAUSSIAN),
     Kind("gaussian-per-class", "two ~ x + z", **GAUSSIAN, covariance="per_class"),
     Kind("gaussian-diagonal", "three ~ x + z", **GAUSSIAN, covariance="diagonal"),

@@ -72,8 +72,11 @@ def test_auto_says_what_it_tried():
 
 
 @pytest.mark.slow
-def test_auto_ends_at_nuts(monkeypatch):
+def test_auto_goes_on_to_chains_and_ends_at_nuts(monkeypatch):
     monkeypatch.setattr(importance, "SAFE_ESS", 10**9)
+    assert fitted("iris_softmax", method="auto", random_state=0).method_ == "chains"
+    monkeypatch.setattr("bayes_linclass.regression.chains.mixing.MOST_DIVERGENT", -1.0)
+    monkeypatch.setattr("bayes_linclass.regression.chains.sampler.RETUNINGS", 0)
     model = fitted("iris_softmax", method="auto", random_state=0)
     assert model.method_ == "nuts" and np.less(errors(model, "iris_softmax"), 0.1).all()
 

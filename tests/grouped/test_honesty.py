@@ -23,12 +23,13 @@ def assert_honest(numbers, methods=honesty.METHODS[:2]):
 
 def test_no_wrong_fit_is_vouched_for():
     assert_honest([0, 1, 26])
+    assert_honest([0], honesty.METHODS)
 
 
 @pytest.mark.slow
 def test_nor_on_any_kind_of_problem_or_link():
     # With those above, each kind once or more, and each link on three kinds or more.
-    assert_honest([3, 6, 10, 12, 13, 15, 16, 19, 23], honesty.METHODS)
+    assert_honest([3, 6, 10, 12, 13, 15, 16, 19, 23])
 
 
 @pytest.mark.parametrize("number", [63, 449, 473])

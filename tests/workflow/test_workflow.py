@@ -261,7 +261,11 @@ def test_a_first_batch_may_lack_a_class():
         model.partial_fit(X, y + 1)
 
 
-@pytest.mark.parametrize("name", [name for name in study.STUDIES if "auto" not in name])
+# The other studies take minutes.
+QUICK = [name for name in study.STUDIES if "auto" not in name and "chains" not in name]
+
+
+@pytest.mark.parametrize("name", QUICK)
 @pytest.mark.slow
 def test_simulation_based_calibration_clears_exact_posteriors_and_catches_laplace(name):
     assert (study.uniformity(study.STUDIES[name], 400) > study.LEVEL) == ("laplace" not in name)

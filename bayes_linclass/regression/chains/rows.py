@@ -1,5 +1,6 @@
 """The log likelihood of every chain's theta, and its gradient: two matrix products and a kernel."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,22 @@ from bayes_linclass.regression.likelihoods.base import Likelihood
 
 # Predictors that are worked on at once, so that they stay in the cache.
 CELLS = 2**17
+# Up to this many cells, sorting the rows takes next to no time.
+MERGED_CELLS = 20_000
+
+
+def distinct(rows: Rows) -> Rows:
+    """Of a small table: each kind of row once with its total weight, in an order of their own.
+
+    Chains magnify any rounding, so only then does a weight give just what repeated rows do.
+    """
+    if np.prod(rows.features.shape) > MERGED_CELLS:
+        return rows
+    rows = rows.take(np.flatnonzero(rows.frequencies))
+    parts = rows.dense(), rows.target, rows.offset, rows.levels, rows.slopes
+    table = np.column_stack([part for part in parts if part is not None])
+    _, first, kinds = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    return replace(rows.take(first), weights=np.bincount(kinds.ravel(), rows.frequencies))
 
 
 class ChainRows:
