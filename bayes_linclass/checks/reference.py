@@ -157,7 +157,7 @@ def chain_references(fit: BayesianFit, design: Design, draws: int | None) -> Ite
     problem.rows.in_memory("A check by chains")
     sampling.require_room(fit, draws or KEPT_DRAWS)
     chains = problem.new_chains(np.random.default_rng([fit.seed, 10])).run(draws)
-    for _ in range(CHAIN_RUNS):
+    for runs in range(1, CHAIN_RUNS + 1):
         theta, hyper, statistics = chains.draws()
         named = regression.named(theta.astype(np.float64), hyper)
         statistics = {name: each.reshape(sampling.CHAINS, -1) for name, each in statistics.items()}
@@ -166,7 +166,7 @@ def chain_references(fit: BayesianFit, design: Design, draws: int | None) -> Ite
         yield Reference(
             "Hamiltonian chains", named, run.values, even, *judged, run, fixed=draws is not None
         )
-        if draws is not None or not chains.can_grow(LONGER):
+        if draws is not None or runs == CHAIN_RUNS or not chains.can_grow(LONGER):
             return
         chains.lengthened(LONGER)
 
