@@ -121,12 +121,14 @@ def smallest_ess(draws: np.ndarray) -> float:
 def efficiency(title: str, X: pd.DataFrame, y: np.ndarray) -> str:
     """Ours is the whole fit, with its diagnostics. Everyone has standardised columns."""
     Z = np.column_stack([np.ones(len(y)), (X - X.mean()) / X.std(ddof=0)])
-    model = blc.BayesianLogisticRegression(method="chains", random_state=0)
-    own = timed(lambda: model.fit(Z[:, 1:], y), 3)[0]
-    chains = model._fit.problem(model._design).chains(model._fit.seed)
-    theta = chains.draws().theta
-    rate = smallest_ess(theta.reshape(chains.plan.n_chains, -1, theta.shape[1])) / own
-    rates, posterior = {}, model.posterior_
+    own = []
+    for seed in range(SEEDS):
+        model = blc.BayesianLogisticRegression(method="chains", random_state=seed)
+        took = timed(partial(model.fit, Z[:, 1:], y), 1)[0]
+        chains = model._fit.problem(model._design).chains(model._fit.seed)
+        theta = chains.draws().theta
+        own.append(smallest_ess(theta.reshape(chains.plan.n_chains, -1, theta.shape[1])) / took)
+    rate, rates, posterior = np.median(own), {}, model.posterior_
     for name, peer in {"nutpie": by_nutpie, "NumPyro": by_numpyro}.items():
         took, draws = clocked(peer(Z, y))
         error = np.abs((draws.mean(axis=(0, 1)).T.ravel() - posterior.mean) / posterior.sd).max()

@@ -88,7 +88,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[F]):
 
         A model with more columns than rows predicts from its rows, so it needs `include_data`.
         """
-        name, fit = type(self).__name__, self._complete()
+        name, fit = type(self).__name__, self._with_evidence(self._settled())
         if not type(self).__module__.startswith("bayes_linclass."):
             raise TypeError(f"{name} is not one of this package's estimators. Use pickle for it.")
         if fit.holds_rows and not include_data:
@@ -228,9 +228,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[F]):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return vars(self)["_fit"]
 
-    def _complete(self) -> F:
-        """With all that it would need its rows to work out later."""
-        return self._settled()
+    def _with_evidence(self, fit: F) -> F:
+        return fit
 
     def _settled(self) -> F:
         """The fit, with anything worked out that waited until it was to be shown or saved."""
@@ -279,7 +278,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[F]):
         state = super().__getstate__()
         if self._design is None:
             return state
-        return state | {"_fit": self._complete(), "_design": None}
+        return state | {"_fit": self._with_evidence(self._settled()), "_design": None}
 
     def __copy__(self) -> Self:
         return self._with_state(self.__dict__)

@@ -46,7 +46,7 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
     def log_evidence_(self) -> float:
         """ln p(labels | features); for a generative model, ln p(labels, features)."""
         try:
-            return self._with_evidence().log_evidence
+            return self._with_evidence(self._fit).log_evidence
         except ValueError as error:
             raise AttributeError(str(error)) from None
 
@@ -376,9 +376,6 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         for doubt in table.attrs["doubts"]:
             warn(doubt, SeparationWarning if doubt == NO_SLOPE else ApproximationWarning)
         return table
-
-    def _with_evidence(self) -> B:
-        return self._fit
 
     def _widened(self, factor: float) -> BayesianFit:
         return self._fit.widened(factor)

@@ -129,7 +129,7 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
         and `confirmed` is there, as False, if no method passed its check. `not_run` then lists any
         that would have taken long.
         """
-        fit = self._with_evidence()
+        fit = self._with_evidence(self._fit)
         return fit.diagnostics | ({"tried": list(fit.trail)} if fit.trail else {})
 
     def predict_proba(
@@ -310,13 +310,7 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
         design = self._training("prior_sensitivity()")
         return Fitter(self.method_, self.max_iter).widened(self._fit, design, factor)
 
-    def _with_evidence(self) -> RegressionFit:
-        return self._evidence_added(self._fit)
-
-    def _complete(self) -> RegressionFit:
-        return self._evidence_added(self._settled())
-
-    def _evidence_added(self, fit: RegressionFit) -> RegressionFit:
+    def _with_evidence(self, fit: RegressionFit) -> RegressionFit:
         with suppress(ValueError):
             if not fit.has_evidence:
                 return fit.with_evidence(self._training("The evidence"))
@@ -331,7 +325,7 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
         return fit
 
     def _card(self) -> Card:
-        fit, table = self._with_evidence(), self.summary()
+        fit, table = self._with_evidence(self._fit), self.summary()
         if fit.schema.groups:
             table = pd.concat([table, self.group_summary()])
         if fit.method.estimates_error and (error := (fit := self._settled()).coefficient_error):

@@ -18,7 +18,7 @@ ROUGH = "Such a figure rests on rare draws in a long tail, so prefer intervals t
 
 class HamiltonianChains(SamplingMethod):
     name, title = "chains", "Hamiltonian chains"
-    gives_evidence, safe_ess = False, LEAST_ESS
+    is_mcmc, safe_ess = True, LEAST_ESS
 
     def require(self, problem: Problem, design: Design) -> None:
         super().require(problem, design)
@@ -26,7 +26,7 @@ class HamiltonianChains(SamplingMethod):
         require_few_effects(design.schema)
 
     def takes_long(self, fit: RegressionFit, design: Design) -> bool:
-        return not fit.problem(design).has_time_for_chains
+        return not fit.problem(design).budget.allows_chains
 
     def run(self, earlier: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
         chains = earlier.problem(design).chains(earlier.seed)
@@ -64,7 +64,7 @@ class HamiltonianChains(SamplingMethod):
 def require_time_for_chains(problem: Problem, design: Design) -> None:
     """Unasked, for a model that no approximation could stand in for."""
     HamiltonianChains().require(problem, design)
-    if not problem.has_time_for_chains:
+    if not problem.budget.allows_chains:
         (term, *_), ridge = problem.model.scaled, spelled("prior=blc.RidgePrior()", "--prior ridge")
         cure = "fewer rows or columns" if problem.model.is_large else ridge
         raise ValueError(

@@ -61,7 +61,7 @@ class ExpectationPropagation(RegressionMethod):
         if not fit.problem(design).has_time_to_sample:
             return False, "importance sampling would take too long to check it"
         references, rows = importance_references(fit, design, None), most_uncertain(fit, design)
-        with fit.problem(design).sparing():
+        with fit.problem(design).budget.for_importance():
             return against_draws(fit, references, rows, bands)
 
     def unchecked(self, fit: RegressionFit) -> Trust:

@@ -27,7 +27,7 @@ MOST_UNASKED = 100
 
 class Nuts(SamplingMethod):
     name, title = "nuts", "NUTS"
-    last_resort, gives_evidence, most_noise = True, False, 0.05
+    last_resort, is_mcmc, most_noise = True, True, 0.05
 
     def require(self, problem: Problem, design: Design) -> None:
         super().require(problem, design)

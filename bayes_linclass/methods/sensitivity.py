@@ -72,7 +72,7 @@ def under_other_priors(given: BayesianFit, design: Design | None) -> Refits:
 
 def _quick_method(fit: RegressionFit, design: Design) -> str:
     """The fit's own, unless that runs chains and a quicker one applies."""
-    if fit.method.gives_evidence:
+    if not fit.method.is_mcmc:
         return fit.method.name
     for name in [] if fit.problem(design).needs_chains else ["ep", "laplace"]:
         with suppress(ValueError):

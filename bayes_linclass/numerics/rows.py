@@ -116,6 +116,13 @@ class Rows:
         features = _taken(self.features, which)
         return Rows(features, target, weights, offset, start, self.threaded, *more)
 
+    def kinds(self, also: Array | None = None) -> tuple[Array, Array]:
+        """Each row's kind, whatever its weight, and the first row of each kind."""
+        parts = self.dense(), self.target, also, self.offset, self.levels, self.slopes
+        table = np.column_stack([part for part in parts if part is not None])
+        _, first, kinds = np.unique(table, axis=0, return_index=True, return_inverse=True)
+        return kinds.ravel(), first
+
     def alone(self) -> "Rows":
         """A block that is to be cut again, within the thread that it already has."""
         return replace(self, threaded=False)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bayes_linclass import _limits
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits.base import Discriminants
 from bayes_linclass.fits.bayesian import (
@@ -15,7 +14,6 @@ from bayes_linclass.fits.bayesian import (
     BayesianFit,
     Method,
     Predictors,
-    require_few_effects,
     twin_rows,
 )
 from bayes_linclass.numerics.draws import AtDraws, Draws, room_for
@@ -38,6 +36,7 @@ from bayes_linclass.regression.predictive import Predictive, jointly
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.sampling.importance import ImportanceSample
 from bayes_linclass.regression.sampling.resampling import resampled
+from bayes_linclass.regression.twin import RegressionTwin
 from bayes_linclass.regression.twin_space import TwinSpace
 from bayes_linclass.twins.twin import Twin
 
@@ -45,8 +44,6 @@ BY_QUANTILES = (
     "The rows leave a direction open, so under this prior a mean or an sd need not exist. "
     'Quantiles stand in: each "mean" is a median, and each "sd" is half the central 68% interval.'
 )
-# The least acceptance rate and tuning with which NUTS can follow a horseshoe or a Cauchy tail.
-CAREFUL_ACCEPT, CAREFUL_TUNE = 0.98, 750
 # Draws against which Laplace's error is measured. Quantiles need this many.
 COMPARED_DRAWS = 32_000
 # A standard error of the log evidence that leaves it in doubt.
@@ -60,8 +57,8 @@ class Reviewer(Method, ABC):
     proposes = False
     # Whether the Laplace error is its own error.
     estimates_error = False
-    # If not, the evidence is worked out when it is first wanted.
-    gives_evidence = True
+    # If so it takes seconds, and the evidence is worked out when it is first wanted.
+    is_mcmc = False
 
     def title_for(self, model: Model) -> str:
         return self.title
@@ -183,7 +180,7 @@ class RegressionFit(BayesianFit):
 
     @property
     def fingerprint(self) -> float:
-        return self.log_evidence if self.method.gives_evidence else self.posterior.location[-1]
+        return self.posterior.location[-1] if self.method.is_mcmc else self.log_evidence
 
     @property
     def is_gaussian(self) -> bool:
@@ -429,57 +426,23 @@ class RegressionFit(BayesianFit):
 
     # Its twin.
 
+    @property
+    def _twin(self) -> RegressionTwin:
+        return RegressionTwin(self.schema, self.link, TwinSpace(self.model, self.centring))
+
     def twin(self, design: Design) -> Twin:
-        rows, guide = twin_rows(design, self.n_coefficients), self.problem(design).guide
-        model, space = self.model, TwinSpace(self.model, self.centring)
-        nested = guide.nested if model.n_hyper else guide.laplace
-        whitening, lengths = space.whitening(nested, guide.model)
-        # A single free vector's length is an argument of the compiled code.
-        sizes = tuple(lengths.values()) if len(lengths) > 1 or self.schema.order else ()
-        kinds = self.link, len(self.schema.classes), tuple(term.kind for term in model.terms)
-        runs = tuple(tuple(factor.sizes) for factor in model.layout.factors)
-        shapes = tuple(self.prior_data), runs, sizes, model.columns.standardiser.n_omitted
-        family = "regression", *kinds, *shapes, rows.weights is None, rows.offset is None
-        twin = Twin(self._pymc_model(rows), family, tuple(self.dims), whitening, lengths=sizes)
-        hard = model.lacks_moments or any(term.is_hard for term in model.scaled)
-        return replace(twin, least_accept=CAREFUL_ACCEPT, least_tune=CAREFUL_TUNE) if hard else twin
+        rows = twin_rows(design, self.n_coefficients)
+        return self._twin.for_nuts(rows, self.problem(design).guide)
 
     def pymc_model(self, design: Design) -> Any:
-        return self._pymc_model(twin_rows(design, self.n_coefficients).as_in_the_table())
-
-    def _pymc_model(self, rows: Rows) -> Any:
-        require_few_effects(self.schema)
-        from bayes_linclass.twins.regression import regression_model
-        from bayes_linclass.twins.terms.groups import group_terms
-
-        schema, layout, space = self.schema, self.model.layout, TwinSpace(self.model, self.centring)
-        target, sizes = rows.target, [factor.sizes for factor in layout.factors]
-        coded = self.observed(target) if target.ndim == 1 else target[:, schema.contrast_order]
-        groups = (
-            partial(group_terms, rows, sizes, layout.n_sets, space.of_groups) if sizes else None
-        )
-        terms = {term.kind: bool(term.tail_weight(1)) for term in self.model.scaled}
-        shape = schema.intercept, self.coords, self.link, len(schema.classes)
-        return regression_model(
-            replace(rows, target=coded), *shape, terms, space.of_columns, groups
-        )
+        return self._twin.pymc_model(twin_rows(design, self.n_coefficients).as_in_the_table())
 
     @property
     def prior_data(self) -> dict[str, Array]:
-        space = TwinSpace(self.model, self.centring)
-        return space.of_columns | space.of_groups if self._has_a_twin else {}
+        return self._twin.prior_data
 
     def free_variables(self, draws: Draws) -> Draws:
-        model = self.model
-        if not (self._has_a_twin and (model.terms or self.schema.order)):
-            return {}
-        theta, hyper = names.unnamed(model, draws)
-        own = {name: draws[name] for term in model.scaled for name in term.dims}
-        return TwinSpace(model, self.centring).variables(theta, own, model.layout.roots(hyper))
-
-    @property
-    def _has_a_twin(self) -> bool:
-        return len(self.schema.coefficient_names) <= _limits.TWIN_PARAMETERS
+        return self._twin.free_variables(draws)
 
 
 def problem_of(design: Design, link: str, model: Model, max_iter: int) -> Problem:

@@ -1,7 +1,7 @@
 """A model with its rows, and what has been worked out for them, so that nothing is fitted twice."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bayes_linclass import _limits
-from bayes_linclass._patience import affordable, is_limited, unasked
+from bayes_linclass._patience import affordable
 from bayes_linclass.numerics.draws import room_for
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
 from bayes_linclass.numerics.threads import borrowed_threads
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
-from bayes_linclass.regression.chains import sampler
+from bayes_linclass.regression.budget import Budget
 from bayes_linclass.regression.chains.coordinates import Coordinates
 from bayes_linclass.regression.chains.plan import Plan, plan_for
 from bayes_linclass.regression.chains.rows import distinct
@@ -36,12 +36,7 @@ from bayes_linclass.regression.inference.objective import Objective
 from bayes_linclass.regression.inference.variational import variational_gaussian
 from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.posterior import Mixture, mixture_of
-from bayes_linclass.regression.sampling.collapsed import (
-    EVEN_ESS,
-    PATIENCE,
-    Collapsed,
-    least_seconds,
-)
+from bayes_linclass.regression.sampling.collapsed import EVEN_ESS, Collapsed, least_seconds
 from bayes_linclass.regression.sampling.importance import ImportanceSample, Sampler, Target
 from bayes_linclass.regression.sampling.targets import OfTheta, OverH
 from bayes_linclass.regression.terms.base import Frozen, ScaledTerm
@@ -52,11 +47,6 @@ T = TypeVar("T")
 SCALED_ESS = 10_000
 # A pilot sample, and then enough for a usable effective size.
 FEWEST_DRAWS = 10_000
-# Importance sampling may take this many times as long as chains, or these seconds: it gives the
-# evidence too, and can confirm a Gaussian, which predicts sooner than draws do.
-HEAD_START, MOMENT = 1.5, 0.5
-# Where chains could follow, a pilot must promise this effective size in that time.
-RIVAL_ESS = 4_000
 # In h, from the mode to the second fit that the chains' coordinates rest on.
 FURTHER = 0.4
 
@@ -239,7 +229,7 @@ class Problem:
 
     @property
     def has_time_to_sample(self) -> bool:
-        with self.sparing():
+        with self.budget.for_importance():
             if self.model.groups is not None:
                 return self.collapsed.has_time
             return affordable(seconds_per_draw(self.objective), FEWEST_DRAWS) == FEWEST_DRAWS
@@ -247,23 +237,9 @@ class Problem:
     @property
     def sampling_comes_first(self) -> bool:
         """Whether to try importance sampling for draws, before any chains."""
-        if not self.has_time_for_chains:
+        if not self.budget.allows_chains:
             return True
         return not self.needs_chains and self.can_sample and self.has_time_to_sample
-
-    def sparing(self) -> AbstractContextManager[None]:
-        """Unasked, importance sampling gets no more time than chains are expected to take."""
-        if not self._has_a_rival:
-            return nullcontext()
-        return unasked(self._rival_seconds / (PATIENCE if self.model.groups else 1))
-
-    @property
-    def _has_a_rival(self) -> bool:
-        return is_limited() and self.has_time_for_chains
-
-    @property
-    def _rival_seconds(self) -> float:
-        return max(HEAD_START * self.plan.seconds, MOMENT)
 
     @property
     def wanted_ess(self) -> int:
@@ -279,8 +255,8 @@ class Problem:
 
         def drawn(ess: int, stream: int) -> ImportanceSample:
             rng, room = np.random.default_rng([seed, stream]), room_for(self.model.layout.size)
-            least = min(RIVAL_ESS, ess // 2) * self._has_a_rival
-            with self.sparing():
+            least = self.budget.least_ess(ess)
+            with self.budget.for_importance():
                 return Sampler(self.target(start), smooth_log_weights, rng, room, least).sample(ess)
 
         if self.model.terms:
@@ -303,17 +279,18 @@ class Problem:
         return few and isinstance(self.rows, Rows) and not self.model.obstacle("chains")
 
     @property
-    def has_time_for_chains(self) -> bool:
-        return self.can_run_chains and bool(affordable(self.plan.seconds / sampler.PATIENCE * 2, 1))
+    def budget(self) -> Budget:
+        seconds = self.plan.seconds if self.can_run_chains else None
+        return Budget(seconds, self.model.groups is not None)
 
     @property
     def needs_chains(self) -> bool:
         """Whether it is plain from the sizes that no other method would be confirmed sooner."""
         if self.model.obstacle("laplace"):
             return True
-        if self.model.groups is None or not self.has_time_for_chains:
+        if self.model.groups is None or not self.budget.allows_chains:
             return False
-        return least_seconds(self.model.layout, self.rows.n_rows) > self._rival_seconds
+        return least_seconds(self.model.layout, self.rows.n_rows) > self.budget.importance_seconds
 
     @property
     def coordinates(self) -> Coordinates:

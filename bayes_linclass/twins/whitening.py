@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import splu
 
 from bayes_linclass.numerics.rows import Array
 
@@ -26,11 +25,6 @@ class Whitening:
         plain = len(self.centre) - len(self.moves)
         moved = np.hstack([normals[:, :plain], normals[:, plain:] @ self.moves])
         return moved if self.mixing is None else (self.mixing @ moved.T).T
-
-    @property
-    def log_determinant(self) -> float:
-        of_mixing = 1.0 if self.mixing is None else splu(self.mixing.tocsc()).U.diagonal()
-        return float(np.linalg.slogdet(self.moves)[1] + np.log(np.abs(of_mixing)).sum())
 
 
 def unwhitened(centre: Array) -> Whitening:

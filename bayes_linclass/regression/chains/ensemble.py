@@ -9,11 +9,13 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.chains.hamiltonian import LogDensity, Move, Point, in_teams
 from bayes_linclass.regression.chains.metric import Metric, learned_metric
 
-ACCEPTANCE = 0.8
 # A quarter of a turn of a standard normal gives a new draw.
 QUARTER_TURN, MOST_STEPS = np.pi / 2, 128
 # What the slowest score is given. A full quarter would cost the others more than it gains.
 ENOUGH_TURN = 1.2
+# Past this many scores, the slowest is a scale that waits on the sum of the others' squares. A long
+# path brings those back to where they were.
+VERY_MANY = 10_000
 # Warm-up goes by windows of transitions, until one changes no scale by more than this ratio,
 # and the log density by no more than this many sd.
 WINDOW, MOST_WINDOWS, SETTLED, DRIFT = 10, 12, 1.5, 0.5
@@ -28,9 +30,9 @@ class Ensemble:
     metric: Metric
     rng: np.random.Generator
     n_teams: int
+    acceptance: float
     tick: Callable[[], object] | None = None
     length: float = 1.2 * QUARTER_TURN
-    acceptance: float = ACCEPTANCE
     # Those of one chain, so far.
     gradients: int = 0
     step: float = field(init=False)
@@ -89,7 +91,8 @@ class Ensemble:
     def lengthen(self, correlation: float) -> None:
         """So that the slowest score, with this correlation between draws, turns far enough."""
         turn = np.arccos(np.clip(correlation, 0.0, 0.999))
-        self.length *= float(np.clip(ENOUGH_TURN / turn, 1.0, 3.0))
+        factor = float(np.clip(ENOUGH_TURN / turn, 1.0, 3.0))
+        self.length *= factor if len(self.point.scores) <= VERY_MANY else np.sqrt(factor)
 
 
 def slowest(points: list[Point]) -> float:

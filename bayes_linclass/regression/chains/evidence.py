@@ -41,7 +41,7 @@ class Path:
         squares = (normals * normals).sum(axis=0, dtype=np.float64) + len(scores) * np.log(
             2 * np.pi
         )
-        return -squares / 2 - metric.log_volume, -metric.momentum(normals)
+        return -squares / 2 - metric.log_volume, -metric.momentum(normals) / metric.scales
 
     def log_ratios(self, scores: Array) -> Array:
         ratios = self.ensemble.density(scores, True).log_density - self.gaussian(scores)[0]

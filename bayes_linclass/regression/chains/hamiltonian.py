@@ -47,14 +47,18 @@ def transition(
     dtype, size = start.scores.dtype, start.scores.shape[1]
     steps = (step * np.exp(-JITTER * rng.standard_exponential(size))).astype(dtype)
     normals = rng.standard_normal(start.scores.shape, dtype)
+    # Leapfrog's coefficients, changed so that a standard normal keeps its energy exactly.
+    drift, kick = metric.scales * np.sin(steps), metric.scales * (2 * np.tan(steps / 2))
     momentum, end = metric.momentum(normals), start
     before = _kinetic(normals, normals) - start.log_density
     # A path that overflows ends in NaN, and is refused.
     with np.errstate(all="ignore"):
         for k in range(n_steps):
-            momentum += (steps if k else steps / 2) * end.gradient
-            end = density(end.scores + steps * metric.velocity(momentum), k == n_steps - 1)
-        momentum += steps / 2 * end.gradient
+            momentum += (kick if k else kick / 2) * end.gradient
+            scores = drift * metric.velocity(momentum)
+            scores += end.scores
+            end = density(scores, k == n_steps - 1)
+        momentum += kick / 2 * end.gradient
         after = _kinetic(momentum, metric.velocity(momentum)) - end.log_density
         errors = np.where(np.isfinite(after), after - before, np.inf)
     acceptance = np.exp(-np.maximum(errors, 0.0))

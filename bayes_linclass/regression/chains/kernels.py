@@ -122,16 +122,18 @@ class ManyClasses(Kernel):
         self.own_weights = self.weights[rows]
 
     def __call__(self, predictor: Array, cutpoints: Array, with_value: bool) -> Slopes:
-        flat, top = predictor.reshape(-1, predictor.shape[2]), predictor.dtype.type(0)
+        _, n_sets, size = predictor.shape
+        flat, top = predictor.reshape(-1, size), predictor.dtype.type(0)
         value = self.own_weights.astype(np.float64) @ flat[self.own] if with_value else 0.0
         if not predictor.max() < SAFE_EXPONENT:
             top = np.maximum(predictor.max(axis=1), 0)
             predictor -= top[:, None]
-        total = np.einsum("nks->ns", np.exp(predictor, out=predictor))
+        # NumPy sums and broadcasts slowly over short rows, so a product and a copy stand in.
+        total = np.ones(n_sets, predictor.dtype) @ np.exp(predictor, out=predictor)
         total += np.exp(-top)
         if with_value:
             value = value - self.summed(np.log(total) + top)
-        predictor *= np.divide(-self.weights[:, None], total, out=total)[:, None]
+        predictor *= np.divide(-self.weights[:, None], total, out=total)[:, None].repeat(n_sets, 1)
         flat[self.own] += self.own_weights[:, None]
         return value, predictor, 0.0
 

@@ -40,10 +40,11 @@ class Metric:
         return self._stretched(self.scales * gradient, self.sds)
 
     def momentum(self, normals: Array) -> Array:
-        return self._stretched(normals, 1 / self.sds) / self.scales
+        """Like `velocity`, it is of the scores over their scales."""
+        return self._stretched(normals, 1 / self.sds).copy()
 
     def velocity(self, momentum: Array) -> Array:
-        return self.scales * self._stretched(self.scales * momentum, self.sds**2)
+        return self._stretched(momentum, self.sds**2)
 
     def _stretched(self, values: Array, by: Array) -> Array:
         return values + self.axes @ ((by - 1) * (self.axes.T @ values)) if len(by) else values

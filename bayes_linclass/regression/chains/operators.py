@@ -17,7 +17,7 @@ class Operator:
     def __init__(self, matrix: Any, dtype: Any) -> None:
         is_sparse = sparse.issparse(matrix)
         filled = matrix.nnz if is_sparse else np.count_nonzero(matrix)
-        self.diagonal = None
+        self.diagonal: Any = None
         if matrix.shape[0] == matrix.shape[1] == filled == np.count_nonzero(matrix.diagonal()):
             self.diagonal = matrix.diagonal().astype(dtype)[:, None]
         elif SPARSE_ENTRY * filled + SPARSE_CALL < np.prod(matrix.shape):
@@ -28,7 +28,13 @@ class Operator:
             self.transposed = self.matrix.T
 
     def __call__(self, values: Array) -> Array:
-        return self.matrix @ values if self.diagonal is None else self.diagonal * values
+        return self.matrix @ values if self.diagonal is None else self._scaled(values)
 
     def back(self, values: Array) -> Array:
-        return self.transposed @ values if self.diagonal is None else self.diagonal * values
+        return self.transposed @ values if self.diagonal is None else self._scaled(values)
+
+    def _scaled(self, values: Array) -> Array:
+        # NumPy broadcasts slowly over short rows, so the diagonal is repeated for each chain.
+        if (diagonal := self.diagonal).shape != values.shape:
+            diagonal = self.diagonal = diagonal[:, :1].repeat(values.shape[1], axis=1)
+        return diagonal * values

@@ -28,10 +28,8 @@ def distinct(rows: Rows) -> Rows:
     if np.prod(rows.features.shape) > MERGED_CELLS:
         return rows
     rows = rows.take(np.flatnonzero(rows.frequencies))
-    parts = rows.dense(), rows.target, rows.offset, rows.levels, rows.slopes
-    table = np.column_stack([part for part in parts if part is not None])
-    _, first, kinds = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    return replace(rows.take(first), weights=np.bincount(kinds.ravel(), rows.frequencies))
+    kinds, first = rows.kinds()
+    return replace(rows.take(first), weights=np.bincount(kinds, rows.frequencies))
 
 
 class ChainRows:
@@ -58,6 +56,7 @@ class ChainRows:
         if layout.factors:
             places, effects = _effects(rows, layout)
             self.places, matrices = [*self.places, position[places]], [*matrices, effects]
+        self.sources = np.argsort(np.concatenate([*map(np.ravel, self.places), self.cutpoints]))
         # Each block's gradient has an entry for every column, which should be the lesser work.
         step = max(CELLS // (size * layout.n_sets), 16, *(len(each) for each in self.places))
         cuts = np.linspace(0, rows.n_rows, max(round(rows.n_rows / step), 1) + 1).astype(int)
@@ -91,14 +90,11 @@ class ChainRows:
             slope = slope.reshape(predictor.shape)
             found = [*(matrix.back(slope) for matrix in matrices), of_cutpoints]
             if not self.is_centred:
-                found[0] -= self.means[:, None] * slope.sum(axis=0)
+                found[0] -= np.einsum("p,s->ps", self.means, np.einsum("ns->s", slope))
             total = total + value
             sums = found if kernel is self.blocks[0][2] else list(map(np.add, sums, found))
-        gradient = np.empty_like(theta)
-        gradient[self.cutpoints] = sums[-1]
-        for at, found in zip(self.places, sums, strict=False):
-            gradient[at.ravel()] = found.reshape(-1, size)
-        return total, gradient
+        parts = [each.reshape(-1, size) for each in sums[: None if len(cutpoints) else -1]]
+        return total, np.concatenate(parts, dtype=theta.dtype).take(self.sources, axis=0)
 
 
 def _columns(rows: Rows, by: Standardiser, has_intercept: bool) -> Any:

@@ -24,6 +24,9 @@ from bayes_linclass.regression.likelihoods.base import Likelihood
 OVERDISPERSION = 1.5
 # How far below the centre a start's log density may lie, for each score. A Gaussian's is about 1.
 DEEPEST = 100.0
+# The step size is tuned to these. The curvature changes with a learned scale, and smaller steps
+# keep chains from sticking in its tail.
+ACCEPTANCE, ACCEPTANCE_WITH_SCALES = 0.8, 0.87
 # Single precision is used if it puts no start's log density further than this from double's.
 ROUNDING = 0.005
 # Unasked, they may take as long as this many other steps. In any case they stop at this many times
@@ -73,7 +76,8 @@ class Chains:
             self.density = density = single if is_enough else double
             point = density(starts.astype(density.dtype).repeat(plan.n_chains // mixing.STARTS, 1))
         metric = diagonal_metric(sds, density.dtype)
-        self.ensemble = Ensemble(density, point, metric, rng, plan.n_teams)
+        acceptance = ACCEPTANCE_WITH_SCALES if self.model.n_hyper else ACCEPTANCE
+        self.ensemble = Ensemble(density, point, metric, rng, plan.n_teams, acceptance)
         self.record, self.figures = self._new_record(), dict[str, Any]()
         most = max(MOST_WORK * plan.expected_gradients, LEAST_SECONDS / plan.seconds_per_gradient)
         self.most_gradients = affordable(plan.seconds_per_gradient / PATIENCE, int(most))
@@ -168,7 +172,8 @@ class Chains:
             is_hopeless = factor > FUTILE * room and record.length > 4 * FEWEST_EACH
             if factor == 1 or room < 1.1 or is_hopeless or self._is_full:
                 return bool("r_hat" in self.figures or self._judged(worst))
-            self._extend(int(min(1.1 * factor, 4, room) * record.length))
+            # The worst of many noisy errors is overstated, and so is the length that it asks for.
+            self._extend(int(min(1.1 * factor**0.75, 3, room) * record.length))
         return False
 
     def _extend(self, length: int) -> None:

@@ -70,7 +70,7 @@ class LeavingOut:
         with unasked(CHECK_SECONDS):
             if problem.sampling_comes_first:
                 sample = problem.sample(self.seed, ess=size)
-                if sample.trustworthy or not problem.has_time_for_chains:
+                if sample.trustworthy or not problem.budget.allows_chains:
                     return resampled(sample, size, self.seed), self.converged and sample.trustworthy
             chains = problem.chains(self.seed)
         return sample_of_chains(problem.model, *chains.draws()[:2]), not chains.problems

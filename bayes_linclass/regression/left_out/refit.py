@@ -27,7 +27,9 @@ def with_refits(problem: Problem, quick: HeldOut) -> HeldOut:
     ):
         return quick
     most = min(MOST_REFITS, EFFORT // (rows.n_rows * objective.likelihood.n_predictors))
-    kinds, first = _alike(rows.take(flagged))
+    # Copies of a row need one refit.
+    doubtful = rows.take(flagged)
+    kinds, first = doubtful.kinds(doubtful.left_out_share)
     if not 0 < len(first) <= most:
         return quick
     logs, still = quick.log_probabilities.copy(), quick.flagged.copy()
@@ -42,14 +44,6 @@ def with_refits(problem: Problem, quick: HeldOut) -> HeldOut:
     mended = len(flagged) - still.sum()
     refits = f", and by refitting for {counted(mended, 'row')}" if mended else ""
     return HeldOut(logs, still, quick.method + refits)
-
-
-def _alike(rows: Rows) -> tuple[Array, Array]:
-    """Each row's kind, and the first row of each kind. Copies of a row need one refit."""
-    parts = [rows.dense(), rows.target, rows.left_out_share, rows.offset]
-    table = np.column_stack([part for part in parts if part is not None])
-    _, first, kinds = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    return kinds.ravel(), first
 
 
 def _left_out(

@@ -93,7 +93,7 @@ def _affordable(fit: BayesianFit, design: Design | None) -> list[str]:
     with unasked(CHECK_SECONDS):
         possible = {
             "importance": problem.sampling_comes_first,
-            "chains": problem.has_time_for_chains,
+            "chains": problem.budget.allows_chains,
         }
     # Under the horseshoe it takes ten times as long as the fit, or more.
     possible["nuts"] = not any(term.is_hard for term in problem.model.scaled)
@@ -107,7 +107,9 @@ def _sparing(fit: BayesianFit, design: Design | None, against: str) -> Iterator[
     with ExitStack() as limits:
         limits.enter_context(unasked(CHECK_SECONDS))
         if against == "importance" and (regression := regression_of(fit)) and design:
-            limits.enter_context(regression.inner.problem(fit.reduced(design)).sparing())
+            limits.enter_context(
+                regression.inner.problem(fit.reduced(design)).budget.for_importance()
+            )
         yield
 
 

@@ -1,0 +1,74 @@
+"""A regression as a PyMC model, and all that NUTS and ArviZ need to know of that."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_linclass import _limits
+from bayes_linclass.data.schema import Schema
+from bayes_linclass.fits.bayesian import require_few_effects
+from bayes_linclass.numerics.draws import Draws
+from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.regression import names
+from bayes_linclass.regression.problem import Problem
+from bayes_linclass.regression.twin_space import TwinSpace
+from bayes_linclass.twins.twin import Twin
+
+# The least acceptance rate and tuning with which NUTS can follow a horseshoe or a Cauchy tail.
+CAREFUL_ACCEPT, CAREFUL_TUNE = 0.98, 750
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionTwin:
+    schema: Schema
+    link: str
+    space: TwinSpace
+
+    def for_nuts(self, rows: Rows, guide: Problem) -> Twin:
+        model = self.space.model
+        nested = guide.nested if model.n_hyper else guide.laplace
+        whitening, lengths = self.space.whitening(nested, guide.model)
+        # A single free vector's length is an argument of the compiled code.
+        sizes = tuple(lengths.values()) if len(lengths) > 1 or self.schema.order else ()
+        kinds = self.link, len(self.schema.classes), tuple(term.kind for term in model.terms)
+        runs = tuple(tuple(factor.sizes) for factor in model.layout.factors)
+        shapes = tuple(self.prior_data), runs, sizes, model.columns.standardiser.n_omitted
+        family = "regression", *kinds, *shapes, rows.weights is None, rows.offset is None
+        variables = tuple(names.dims_of(model))
+        twin = Twin(self.pymc_model(rows), family, variables, whitening, lengths=sizes)
+        hard = model.lacks_moments or any(term.is_hard for term in model.scaled)
+        return replace(twin, least_accept=CAREFUL_ACCEPT, least_tune=CAREFUL_TUNE) if hard else twin
+
+    def pymc_model(self, rows: Rows) -> Any:
+        require_few_effects(self.schema)
+        from bayes_linclass.twins.regression import regression_model
+        from bayes_linclass.twins.terms.groups import group_terms
+
+        schema, space, model = self.schema, self.space, self.space.model
+        target, order = rows.target, schema.contrast_order
+        coded = np.argsort(order)[target] if target.ndim == 1 else target[:, order]
+        sizes, n_sets = [factor.sizes for factor in model.layout.factors], model.layout.n_sets
+        groups = partial(group_terms, rows, sizes, n_sets, space.of_groups) if sizes else None
+        terms = {term.kind: bool(term.tail_weight(1)) for term in model.scaled}
+        shape = schema.intercept, names.coords_of(schema, model), self.link, len(schema.classes)
+        return regression_model(
+            replace(rows, target=coded), *shape, terms, space.of_columns, groups
+        )
+
+    @property
+    def prior_data(self) -> dict[str, Array]:
+        return self.space.of_columns | self.space.of_groups if self._exists else {}
+
+    def free_variables(self, draws: Draws) -> Draws:
+        model = self.space.model
+        if not (self._exists and (model.terms or self.schema.order)):
+            return {}
+        theta, hyper = names.unnamed(model, draws)
+        own = {name: draws[name] for term in model.scaled for name in term.dims}
+        return self.space.variables(theta, own, model.layout.roots(hyper))
+
+    @property
+    def _exists(self) -> bool:
+        return len(self.schema.coefficient_names) <= _limits.TWIN_PARAMETERS
