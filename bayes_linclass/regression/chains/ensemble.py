@@ -61,7 +61,7 @@ class Ensemble:
         for k in range(count):
             move = self.move(most_steps)
             miss = float(move.acceptance.mean()) - self.acceptance
-            miss = min(miss, (1 - self.acceptance) / 2) - 2 * min(move.diverging.mean(), 0.1)
+            miss = min(miss, (1 - self.acceptance) / 2) - min(10 * move.diverging.mean(), 0.2)
             self.step = min(self.step * np.exp(2.5 * gain * miss / np.sqrt(1 + k / 3)), 1.4)
             accepted += move.acceptance
             yield move.point

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,20 +89,20 @@ class Chains:
 
     def run(self, draws: int | None = None) -> "Chains":
         """For that many draws in all, or else until they have mixed or their time is spent."""
-        ensemble, n_chains = self.ensemble, self.plan.n_chains
+        ensemble, draw = (
+            self.ensemble,
+            self._mixed if draws is None else partial(self._drawn, draws),
+        )
         with self._working():
             ensemble.warm_up(WINDOW, self.most_gradients / 3)
-            if draws is not None:
-                self._extend(max(-(-draws // n_chains), 8))
-                return self._judged()
             for attempt in range(1, RETUNINGS + 1):
-                if self._mixed(may_stop=ensemble.gradients < self.most_gradients / 4):
+                if draw(may_stop=ensemble.gradients < self.most_gradients / 4):
                     return self
                 if self._diverges:
                     ensemble.acceptance = (3 + ensemble.acceptance) / 4
                 ensemble.warm_up(WINDOW * 2**attempt, self.most_gradients / 2)
                 self.record = self._new_record()
-            self._mixed(may_stop=False)
+            draw(may_stop=False)
         return self
 
     def can_grow(self, factor: int) -> bool:
@@ -154,6 +155,11 @@ class Chains:
             figures["mean_mcse"] ** -2, figures.get("ess_bulk", 0), figures.get("ess_tail", 0)
         )
         return self.record.every > 1 and ess > figures["draws"] / 2
+
+    def _drawn(self, draws: int, may_stop: bool) -> bool:
+        """False if they are to be tuned again."""
+        self._extend(max(-(-draws // self.plan.n_chains), 8))
+        return not (may_stop and self._diverges) and bool(self._judged())
 
     def _mixed(self, may_stop: bool) -> bool:
         """Draw until there is no need or no time. False if it stopped to be tuned again."""
