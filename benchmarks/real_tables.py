@@ -101,7 +101,7 @@ def print_summary(found: pd.DataFrame) -> None:
     print(found[found["off"] | found["warned"]].to_string())
 
 
-def main(count: int = TABLES, seed: int = 0) -> None:
+def main(count: int = TABLES, seed: int = 1) -> None:
     warnings.simplefilter("ignore")
     tables = [*islice(chosen(range(2, 3), seed), count - count // 5)]
     tables += islice(chosen(range(3, 6), seed), count // 5)
