@@ -73,6 +73,7 @@ class SpectralColumns(Columns):
         return Spectral(axes, values**-0.5) if values.min() > 0 else None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "classes"),
     [("laplace", 2), ("laplace", 3), ("ep", 2), ("importance", 3), ("auto", 2), ("nuts", 2)],

@@ -143,6 +143,7 @@ def test_the_command_line_writes_the_same_page(tmp_path):
     assert (tmp_path / "page.html").read_text(encoding="utf-8") == page
 
 
+@pytest.mark.slow
 def test_what_rests_on_the_prior_is_marked_and_nothing_else():
     rare = (cases.DATA["y"] == "no") & (cases.DATA["site"] == 5)
     data = cases.DATA.assign(rare=np.where(rare, "seen", "unseen"))

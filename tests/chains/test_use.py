@@ -99,6 +99,7 @@ def documents(rng, rows=300, columns=120):
     return X, X @ rng.normal(0, 2, columns) + rng.logistic(size=rows) > 0
 
 
+@pytest.mark.slow
 def test_a_table_that_is_large_both_ways(monkeypatch, tmp_path, rng):
     X, y = documents(rng)
     usual = Model(blc.RidgePrior(), method="importance", random_state=0).fit(X, y)

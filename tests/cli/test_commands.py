@@ -183,6 +183,7 @@ def test_a_bad_weight_is_named_by_its_line(folder, capsys):
     assert "row 3 of the file has -1" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_report_takes_the_checked_fit_and_the_cheapest_reference(folder):
     line = "report --missing drop -o report.html --json report.json"
     assert run(line, PENGUINS, "--formula", FORMULA) == 0
@@ -191,6 +192,7 @@ def test_a_report_takes_the_checked_fit_and_the_cheapest_reference(folder):
     assert record["model"]["tried"][0].startswith("laplace: passed over")
 
 
+@pytest.mark.slow
 def test_rows_are_written_only_on_request(folder, capsys, rng):
     wide = pd.DataFrame(rng.standard_normal((20, 301))).add_prefix("x").assign(y=[0, 1] * 10)
     wide.to_csv("wide.csv", index=False)

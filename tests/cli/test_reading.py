@@ -233,6 +233,7 @@ def test_what_cannot_be_read_names_the_cause(content, cause, tmp_path):
         read(content, tmp_path)
 
 
+@pytest.mark.slow
 def test_fuzzed_files_end_in_a_table_or_a_clear_error(tmp_path, rng):
     originals, outcomes = list(SAVED.values()), set()
     for _ in range(500):

@@ -28,8 +28,9 @@ def suits_the_checks(kind):
 CHECKED = one_of_each(lambda kind: repr(for_any_labels(kind)), suits_the_checks)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::bayes_linclass.ConvergenceWarning")
-@over(CHECKED, heavy=True, slow=lambda kind: kind.prior)
+@over(CHECKED, heavy=True)
 def test_check_estimator(kind):
     results = check_estimator(for_any_labels(kind), on_fail=None)
     failures = [each["exception"] for each in results if each["status"] == "failed"]

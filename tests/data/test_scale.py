@@ -28,6 +28,7 @@ def peak_of(work):
     return peak
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_a_fit_makes_no_copy_of_x(dtype):
     X, y = tables.simulated(600_000, 40)
@@ -63,6 +64,7 @@ def test_dask_arrays(model, rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
 def test_dask_frames_with_a_formula(scheduler):
     data = tables.table("penguins")
@@ -94,6 +96,7 @@ def test_a_distributed_cluster(tmp_path):
     assert_allclose(found.sd, expected.sd, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_labels_partitioned_otherwise_than_the_features(tmp_path):
     X, y = tables.simulated(2_000, 30)
     data = pd.DataFrame(X).add_prefix("x").assign(y=y)

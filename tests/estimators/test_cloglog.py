@@ -114,6 +114,7 @@ def test_the_predictive_is_the_average_over_the_posterior():
     assert table["p_no"].between(table["lower_no"], table["upper_no"]).all()
 
 
+@pytest.mark.slow
 def test_what_a_fit_says_of_itself_is_true(monkeypatch):
     monkeypatch.setattr(_limits, "TWIN_PARAMETERS", 0)
     counts = honesty.tally(honesty.outcomes(range(36), "cloglog", honesty.METHODS[:2]))

@@ -27,6 +27,7 @@ def test_agrees_with_multinom():
     assert model.bic_ == pytest.approx(6 * np.log(263) - 2 * expected["log_likelihood"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["gradient", "sequential"])
 @pytest.mark.parametrize("name", ["pima", "pima_probit", "menarche", "womenlf_multinom"])
 def test_every_solver_reaches_the_same_maximum(name, solver):

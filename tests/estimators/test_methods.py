@@ -35,6 +35,7 @@ def test_auto_agrees_with_mcmc_for_any_seed(name):
         assert np.less(errors(fitted(name, method="auto", random_state=seed), name), 0.1).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TWO_CLASS)
 def test_importance_evidence_agrees_with_bridge_sampling(name):
     model, stan = fitted(name, method="importance", random_state=0), reference(name)["stan"]

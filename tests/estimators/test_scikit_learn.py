@@ -26,6 +26,7 @@ OTHERS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", OTHERS + BASES, ids=repr)
 def test_check_estimator(model):
     assert "failed" not in {each["status"] for each in check_estimator(model, on_fail=None)}

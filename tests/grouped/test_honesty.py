@@ -32,6 +32,7 @@ def test_nor_on_any_kind_of_problem_or_link():
     assert_honest([3, 6, 10, 12, 13, 15, 16, 19, 23])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [63, 449, 473])
 def test_a_large_sd_keeps_the_tails_of_levels_with_one_class(number):
     _, link, data = group_honesty.problem(number)

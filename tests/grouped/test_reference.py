@@ -71,6 +71,7 @@ def test_importance_sampling_calls_nested_laplace_poor_and_names_a_cure():
     )
 
 
+@pytest.mark.slow
 def test_importance_sampling_calls_the_default_fit_good_in_every_parameter():
     model = cases.published("respiratory")
     check, patients = model.validate("importance"), cases.table("respiratory")["patient"]

@@ -22,6 +22,7 @@ def coefficients(model):
     return model.hypothesis([f"`{n}` > 0" for n in model.summary().index], as_draws=True).to_numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("kind", ["ep", "ridge", "ordered", "softmax", "grouped", "gaussian"])
 def test_a_contrast_by_subgroup_is_of_the_two_averages_draw_by_draw(kind, scale):

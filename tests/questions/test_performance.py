@@ -200,6 +200,7 @@ def in_groups(seed, slope):
     return pd.DataFrame({"x": x, "g": g, "y": rng.random(450) < chance})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_has_an_auc_of_a_half_with_groups_left_out(seed):
     data = in_groups(seed, 0.0)

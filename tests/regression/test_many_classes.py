@@ -41,6 +41,7 @@ def exact_moments(X, y, model, rng, chains=100, steps=110):
     return draws.mean(axis=0), draws.std(axis=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [12, 25])
 def test_the_estimated_error_is_near_the_true_one(classes, rng):
     X = rng.standard_t(4, (5 * classes, 1))

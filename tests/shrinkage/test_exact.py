@@ -55,6 +55,7 @@ def test_separation_under_a_student_t_prior_has_the_exact_moments():
         fit("y ~ x", data, T7, method="laplace")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_separation_under_a_cauchy_prior_is_summarised_by_quantiles_and_says_so(seed):
     data = separated()

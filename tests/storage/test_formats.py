@@ -99,6 +99,7 @@ def test_a_newer_format_may_be_laid_out_and_compressed_in_any_way(tmp_path):
         blc.load(tmp_path / "model.blc")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", CURRENT, ids=lambda file: file.stem)
 def test_every_array_of_the_model_is_checked(file, tmp_path):
     def arrays(section):

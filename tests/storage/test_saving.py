@@ -155,6 +155,7 @@ def test_fuzzed_bytes_give_the_same_model_or_a_clear_error(path, rng):
     assert 200 < refused < 400
 
 
+@pytest.mark.slow
 def test_fuzzed_content_gives_a_model_or_a_clear_error(path, rng):
     def mutated(value):
         if isinstance(value, dict | list) and value and rng.random() < 0.93:

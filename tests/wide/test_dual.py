@@ -30,6 +30,7 @@ def assert_same(dual, dense, new, within=1e-8):
         assert_allclose(found, expected, atol=within)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("thin", [False, True])
 @pytest.mark.parametrize(
     ("classes", "params"),

@@ -32,6 +32,7 @@ def test_columns_that_no_row_has_keep_their_prior_and_change_nothing_else():
     assert_allclose(wide.drop(wide.index[np.append(0, USED + 1)])[["mean", "sd"]] - [0, 0.5], 0)
 
 
+@pytest.mark.slow
 def test_memory_is_far_below_that_of_the_dense_rows(tmp_path):
     rows, y = documents(200, 100_000)
     tracemalloc.start()

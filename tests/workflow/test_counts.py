@@ -70,6 +70,7 @@ def test_other_priors_agree_with_refits(prior):
         assert loo.pointwise[row] == pytest.approx(expected, abs=0.08)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("grouping", "whole"), [("g", False), ("g", True), ("row", False)])
 def test_groups_agree_with_refits(grouping, whole):
     data, formula = overdispersed(18, 30), f"cbind(k, f) ~ x0 + (1 | {grouping})"

@@ -106,6 +106,7 @@ def test_an_effect_that_a_few_of_many_rows_carry(size, rng):
         assert found[name] * 20_000 / size == pytest.approx(own[name], abs=0.15 * own["sd"])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")
 @pytest.mark.parametrize(
     ("formula", "options"),

@@ -48,12 +48,12 @@ def require_honesty(found):
 
 
 def test_the_first_problems_of_the_study():
-    require_honesty(honesty.outcomes(range(48), methods=honesty.METHODS[:2]))
+    require_honesty(honesty.outcomes(range(24), methods=honesty.METHODS[:2]))
 
 
 @pytest.mark.slow
 def test_more_of_the_study_with_chains():
-    require_honesty(honesty.outcomes(range(48, 96)))
+    require_honesty(honesty.outcomes(range(24, 96)))
 
 
 def test_the_quadrature_gives_figures_that_were_worked_out_elsewhere():

@@ -19,8 +19,9 @@ def test_verdicts_against_nuts(name, verdict):
     assert {model.validate(random_state=seed).verdict for seed in range(2)} == {verdict}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "verdict"), [("wells", "good"), ("pima", "fair"), tables.slow("iris_softmax", "poor")]
+    ("name", "verdict"), [("wells", "good"), ("pima", "fair"), ("iris_softmax", "poor")]
 )
 def test_verdicts_against_importance_sampling(name, verdict):
     model = fitted(name)
@@ -77,6 +78,7 @@ def test_a_close_call_against_given_draws_is_never_good(wells):
     assert any("too noisy to tell good from fair" in check.reasons[-1] for check in checks)
 
 
+@pytest.mark.slow
 def test_a_close_call_gets_the_worse_band_once_drawing_more_has_failed():
     model = fitted("pima")
     error = model.validate("importance", draws=200_000, X=tables.table("pima")[:2], random_state=1)
@@ -130,6 +132,7 @@ def test_the_probit_formula_is_judged_apart():
     assert row["posterior_error"] == pytest.approx(0.84558164 - 0.86680809, abs=4 * row["mcse"])
 
 
+@pytest.mark.slow
 def test_where_only_the_formula_errs_quadrature_is_the_cure():
     far = {"arsenic": [150.0], "distance": [7000.0], "education": [0], "association": ["no"]}
     check = fitted("wells").validate(
@@ -138,6 +141,7 @@ def test_where_only_the_formula_errs_quadrature_is_the_cure():
     assert check.coefficient_verdict == "good" and "quadrature" in check.reasons[-1]
 
 
+@pytest.mark.slow
 def test_monte_carlo_errors_match_the_spread_over_seeds():
     model = fitted("pima")
     checks = [model.validate("importance", draws=2000, random_state=seed) for seed in range(30)]
