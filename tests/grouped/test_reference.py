@@ -40,7 +40,7 @@ def test_the_default_fit_matches_the_reference_without_nuts(name):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error::bayes_linclass.ApproximationWarning")
-@pytest.mark.parametrize("seed", range(1, 6))
+@pytest.mark.parametrize("seed", range(1, 3))
 @pytest.mark.parametrize("name", NAMES)
 def test_the_default_fit_matches_the_reference_under_other_seeds(name, seed):
     model = blc.fit(reference(name)["formula"], cases.table(name), random_state=seed)

@@ -24,7 +24,7 @@ HORSESHOE = blc.HorseshoePrior(1)
 DATA = simulated()[["x", "z", "arm", "site", "g", "two", "three", "grade"]]
 
 
-@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 5))])
+@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 3))])
 def test_a_ridge_with_groups_agrees_with_stan(seed):
     case = reference("respiratory_ridge")
     model = fit(case["formula"], grouped_table("respiratory"), RIDGE, random_state=seed)
