@@ -44,8 +44,7 @@ def compared(name: str) -> Iterator[str]:
     default, other, by_ep = times.mean(axis=1)
     yield within(f"{name}, fit by EP", by_ep, "LogisticRegressionCV", other, 10)
     chosen = f"{name}, default fit (chose {models[0].method_})"
-    texts = f"LogisticRegressionCV, {seconds(other)}", f"{default / other:.1f}× as long"
-    yield line(chosen, seconds(default), *texts)
+    yield within(chosen, default, "LogisticRegressionCV", other, 10)
 
 
 def documents(n_rows: int, rng: np.random.Generator) -> sparse.csr_array:
