@@ -5,7 +5,6 @@ An error is the largest distance of a coefficient's mean from a long run's, in s
 
 import json
 import os
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,7 +16,7 @@ import pandas as pd
 
 import bayes_linclass as blc
 from benchmarks import tables
-from benchmarks.measure import line, require_agreement, seconds, timed, within
+from benchmarks.measure import line, once, require_agreement, seconds, timed, within
 
 REFERENCES = Path(__file__).parents[1] / "tests" / "reference"
 SEEDS = 3
@@ -25,19 +24,14 @@ SEEDS = 3
 CHAINS, TUNE, DRAWS = 2, 500, 1_000
 
 
-def clocked(work: Callable[[], Any]) -> tuple[float, Any]:
-    start, result = time.perf_counter(), work()
-    return time.perf_counter() - start, result
-
-
 def default_fit(name: str) -> str:
     """NUTS is timed on its second call. Without a stored reference, each judges the other."""
     formula, data, options = tables.hard(name)
     fit = partial(blc.fit, formula, data, **options)
     fit()
-    times, models = zip(*(clocked(partial(fit, random_state=s)) for s in range(SEEDS)), strict=True)
+    times, models = zip(*(once(partial(fit, random_state=s)) for s in range(SEEDS)), strict=True)
     models[0].sample(8, tune=8)
-    other, nuts = clocked(partial(fit, method="nuts", random_state=0))
+    other, nuts = once(partial(fit, method="nuts", random_state=0))
     truth, stored = nuts.summary(), REFERENCES / f"{name}.json"
     truth = json.loads(stored.read_text())["nuts"] if stored.exists() else truth
 
@@ -55,7 +49,7 @@ def report() -> str:
     formula, data, options = tables.hard("sonar_horseshoe")
     fit = partial(blc.fit, formula, data, random_state=0, **options)
     fit().to_html()
-    times = [(took, clocked(model.to_html)[0]) for took, model in map(clocked, [fit] * SEEDS)]
+    times = [(took, once(model.to_html)[0]) for took, model in map(once, [fit] * SEEDS)]
     fitting, reporting = np.median(times, axis=0)
     return within("a report under the horseshoe", reporting, "its fit", fitting, 5)
 
@@ -130,7 +124,7 @@ def efficiency(title: str, X: pd.DataFrame, y: np.ndarray) -> str:
         own.append(smallest_ess(theta.reshape(chains.plan.n_chains, -1, theta.shape[1])) / took)
     rate, rates, posterior = np.median(own), {}, model.posterior_
     for name, peer in {"nutpie": by_nutpie, "NumPyro": by_numpyro}.items():
-        took, draws = clocked(peer(Z, y))
+        took, draws = once(peer(Z, y))
         error = np.abs((draws.mean(axis=(0, 1)).T.ravel() - posterior.mean) / posterior.sd).max()
         require_agreement(f"{title}, {name}", error, 0.35)
         theirs = smallest_ess(draws) / took

@@ -428,7 +428,8 @@ class RegressionFit(BayesianFit):
 
     @property
     def _twin(self) -> RegressionTwin:
-        return RegressionTwin(self.schema, self.link, TwinSpace(self.model, self.centring))
+        space = TwinSpace(self.model, self.centring)
+        return RegressionTwin(self.schema, self.link, space, self.observed)
 
     def twin(self, design: Design) -> Twin:
         rows = twin_rows(design, self.n_coefficients)

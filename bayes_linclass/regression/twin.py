@@ -1,10 +1,9 @@
 """A regression as a PyMC model, and all that NUTS and ArviZ need to know of that."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from bayes_linclass import _limits
 from bayes_linclass.data.schema import Schema
@@ -25,6 +24,7 @@ class RegressionTwin:
     schema: Schema
     link: str
     space: TwinSpace
+    observed: Callable[[Array], Array]
 
     def for_nuts(self, rows: Rows, guide: Problem) -> Twin:
         model = self.space.model
@@ -47,8 +47,8 @@ class RegressionTwin:
         from bayes_linclass.twins.terms.groups import group_terms
 
         schema, space, model = self.schema, self.space, self.space.model
-        target, order = rows.target, schema.contrast_order
-        coded = np.argsort(order)[target] if target.ndim == 1 else target[:, order]
+        target = rows.target
+        coded = self.observed(target) if target.ndim == 1 else target[:, schema.contrast_order]
         sizes, n_sets = [factor.sizes for factor in model.layout.factors], model.layout.n_sets
         groups = partial(group_terms, rows, sizes, n_sets, space.of_groups) if sizes else None
         terms = {term.kind: bool(term.tail_weight(1)) for term in model.scaled}

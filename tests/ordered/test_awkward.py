@@ -46,9 +46,9 @@ def test_a_very_rare_middle_class_leaves_the_binary_fit_and_has_a_gamma_gap(rng)
     binary = blc.BayesianLogisticRegression().fit(X[y != 1], y[y != 1]).summary().iloc[[0, 0, 1]]
     assert model.method_ != "nuts"
     # Each cutpoint is half the gap, or 0.02 sd, from the binary one. The rest is Monte Carlo error.
-    noise = (3 * model.diagnostics_[name] for name in ("mean_mcse", "sd_mcse"))
+    in_mean, in_sd = (3 * model.diagnostics_[name] for name in ("mean_mcse", "sd_mcse"))
     expected = binary.assign(mean=binary["mean"] * [-1, -1, 1])
-    assert_agree(model.summary(), expected, min(0.02 + next(noise), 0.1), min(next(noise), 0.1))
+    assert_agree(model.summary(), expected, min(0.02 + in_mean, 0.1), min(in_sd, 0.1))
     gaps = np.diff(cases.coefficient_draws(model)[:, :2])
     assert gaps.min() > 0
     assert_allclose([gaps.mean(), gaps.std()], np.array([3, 3**0.5]) * gap / 2, rtol=0.1)

@@ -49,7 +49,7 @@ def transition(
     normals = rng.standard_normal(start.scores.shape, dtype)
     # Leapfrog's coefficients, changed so that a standard normal keeps its energy exactly.
     drift, kick = metric.scales * np.sin(steps), metric.scales * (2 * np.tan(steps / 2))
-    momentum, end = metric.momentum(normals), start
+    momentum, end = metric.momentum(normals).copy(), start
     before = _kinetic(normals, normals) - start.log_density
     # A path that overflows ends in NaN, and is refused.
     with np.errstate(all="ignore"):

@@ -41,7 +41,7 @@ class Metric:
 
     def momentum(self, normals: Array) -> Array:
         """Like `velocity`, it is of the scores over their scales."""
-        return self._stretched(normals, 1 / self.sds).copy()
+        return self._stretched(normals, 1 / self.sds)
 
     def velocity(self, momentum: Array) -> Array:
         return self._stretched(momentum, self.sds**2)

@@ -89,10 +89,8 @@ class Chains:
 
     def run(self, draws: int | None = None) -> "Chains":
         """For that many draws in all, or else until they have mixed or their time is spent."""
-        ensemble, draw = (
-            self.ensemble,
-            self._mixed if draws is None else partial(self._drawn, draws),
-        )
+        ensemble = self.ensemble
+        draw = self._mixed if draws is None else partial(self._drawn, draws)
         with self._working():
             ensemble.warm_up(WINDOW, self.most_gradients / 3)
             for attempt in range(1, RETUNINGS + 1):
@@ -159,7 +157,10 @@ class Chains:
     def _drawn(self, draws: int, may_stop: bool) -> bool:
         """False if they are to be tuned again."""
         self._extend(max(-(-draws // self.plan.n_chains), 8))
-        return not (may_stop and self._diverges) and bool(self._judged())
+        if may_stop and self._diverges:
+            return False
+        self._judged()
+        return True
 
     def _mixed(self, may_stop: bool) -> bool:
         """Draw until there is no need or no time. False if it stopped to be tuned again."""
