@@ -24,12 +24,12 @@ PUBLIC = {
         GroupPrior LaplaceApproximation LeastSquaresClassifier LeaveOneOut LogisticRegression
         NaiveBayes Perceptron ProportionalOdds SeparationWarning Tolerances Validation __version__
         HorseshoePrior RidgePrior StudentTPrior basis compare fit laplace load manuscript_table
-        plot""",
+        plot PosteriorComparison compare_posteriors""",
     "bayes_linclass.basis": "GaussianBasis PolynomialBasis SigmoidalBasis SplineBasis",
     "bayes_linclass.plot": """
         calibration class_densities coefficients comparison convergence decision_regions
         discriminant_geometry fisher_projection group_effects laplace marginals pairs probabilities
-        probability_curve roc""",
+        probability_curve roc error_against_time""",
 }
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 
 import bayes_linclass as blc
 from bayes_linclass.regression.priors.shrinkage import ShrinkagePrior
@@ -34,6 +34,9 @@ class Fading(ScaledTerm):
 
     def scales(self, variables):
         return variables["size"] * variables["fade"] ** np.arange(len(self.columns))
+
+    def log_prior(self, variables):
+        return {n: stats.lognorm.logpdf(variables[n], 0.5, 0, np.exp(-0.5)) for n in self.dims}
 
 
 def fading_twin(data):

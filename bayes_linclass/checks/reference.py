@@ -1,7 +1,7 @@
 """The draws that a posterior is judged against, and ever more of them on request."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,14 @@ from bayes_linclass.numerics.batches import (
     moments_of,
     spread,
 )
-from bayes_linclass.numerics.draws import DRAW_CELLS, KEPT_DRAWS, ONE_SD, Draws, taken
+from bayes_linclass.numerics.draws import (
+    DRAW_CELLS,
+    KEPT_DRAWS,
+    ONE_SD,
+    Draws,
+    repeats_together,
+    taken,
+)
 from bayes_linclass.numerics.logs import log_sum
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.regression.fit import RegressionFit, regression_of
@@ -32,6 +39,8 @@ CHAIN_RUNS, LONGER = 3, 3
 IMPORTANCE_DRAWS = (8_000, 32_000, 128_000)
 # Sorting takes several copies of the draws, so it goes by strips of parameters.
 QUANTILE_CELLS = 2**21
+METHOD_NAMES = {"NUTS": "nuts", "Hamiltonian chains": "chains", "importance sampling": "importance"}
+GIVEN = "the given draws"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +57,17 @@ class Reference:
     diagnostics: dict[str, Any]
     problems: list[str]
     run: sampling.Run | None = None
-    given: Any = field(default=None, repr=False)
     fixed: bool = False
     by_quantiles: bool = False
+
+    @property
+    def method(self) -> str:
+        """As `against=` names it."""
+        return METHOD_NAMES.get(self.name, "given")
+
+    @property
+    def is_given(self) -> bool:
+        return self.name == GIVEN
 
     @property
     def batches(self) -> list[slice]:
@@ -123,30 +140,42 @@ class Reference:
         if self.run is not None:
             return np.arange(size)
         chosen = np.searchsorted(np.cumsum(self.weights), (np.arange(size) + 0.5) / size)
-        return np.random.default_rng(0).permutation(chosen.clip(max=size - 1))
+        chosen = chosen.clip(max=size - 1)
+        return chosen[repeats_together(chosen, np.random.default_rng(0))]
 
 
-def from_run(name: str, run: sampling.Run, fixed: bool, given: Any = None) -> Reference:
+def from_run(name: str, run: sampling.Run, fixed: bool) -> Reference:
     even = np.full(len(run.values), 1 / len(run.values))
-    return Reference(
-        name, run.draws, run.values, even, run.summary, run.problems, run, given, fixed
-    )
+    return Reference(name, run.draws, run.values, even, run.summary, run.problems, run, fixed)
+
+
+def longer_runs(
+    run: Callable[[int, int, float], sampling.Run], seed: int, draws: int | None, cells: int
+) -> Iterator[Reference]:
+    """Ever longer runs of NUTS; after one that fails its diagnostics, with smaller steps too.
+
+    `run` takes a chain's length, a seed and an acceptance rate. A draw of all chains has `cells`.
+    """
+    accept = sampling.TARGET_ACCEPT
+    for attempt, size in enumerate(DRAWS_PER_CHAIN if draws is None else [draws]):
+        if attempt and size * cells > 2 * DRAW_CELLS:
+            return
+        # Another stream than the one that method="nuts" drew the posterior itself from.
+        stream = int(np.random.default_rng([seed, attempt, 2]).integers(2**31))
+        yield (reference := from_run("NUTS", run(size, stream, accept), draws is not None))
+        if reference.problems:
+            accept = sampling.CAUTIOUS_ACCEPT if accept < sampling.CAUTIOUS_ACCEPT else 0.99
 
 
 def nuts_references(
     fit: BayesianFit, design: Design, draws: int | None, chains: int
 ) -> Iterator[Reference]:
-    """Ever longer runs; after one that fails its diagnostics, with smaller steps too."""
-    twin, accept = sampling.twin_of(fit, design), sampling.TARGET_ACCEPT
-    for attempt, size in enumerate(DRAWS_PER_CHAIN if draws is None else [draws]):
-        if attempt and size * chains * fit.draw_size > 2 * DRAW_CELLS:
-            return
-        # Another stream than the one that method="nuts" drew the posterior itself from.
-        stream = int(np.random.default_rng([fit.seed, attempt, 2]).integers(2**31))
-        run = sampling.run_twin(fit, twin, size, chains, stream, accept)
-        yield from_run("NUTS", run, draws is not None)
-        if run.problems:
-            accept = sampling.CAUTIOUS_ACCEPT if accept < sampling.CAUTIOUS_ACCEPT else 0.99
+    twin = sampling.twin_of(fit, design)
+
+    def run(length: int, seed: int, accept: float) -> sampling.Run:
+        return sampling.run_twin(fit, twin, length, chains, seed, accept)
+
+    return longer_runs(run, fit.seed, draws, chains * fit.draw_size)
 
 
 def chain_references(fit: BayesianFit, design: Design, draws: int | None) -> Iterator[Reference]:
@@ -214,11 +243,8 @@ def from_sample(fit: RegressionFit, sample: ImportanceSample) -> Reference:
 
 
 def references_for(
-    fit: BayesianFit, design: Design | None, against: Any, draws: int | None, chains: int
-) -> Iterable[Reference]:
-    if not isinstance(against, str):
-        return [from_run("the given draws", sampling.given_run(fit, against), True, against)]
-    assert design is not None
+    fit: BayesianFit, design: Design, against: str, draws: int | None, chains: int
+) -> Iterator[Reference]:
     if against == "nuts":
         return nuts_references(fit, design, draws, chains)
     return (chain_references if against == "chains" else importance_references)(fit, design, draws)

@@ -48,6 +48,16 @@ class Tolerances:
             )
 
 
+def tolerances_of(given: object) -> Tolerances:
+    if given is None:
+        return Tolerances()
+    if not isinstance(given, Tolerances):
+        raise TypeError(
+            "tolerances must be a blc.Tolerances, such as Tolerances(mean=(0.05, 0.2))."
+        )
+    return given
+
+
 class Band(NamedTuple):
     """The best and the worst band that the noise leaves possible."""
 
@@ -64,10 +74,15 @@ def worse(*bands: Band) -> Band:
 
 
 class Errors(NamedTuple):
-    """Signed errors and the Monte Carlo error of each."""
+    """Signed errors, and the Monte Carlo error that the reference gives each.
+
+    Where they are errors of draws, `own_noise` is the part that more of those would remove. It can
+    save their method from being condemned, but it cannot make the draws themselves good.
+    """
 
     value: Array
     mcse: Array
+    own_noise: Array | float = 0.0
 
     @property
     def largest(self) -> int:
@@ -83,7 +98,8 @@ class Errors(NamedTuple):
             return sum(not np.all((low <= errors) & (errors <= high)) for low, high in (good, fair))
 
         # Any of many errors may look too large by chance; only the largest can look too small.
-        generous = stdtrit(BATCHES - 1, 1 - RISK / (2 * max(self.value.size, 1))) * self.mcse
+        generous = stdtrit(BATCHES - 1, 1 - RISK / (2 * max(self.value.size, 1)))
+        generous = generous * np.hypot(self.mcse, self.own_noise)
         strict = stdtrit(BATCHES - 1, 1 - RISK) * self.mcse
         least = np.sign(self.value) * np.maximum(np.abs(self.value) - generous, 0.0)
         return Band(band(least), band(np.stack([self.value - strict, self.value + strict])))

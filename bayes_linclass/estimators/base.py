@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from operator import attrgetter
+from time import perf_counter
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -215,7 +216,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[F]):
         return formula.for_a_fit(self._needs().intercept)
 
     def _fit_design(self, design: Design) -> Self:
+        began = perf_counter()
         fit = self._solve(design).with_noted_warnings()
+        design.worked_out["seconds"] = perf_counter() - began
         return self._hold(fit, design if getattr(self, "keep_data", False) else None)
 
     def _hold(self, fit: F, design: Design | None) -> Self:

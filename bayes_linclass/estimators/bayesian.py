@@ -13,7 +13,7 @@ import pandas as pd
 from bayes_linclass import _checks, _limits
 from bayes_linclass._checks import Seed
 from bayes_linclass._warnings import ApproximationWarning, SeparationWarning, noting, warn
-from bayes_linclass.checks.tolerances import Tolerances
+from bayes_linclass.checks.tolerances import Tolerances, tolerances_of
 from bayes_linclass.data.design import Design, build_design, design_under
 from bayes_linclass.data.formulas.extrapolation import each_spline_once
 from bayes_linclass.data.formulas.factor_checks import require_steady_label
@@ -24,6 +24,7 @@ from bayes_linclass.data.training import table_of
 from bayes_linclass.estimators.probabilistic import ProbabilisticClassifier
 from bayes_linclass.fits import sampling
 from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.methods import ladder
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.workflow.assumptions.replication import predictive_check
 from bayes_linclass.workflow.effects import averaging, changes, hypotheses, subgroups
@@ -33,6 +34,7 @@ from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out
 from bayes_linclass.workflow.prediction.performance import NO_SLOPE, performance_of
 from bayes_linclass.workflow.validation import checking, containers, record
 from bayes_linclass.workflow.validation.findings import Findings
+from bayes_linclass.workflow.validation.given_reference import against_given
 from bayes_linclass.workflow.validation.verdict import MOST_ROWS, Validation, sampled_rows
 
 B = TypeVar("B", bound=BayesianFit)
@@ -141,14 +143,18 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
 
     def to_arviz(
         self,
-        draws: int = 1000,
+        draws: int | None = None,
         chains: int = 4,
         *,
         log_likelihood: bool = False,
         posterior_predictive: bool = False,
         random_state: Seed = None,
     ) -> Any:
-        """Draws from the fitted posterior, in the container and under the names of `sample()`."""
+        """Draws from the fitted posterior, in the container and under the names of `sample()`.
+
+        Each chain has `draws`: by default 1,000, or all that a fit by MCMC holds if that is fewer.
+        The container's `attrs` give the fit's `method`, and the true effective size as `ess`.
+        """
         per_row = log_likelihood, posterior_predictive
         design = self._training("A value for each row") if any(per_row) else self._design
         seed = self._next_seed(random_state)
@@ -178,35 +184,30 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         Parameters
         ----------
         against : "nuts" on the twin; for logistic models, "chains" or "importance", which compile
-            nothing; or your own draws. "auto" takes the cheapest that gives a verdict. The fit's
-            own method cannot clear it, so chains must then agree too.
+            nothing; or your own draws, which are checked first. "auto" takes the cheapest that
+            gives a verdict. The fit's own method cannot clear it, so chains must then agree too.
         X : the rows whose probabilities are compared; by default the training rows. Of more than
             20,000, an even sample is taken.
         tolerances : the bands, if not the default `Tolerances()`.
         draws : a fixed number (for NUTS, in each chain). By default, enough for a verdict.
         level : of the intervals that are compared.
         """
-        tolerances = Tolerances() if tolerances is None else tolerances
-        if not isinstance(tolerances, Tolerances):
-            raise TypeError(
-                "tolerances must be a blc.Tolerances, such as Tolerances(mean=(0.05, 0.2))."
-            )
+        tolerances = tolerances_of(tolerances)
         _checks.tails(level)
         if isinstance(against, str):
             _checks.choice("against", against, checking.REFERENCES)
         self_contained = X is not None and not isinstance(against, str) and self._design is None
         design = None if self_contained else self._training("validate()")
-        # Dask may order rows anew on each pass, and few enough are labelled by their index.
-        X = X.compute() if frames.is_dask_frame(X) and len(X) <= MOST_ROWS else X
-        own = design if X is None else None
-        given = (own.rows, own.index) if own else (self._rows(X), index_of(X))
         size = None if draws is None else _checks.count("draws", draws, least=8)
         # So that the one seed which a report states fixes all of its figures.
-        fit, (rows, index) = replace(self._fit, seed=self._seed(random_state)), sampled_rows(*given)
-        fit = fit.for_a_check() if isinstance(against, str) else fit
-        chains = _checks.count("chains", chains)
-        agreement = checking.checked(fit, design, against, size, chains, rows, tolerances)
-        return Validation(agreement, design, index, level)
+        fit = replace(self._fit, seed=self._seed(random_state))
+        (rows, index), chains = self._checked_rows(X, design), _checks.count("chains", chains)
+        if isinstance(against, str) and design is not None:
+            fit = fit.for_a_check()
+            agreement = checking.checked(fit, design, against, size, chains, rows, tolerances)
+        else:
+            agreement = against_given(fit, design, against, rows, tolerances)
+        return Validation(agreement, design, index, level, lambda found: ladder.cure(found, design))
 
     def to_html(
         self,
@@ -370,6 +371,12 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
     @abstractmethod
     def _update(self, last: B | None, design: Design) -> B:
         """The fit after a batch of rows. `last` is None for the first."""
+
+    def _checked_rows(self, X: Any, design: Design | None) -> tuple[Rows, pd.Index]:
+        # Dask may order rows anew on each pass, and few enough are labelled by their index.
+        X = X.compute() if frames.is_dask_frame(X) and len(X) <= MOST_ROWS else X
+        own = design if X is None else None
+        return sampled_rows(*((own.rows, own.index) if own else (self._rows(X), index_of(X))))
 
     def _performance(self, loo: LeaveOneOut, level: float) -> pd.DataFrame:
         table = performance_of(loo, level)

@@ -1,15 +1,52 @@
 """The Laplace approximation of any log density (Bishop 4.4)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_linclass import _checks, _limits
+from bayes_linclass._checks import Seed
+from bayes_linclass._warnings import ApproximationWarning, warn
+from bayes_linclass.checks.agreement import Agreement
+from bayes_linclass.checks.candidates import Parameters
+from bayes_linclass.checks.gaussian_error import gaussian_error, review
+from bayes_linclass.checks.model_variables import ModelVariables, usual_variables
 from bayes_linclass.numerics.density_laplace import LogDensity, Mode, find_maximum
+from bayes_linclass.numerics.draws import Draws
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.report.cards import Card, Displayed
+from bayes_linclass.twins.arviz_adapter import container
+
+MODEL_CURE = (
+    "Use pm.sample, or measure the error with "
+    "blc.compare_posteriors(model, {'laplace': approximation})."
+)
+DENSITY_CURE = "A change of variables may bring the density nearer to a Gaussian."
+
+
+@dataclass(frozen=True)
+class Plain:
+    """The one variable of a density that is a function, with the members that `AnyModel` has."""
+
+    shape: tuple[int, ...]
+    free, derived = ["z"], list[str]()
+
+    def at(self, points: Array, names: Sequence[str]) -> Draws:
+        return {"z": points.reshape(-1, *self.shape)}
+
+    @property
+    def probes(self) -> Draws:
+        return {"z": np.empty((1, *self.shape))}
+
+    def container(self, draws: Draws, n_chains: int, attrs: Mapping[str, Any]) -> Any:
+        dims = ["chain", "draw", "z_dim_0"][: 2 + len(self.shape)]
+        chains = draws["z"].reshape(n_chains, -1, *self.shape)
+        return container({"posterior": {"z": (dims, chains)}}, {}, attrs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,10 +55,10 @@ class LaplaceApproximation(Displayed):
 
     Attributes
     ----------
-    mean : the mode, as a vector.
+    mean : the mode, as a vector. For a `pm.Model` it is on PyMC's unconstrained scale.
     cov, precision, sd : `precision` is minus the Hessian of the log density there.
     log_normaliser : the log of its integral (4.135); for a joint density, the log evidence.
-    names : of the variables.
+    names : of the entries of `mean`.
     """
 
     mean: Array
@@ -31,12 +68,51 @@ class LaplaceApproximation(Displayed):
     log_normaliser: float
     names: list[str]
     _log_density: LogDensity
+    _factor: Array
+    _space: Any
+    _error: Agreement
+    _seconds: float
+
+    def laplace_error(self) -> pd.Series:
+        """The estimated error of each mean, in sd, for the model's own variables.
+
+        It comes from importance sampling. If its weights fail, an `ApproximationWarning` says so.
+        """
+        if self._error.reference.problems:
+            warn(self._review[0], ApproximationWarning)
+        errors = np.abs(self._error.means.value)
+        return pd.Series(errors, self._error.parameters.names, name="laplace_error")
+
+    def draws(self, size: int = 4000, *, random_state: Seed = None) -> dict[str, Array]:
+        """Draws by name, in the model's own variables, deterministic ones included.
+
+        The variable of a density that is a function is called "z".
+        """
+        names = [*self._space.free, *self._space.derived]
+        return self._draws(_checks.count("size", size), names, _checks.seed_from(random_state))
+
+    def to_arviz(self, draws: int = 1000, chains: int = 4, *, random_state: Seed = None) -> Any:
+        """The same in ArviZ's own container, with `draws` in each chain."""
+        size = _checks.count("draws", draws) * _checks.count("chains", chains)
+        attributes = {"method": "laplace", "ess": float(size)}
+        return self._space.container(
+            self.draws(size, random_state=random_state), chains, attributes
+        )
+
+    def _draws(self, size: int, names: Sequence[str], seed: int) -> Draws:
+        cells = size * sum(self._space.probes[name][0].size for name in names)
+        _limits.require(cells, _limits.CELLS, "numbers in the draws", "Ask for fewer draws.")
+        normals = np.random.default_rng(seed).standard_normal((size, len(self.mean)))
+        return self._space.at(self.mean + normals @ self._factor.T, names)
+
+    @property
+    def _review(self) -> tuple[str, str | None]:
+        return review(self._error, DENSITY_CURE if isinstance(self._space, Plain) else MODEL_CURE)
 
     def _card(self) -> Card:
         table = pd.DataFrame({"mean": self.mean, "sd": self.sd}, index=self.names)
-        return Card(
-            "Laplace approximation", [], table, [f"Log normaliser {self.log_normaliser:.4f}."]
-        )
+        (text, band), normaliser = self._review, f"Log normaliser {self.log_normaliser:.4f}."
+        return Card("Laplace approximation", [], table, [normaliser, text], band)
 
 
 def laplace(
@@ -47,6 +123,9 @@ def laplace(
     hessian: Callable[[Any], Any] | None = None,
 ) -> LaplaceApproximation:
     """Fit a Gaussian at the mode of a log density. A point that is no maximum is a `ValueError`.
+
+    It then estimates its own error, from the density at 4,000 points. If that is poor, or cannot be
+    measured, it gives an `ApproximationWarning`.
 
     Parameters
     ----------
@@ -60,7 +139,7 @@ def laplace(
     if not callable(log_density) or start is None:
         raise TypeError("Give a log density and a start, such as laplace(f, 0.0), or a pm.Model.")
     scalar, point = np.ndim(start) == 0, _vector(start)
-    size = len(point)
+    size, began = len(point), perf_counter()
 
     def shaped(function: Callable[[Any], Any], name: str, shape: tuple[int, ...]) -> Any:
         def call(at: Array) -> Any:
@@ -87,21 +166,35 @@ def laplace(
     slope = None if gradient is None else shaped(gradient, "gradient", (size,))
     curvature = None if hessian is None else shaped(hessian, "Hessian", (size, size))
     names = ["z"] if scalar else [f"z[{j}]" for j in range(size)]
-    return _approximation(find_maximum(value, point, slope, curvature), names, value)
+    mode = find_maximum(value, point, slope, curvature)
+    seconds = perf_counter() - began
+
+    def anywhere(at: Array) -> float:
+        # The check goes far into the tails, where a function may refuse to be evaluated.
+        with suppress(ValueError, ArithmeticError):
+            return value(at)
+        return -np.inf
+
+    error = gaussian_error(mode, anywhere, Parameters(names, size), lambda points: points)
+    return _approximation(mode, names, value, Plain(() if scalar else (size,)), error, seconds)
 
 
-def _of_model(model: Any, start: Any) -> LaplaceApproximation:
-    from bayes_linclass.twins.density import initial_layout, interpreted_density
+def _of_model(pymc_model: Any, start: Any) -> LaplaceApproximation:
+    from bayes_linclass.twins.any_model import AnyModel
+    from bayes_linclass.twins.density import interpreted_density, interpreted_log_density
 
-    layout, point = initial_layout(model, start if isinstance(start, Mapping) else None)
-    first = np.concatenate([np.ravel(point[value.name]) for value in model.value_vars])
-    if start is not None and not isinstance(start, Mapping):
-        first = _vector(start)
-        if len(first) != layout.size:
-            raise ValueError(f"The start needs {layout.size} values, not {len(first)}.")
-    density = interpreted_density(layout)
-    mode = find_maximum(lambda at: density(at)[0], first, lambda at: density(at)[1])
-    return _approximation(mode, layout.names(), lambda at: density(at)[0])
+    began = perf_counter()
+    model = AnyModel(pymc_model, start if isinstance(start, Mapping) else None)
+    first = model.start if start is None or isinstance(start, Mapping) else _vector(start)
+    if len(first) != model.layout.size:
+        raise ValueError(f"The start needs {model.layout.size} values, not {len(first)}.")
+    value, density = interpreted_log_density(model.layout), interpreted_density(model.layout)
+    mode = find_maximum(value, first, lambda at: density(at)[1])
+    seconds, own = perf_counter() - began, ModelVariables(model, usual_variables(model))
+    error = gaussian_error(
+        mode, value, own.parameters, lambda points: own.flatten(model.at(points, own.variables))
+    )
+    return _approximation(mode, model.layout.names(), value, model, error, seconds)
 
 
 def _vector(start: Any) -> Array:
@@ -111,8 +204,14 @@ def _vector(start: Any) -> Array:
     return point
 
 
-def _approximation(mode: Mode, names: list[str], log_density: LogDensity) -> LaplaceApproximation:
+def _approximation(
+    mode: Mode, names: list[str], density: LogDensity, space: Any, error: Agreement, seconds: float
+) -> LaplaceApproximation:
     cov, root = mode.factor @ mode.factor.T, np.linalg.inv(mode.factor)
     volume = len(names) / 2 * np.log(2 * np.pi) + np.linalg.slogdet(mode.factor)[1]
     figures = mode.point, cov, root.T @ root, np.sqrt(cov.diagonal()), float(mode.value + volume)
-    return LaplaceApproximation(*figures, names, log_density)
+    found = LaplaceApproximation(*figures, names, density, mode.factor, space, error, seconds)
+    text, band = found._review
+    if band in (None, "poor"):
+        warn(text, ApproximationWarning)
+    return found

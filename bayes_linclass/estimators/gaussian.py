@@ -13,6 +13,7 @@ from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.generative import GenerativeClassifier
 from bayes_linclass.estimators.probabilistic import as_probabilities
 from bayes_linclass.fits import sampling
+from bayes_linclass.fits.given import given_run
 from bayes_linclass.generative.gaussian import FORMS, GaussianFit, fit_gaussian
 from bayes_linclass.numerics.evidence import check_scale
 from bayes_linclass.numerics.logs import log_normalise
@@ -81,7 +82,7 @@ class GaussianClassifier(GenerativeClassifier[GaussianFit]):
         if draws is None:
             return super().predict_proba(X)
         self._fit.require_posterior()
-        run = sampling.given_run(self._fit, draws)
+        run = given_run(self._fit, draws)
         heavy = self._heavy_tailed(getattr(draws["posterior"], "attrs", {}).get("student_t"))
         logs = heavy.log_average(self._rows(X), run.draws, np.ones(len(run.values)))
         return as_probabilities(log_normalise(logs))

@@ -19,7 +19,7 @@ from bayes_linclass.numerics.logs import log_normalise, log_sum
 from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
 from bayes_linclass.twins.twin import Twin
 
-AVERAGING_DRAWS = 2_000
+AVERAGING_DRAWS, CHAIN_LENGTH = 2_000, 1_000
 # For a probability that has no closed form: its Monte Carlo error is then below 0.003.
 LAW_DRAWS = 32_000
 
@@ -39,6 +39,14 @@ class Predictors(NamedTuple):
     at: AtDraws
     probabilities: Callable[[Array], Array]
     slopes: Array
+
+
+class InChains(NamedTuple):
+    """`draws` and any sampler `statistics` have the chains end to end. `figures` has their ESS."""
+
+    draws: Draws
+    statistics: dict[str, Array]
+    figures: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +141,10 @@ class BayesianFit(Fit, ABC):
 
     def for_a_check(self) -> Self:
         """With no more parameters than can be set against draws."""
+        return self
+
+    def checked_like(self, other: "BayesianFit") -> Self:
+        """With the parameters that another fit of the model has after `for_a_check`."""
         return self
 
     @property
@@ -246,9 +258,27 @@ class BayesianFit(Fit, ABC):
         PyMC 5 takes them for changed unless the draws hold them, and then draws from the prior.
         """
 
-    def free_variables(self, draws: Draws) -> Draws:
-        """The twin's free variables that are not among `draws`, which PyMC would draw anew."""
+    def further_variables(self, draws: Draws) -> Draws:
+        """The twin's other variables. PyMC would draw any free one anew that is not given to it."""
         return {}
+
+    @property
+    def further_dims(self) -> dict[str, tuple[str, ...]]:
+        """Of those that have named dimensions."""
+        return {}
+
+    @abstractmethod
+    def log_prior(self, draws: Draws) -> Draws:
+        """Of each free variable of the twin, as `pm.compute_log_prior` gives it."""
+
+    @property
+    def knows_its_prior(self) -> bool:
+        return True
+
+    def in_chains(self, length: int | None, n_chains: int, rng: np.random.Generator) -> InChains:
+        """Draws for ArviZ, in an order from which it reads no more precision than they have."""
+        size = n_chains * (length or CHAIN_LENGTH)
+        return InChains(self.draw(size, rng), {}, {"ess": float(size)})
 
     def observed(self, codes: Array) -> Array:
         """Class codes as the twin's variable `y` has them."""

@@ -1,19 +1,19 @@
-"""Chains of draws, from the twin or from the user, and ArviZ's judgement of them."""
+"""Chains of draws from the twin, and ArviZ's judgement of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayes_linclass import _limits
-from bayes_linclass._checks import counted, listing
+from bayes_linclass._checks import counted
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.draws import ESS_FLOOR, R_HAT_LIMIT, Draws
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.numerics.threads import borrowed_threads
-from bayes_linclass.twins.arviz_adapter import bfmi, chain_diagnostics, group_of
+from bayes_linclass.twins.arviz_adapter import bfmi, chain_diagnostics
 from bayes_linclass.twins.loading import in_pymc
 from bayes_linclass.twins.twin import Twin
 
@@ -31,6 +31,8 @@ class Run:
     values: Array
     n_chains: int
     statistics: dict[str, Array]
+    # ArviZ's, if the draws came in one.
+    container: Any = field(default=None, repr=False)
 
     @property
     def chains(self) -> Array:
@@ -107,50 +109,3 @@ def run_twin(
 def require_room(fit: BayesianFit, n_draws: int) -> None:
     size = n_draws * fit.draw_size
     _limits.require(size, _limits.CELLS, "numbers in the draws", "Ask for fewer draws.")
-
-
-def given_run(fit: BayesianFit, given: Any) -> Run:
-    """Draws that the user already has: an ArviZ container, or an array of coefficients."""
-    statistics = {}
-    if isinstance(given, np.ndarray) and not fit.generative:
-        chains = {"w": given[None] if given.ndim == 2 else given}
-    else:
-        posterior, stats = group_of(given, "posterior"), group_of(given, "sample_stats")
-        if not hasattr(posterior, "data_vars"):
-            raise TypeError(
-                "Draws must be what sample() or pm.sample() returns, with a posterior group, "
-                f"not a {type(given).__name__}."
-            )
-        chains = {name: _variable(fit, posterior, name) for name in fit.dims}
-        if stats is not None:
-            statistics = {n: stats[n].to_numpy() for n in ("diverging", "energy") if n in stats}
-    for name, values in chains.items():
-        shape = fit.shape_of(name)
-        if values.shape[2:] != shape or values.shape[1] < 8:
-            raise ValueError(
-                f"The draws of {name!r} have shape {values.shape}. This model needs chains, at "
-                f"least 8 draws in each, and then {shape}."
-            )
-        if not np.isfinite(values).all():
-            raise ValueError(f"The draws of {name!r} hold NaN or infinite values. Sample again.")
-    draws = {name: values.reshape(-1, *values.shape[2:]) for name, values in chains.items()}
-    return Run(draws, fit.flatten(draws), len(next(iter(chains.values()))), statistics)
-
-
-def _variable(fit: BayesianFit, posterior: Any, name: str) -> Array:
-    if name not in posterior:
-        raise ValueError(
-            f"The draws have no variable {name!r}, only {listing(posterior.data_vars)}. "
-            "Use draws from this model's sample() or to_pymc()."
-        )
-    variable = posterior[name].transpose("chain", "draw", ...)
-    for dim in set(fit.dims[name]) & set(variable.coords):
-        theirs, ours = variable[dim].to_numpy().tolist(), fit.coords[dim]
-        if sorted(map(str, theirs)) == sorted(ours):
-            variable = variable.isel({dim: [list(map(str, theirs)).index(label) for label in ours]})
-        elif isinstance(theirs[0], str):
-            raise ValueError(
-                f"The draws are of another model: their {dim!r} is {listing(theirs)}, and this "
-                f"model's is {listing(ours)}."
-            )
-    return variable.to_numpy()

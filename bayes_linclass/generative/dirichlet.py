@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import betaincinv, gammaln
+from scipy.special import betaincinv, gammaln, xlogy
 
 from bayes_linclass.numerics.rows import Array, Rows, RowSource, Terms
 
@@ -116,3 +116,9 @@ def count_states(rows: RowSource, n_classes: int, sizes: Array) -> tuple[Array, 
 
     classes, states = rows.sum(counts, len(sizes))
     return classes.astype(np.float64), empty.plus(states.reshape(n_classes, stride)[:, :-1])
+
+
+def log_dirichlet(values: Array, count: float) -> Array:
+    """The log density along the last axis, where every state has this prior count."""
+    size = values.shape[-1]
+    return gammaln(size * count) - size * gammaln(count) + xlogy(count - 1, values).sum(axis=-1)

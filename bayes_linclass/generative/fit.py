@@ -13,7 +13,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.fits.bayesian import BayesianFit, Method
 from bayes_linclass.generative.counts import without_each_row
-from bayes_linclass.generative.dirichlet import Dirichlets, log_gamma
+from bayes_linclass.generative.dirichlet import Dirichlets, log_dirichlet, log_gamma
 from bayes_linclass.numerics.draws import AtDraws, Draws
 from bayes_linclass.numerics.evidence import scale_by_evidence
 from bayes_linclass.numerics.logs import log_normalise
@@ -130,6 +130,11 @@ class GenerativeFit(BayesianFit):
 
     def draw(self, size: int, rng: np.random.Generator, prior: bool = False) -> Draws:
         return {CHANCE: self._chances(prior).draw(size, rng)} if self._learned else {}
+
+    def log_prior(self, draws: Draws) -> Draws:
+        if not self._learned:
+            return {}
+        return {CHANCE: log_dirichlet(draws[CHANCE], self.concentration)}
 
     def point_estimates(self) -> Array:
         return self.flatten(self.density_estimate() | {CHANCE: self.class_probabilities[None]})[0]

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import stats
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted, listing
@@ -238,7 +239,7 @@ class GaussianFit(GenerativeFit):
         scale = self.prior.scale
         return {"prior_scale": scale if self.prior.diagonal else scale[0].diagonal()}
 
-    def free_variables(self, draws: Draws) -> Draws:
+    def further_variables(self, draws: Draws) -> Draws:
         densities = self._standardised(draws)
         free = {"standard_mean": densities.means}
         if densities.diagonal:
@@ -248,6 +249,35 @@ class GaussianFit(GenerativeFit):
         free["bartlett_diagonal"] = bartlett.diagonal(0, -2, -1) ** 2
         below, left = np.tril_indices(len(self.features), -1)
         return free | ({"bartlett_below": bartlett[..., below, left]} if len(below) else {})
+
+    def log_prior(self, draws: Draws) -> Draws:
+        prior, free = self.prior, self.further_variables(draws)
+        densities, degrees, strength = (
+            self._standardised(draws),
+            prior.degrees[0],
+            prior.strength[0],
+        )
+        if prior.diagonal:
+            variances = free["standard_variance"]
+            found = {
+                "standard_variance": stats.invgamma.logpdf(
+                    variances, degrees / 2, 0, prior.scale / 2
+                ),
+                "standard_mean": stats.norm.logpdf(
+                    densities.means, 0, np.sqrt(variances / strength)
+                ),
+            }
+            return found | super().log_prior(draws)
+        squares = free["bartlett_diagonal"]
+        found = {
+            "bartlett_diagonal": stats.chi2.logpdf(squares, degrees - np.arange(squares.shape[-1]))
+        }
+        if "bartlett_below" in free:
+            found["bartlett_below"] = stats.norm.logpdf(free["bartlett_below"])
+        # A class's mean is Gaussian around zero, so this is the density of zero around the mean.
+        narrowed = Gaussians(densities.means, densities.covariances / strength)
+        found["standard_mean"] = narrowed.log_density(np.zeros((1, len(self.features))))[..., 0].T
+        return found | super().log_prior(draws)
 
     def _standardised(self, draws: Draws) -> Gaussians:
         spreads = draws[self._spread] / self._squared_units

@@ -13,7 +13,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import unique_names
 from bayes_linclass.fits.base import Discriminants
 from bayes_linclass.fits.bayesian import twin_rows
-from bayes_linclass.generative.dirichlet import Dirichlets, codes_in, count_states
+from bayes_linclass.generative.dirichlet import Dirichlets, codes_in, count_states, log_dirichlet
 from bayes_linclass.generative.fit import GenerativeFit, Shared
 from bayes_linclass.numerics.draws import AtDraws, Draws
 from bayes_linclass.numerics.rows import Array, Rows
@@ -152,12 +152,17 @@ class NaiveBayesFit(GenerativeFit):
     def prior_data(self) -> dict[str, Array]:
         return {"alpha": np.array(self.alpha)}
 
-    def free_variables(self, draws: Draws) -> Draws:
+    def further_variables(self, draws: Draws) -> Draws:
         sizes, starts = self.states.sizes, self.states.starts
         return {
             f"table_{size}": draws[TABLE][..., starts[sizes == size, None] + np.arange(size)]
             for size in np.unique(sizes[sizes > 1])
         }
+
+    def log_prior(self, draws: Draws) -> Draws:
+        tables = self.further_variables(draws)
+        own = {name: log_dirichlet(values, self.alpha) for name, values in tables.items()}
+        return own | super().log_prior(draws)
 
     @property
     def _free(self) -> Array:

@@ -69,7 +69,8 @@ class RegressionMethod(Reviewer):
         evidence: float | None,
         **diagnostics: Any,
     ) -> RegressionFit:
-        fit = replace(earlier, method=self, predictive=self.predictive_for(earlier.model))
+        predictive = self.predictive_for(earlier.model)
+        fit = replace(earlier, method=self, predictive=predictive, trace=None)
         return replace(fit, posterior=posterior, evidence=evidence, diagnostics=diagnostics)
 
     def approximated(self, earlier: RegressionFit, design: Design, nested: Nested) -> RegressionFit:

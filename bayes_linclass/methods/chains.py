@@ -1,5 +1,6 @@
 """Many short Hamiltonian chains (Bishop 11.5) as a method."""
 
+from dataclasses import replace
 from typing import Any
 
 from bayes_linclass._dialect import option, spelled
@@ -9,7 +10,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import require_few_effects
 from bayes_linclass.methods.base import Finding, SamplingMethod
 from bayes_linclass.regression.chains.mixing import LEAST_ESS, mixing_problems, noise_problems
-from bayes_linclass.regression.chains.posterior import sample_of_chains
+from bayes_linclass.regression.chains.posterior import sample_of_chains, trace_of
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.problem import Problem
 
@@ -31,8 +32,10 @@ class HamiltonianChains(SamplingMethod):
     def run(self, earlier: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
         chains = earlier.problem(design).chains(earlier.seed)
         earlier = earlier if earlier.model.terms else earlier.with_error(design)
-        posterior = sample_of_chains(earlier.model, *chains.draws()[:2])
-        return self.found(earlier, posterior, None, converged=not chains.problems, **chains.figures)
+        theta, hyper, statistics = chains.draws()
+        posterior = sample_of_chains(earlier.model, theta, hyper)
+        fit = self.found(earlier, posterior, None, converged=not chains.problems, **chains.figures)
+        return replace(fit, trace=trace_of(fit.model, statistics))
 
     def check(self, fit: RegressionFit, design: Design, bands: Tolerances | None) -> Finding:
         problems = mixing_problems(fit.diagnostics) + self.too_noisy(fit.diagnostics)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_linclass._dialect import option
 from bayes_linclass.checks.agreement import first_settled
+from bayes_linclass.checks.candidates import Fitted
 from bayes_linclass.checks.reference import Reference, from_sample
 from bayes_linclass.checks.tolerances import GOOD, Tolerances
 from bayes_linclass.data.design import Design
@@ -128,10 +129,11 @@ def against_draws(
 ) -> Finding:
     """Without `bands`, by the standard of "auto". Interval ends set no band."""
     tolerances, end_error = (Tolerances(), END_ERROR) if bands is None else (bands, np.inf)
-    agreement = first_settled(ep, references, rows, tolerances, good_or_not=True)
+    (agreement,) = first_settled([Fitted(ep)], references, rows, tolerances, good_or_not=True)
     if agreement.reference.problems:
         return False, f"importance sampling could not check it: {agreement.reference.problems[0]}"
-    errors = agreement.means, agreement.sds, agreement.probabilities
+    assert agreement.predictions is not None
+    errors = agreement.means, agreement.sds, agreement.predictions.errors
     mean, sd, probability = (np.abs(each.value).max() for each in errors)
     moments = f"its means are within {mean:.2f} sd, its sds within {sd:.0%}"
     finding = f"against importance sampling {moments}"

@@ -9,6 +9,7 @@ import numpy as np
 from bayes_linclass._dialect import option
 from bayes_linclass._patience import CHECK_SECONDS, SOLE_SECONDS, STEP_SECONDS, unasked
 from bayes_linclass.checks.agreement import Agreement
+from bayes_linclass.checks.candidates import Fitted
 from bayes_linclass.checks.tolerances import GOOD, Tolerances
 from bayes_linclass.data.design import Design
 from bayes_linclass.methods.base import RegressionMethod
@@ -133,22 +134,29 @@ def _trail(tried: list[Attempt], kept: RegressionFit) -> list[str]:
     return lines
 
 
+def formula_cure(agreement: Agreement) -> str | None:
+    """If the probit formula is all that is wrong."""
+    found, integrated = agreement.predictions, agreement.without_shortcut
+    if found is None or integrated is None or agreement.coefficient_band.worst != GOOD:
+        return None
+    if found.errors_of(integrated).within(agreement.tolerances.probability).worst != GOOD:
+        return None
+    return (
+        "The posterior will do; the probit formula does not. Use "
+        "predict_proba(X, method='quadrature'), which is good against the same draws."
+    )
+
+
 def cure(agreement: Agreement, design: Design | None) -> str:
     """What to do about a fair or poor verdict. A method is tried first, if there is time."""
-    if (fit := regression_of(agreement.fit)) is None:
-        return (
-            "This posterior is exact, so the draws are of another model or of other data. "
-            "Check where they came from."
-        )
+    assert agreement.parameters.fit is not None
+    if (fit := regression_of(agreement.parameters.fit)) is None:
+        return "This posterior is exact, so it is the draws that are off. Ask for more (draws=)."
     if design is None:
         return f"Refit with {option('method', AUTO)}, which checks its own result."
-    bands, integrated = agreement.tolerances, agreement.without_shortcut
-    sound = integrated is not None and agreement.coefficient_band.worst == GOOD
-    if sound and agreement.errors_of(integrated).within(bands.probability).worst == GOOD:
-        return (
-            "The posterior will do; the probit formula does not. Use "
-            "predict_proba(X, method='quadrature'), which is good against the same draws."
-        )
+    if advice := formula_cure(agreement):
+        return advice
+    bands = agreement.tolerances
     dearer = list(METHODS.values())[list(METHODS).index(fit.method.name) + 1 :]
     if not dearer:
         return "Use a longer run from sample(draws=...) in place of the stored draws."
@@ -159,7 +167,7 @@ def cure(agreement: Agreement, design: Design | None) -> str:
         for method, better, state, _ in attempts(inner, reduced, to_try, bands=bands):
             untried += [method] * (state == "not run")
             band = (
-                agreement.of_another(fit.around(better)).band
+                agreement.of_another(Fitted(fit.around(better))).band
                 if better and state == "kept"
                 else None
             )

@@ -10,7 +10,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.fits import sampling
 from bayes_linclass.fits.bayesian import require_few_effects, twin_rows
 from bayes_linclass.methods.base import Finding, SamplingMethod
-from bayes_linclass.regression.chains.posterior import sample_of_chains
+from bayes_linclass.regression.chains.posterior import sample_of_chains, trace_of
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.names import unnamed
 from bayes_linclass.regression.problem import Problem
@@ -54,7 +54,8 @@ class Nuts(SamplingMethod):
         reference = replace(from_run(self.title, run, True), by_quantiles=model.lacks_moments)
         figures = {"converged": not run.problems, **run.summary, **reference.moments.noise}
         posterior = sample_of_chains(model, *unnamed(model, run.draws))
-        return self.found(earlier, posterior, None, **figures)
+        fit = self.found(earlier, posterior, None, **figures)
+        return replace(fit, trace=trace_of(model, run.statistics))
 
     def _sampled(self, fit: RegressionFit, design: Design, draws: int) -> sampling.Run:
         """Again with smaller steps, if the first run fails its diagnostics and there is time."""

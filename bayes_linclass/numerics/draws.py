@@ -38,6 +38,21 @@ def taken(draws: Draws, which: slice | Array) -> Draws:
     return {name: values[which] for name, values in draws.items()}
 
 
+def repeats_together(labels: Array, rng: np.random.Generator) -> Array:
+    """A random order, but with equal labels side by side, as a chain that sticks has them.
+
+    Scattered, the repeats of a draw would count as new ones in an effective sample size.
+    """
+    distinct, which = np.unique(labels, return_inverse=True)
+    return np.argsort(rng.permutation(len(distinct))[which], kind="stable")
+
+
+def effective_size(labels: Array) -> float:
+    """Of independent draws among which those with equal labels are repeats."""
+    counts = np.unique(labels, return_counts=True)[1].astype(np.float64)
+    return float(len(labels) ** 2 / (counts @ counts))
+
+
 def draw_intervals(rows: RowSource, chances: AtDraws, tails: Sequence[float], width: int) -> Array:
     """(2, K, n) ends of the intervals of the class probabilities."""
 

@@ -5,7 +5,13 @@ share one pair of axes and one legend if they are given as `{name: model}`, or i
 with the same `ax`.
 """
 
-from bayes_linclass.plot._checks import comparison, marginals, pairs, probabilities
+from bayes_linclass.plot._checks import (
+    comparison,
+    error_against_time,
+    marginals,
+    pairs,
+    probabilities,
+)
 from bayes_linclass.plot._convergence import convergence
 from bayes_linclass.plot._curves import probability_curve
 from bayes_linclass.plot._densities import class_densities, fisher_projection, laplace
@@ -22,6 +28,7 @@ __all__ = [
     "convergence",
     "decision_regions",
     "discriminant_geometry",
+    "error_against_time",
     "fisher_projection",
     "group_effects",
     "laplace",

@@ -12,6 +12,7 @@ from bayes_linclass.fits.base import Discriminants
 from bayes_linclass.fits.bayesian import (
     AVERAGING_DRAWS,
     BayesianFit,
+    InChains,
     Method,
     Predictors,
     twin_rows,
@@ -19,7 +20,7 @@ from bayes_linclass.fits.bayesian import (
 from bayes_linclass.numerics.draws import AtDraws, Draws, room_for
 from bayes_linclass.numerics.laws import Combinations, Drawn, Law
 from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
-from bayes_linclass.regression import names
+from bayes_linclass.regression import held_draws, names
 from bayes_linclass.regression.algebra.gaussian import DEFAULT_SD
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
 from bayes_linclass.regression.departures import each_slope_freed
@@ -31,7 +32,7 @@ from bayes_linclass.regression.likelihoods.base import Likelihood
 from bayes_linclass.regression.likelihoods.binomial import Binomial
 from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.parts import against_baseline, likelihood_of
-from bayes_linclass.regression.posterior import Coefficients, Posterior
+from bayes_linclass.regression.posterior import Coefficients, OfDraws, Posterior
 from bayes_linclass.regression.predictive import Predictive, jointly
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.sampling.importance import ImportanceSample
@@ -96,6 +97,7 @@ class RegressionFit(BayesianFit):
     trail: list[str] = field(default_factory=list)
     batches: int = 1
     remarks: list[str] = field(default_factory=list)
+    trace: held_draws.Trace | None = None
 
     generative = False
 
@@ -291,14 +293,24 @@ class RegressionFit(BayesianFit):
         drawn = self.posterior.representatives(size, self.seed)
         return names.named(self.model, *drawn, np.random.default_rng([self.seed, 6]))
 
+    def in_chains(self, length: int | None, n_chains: int, rng: np.random.Generator) -> InChains:
+        if not isinstance(held := self.posterior, OfDraws):
+            return super().in_chains(length, n_chains, rng)
+        found, trace = self.diagnostics, self.trace
+        positions, ess = held_draws.chosen(held.theta, trace, found, length, n_chains, rng)
+        draws = self.named(held.theta[positions].astype(np.float64), held.hyper[positions], rng)
+        statistics = {name: v[positions] for name, v in trace.statistics} if trace else {}
+        figures = {name: found[name] for name in ("divergences", "pareto_k") if name in found}
+        return InChains(draws, statistics, {"ess": float(ess)} | figures)
+
     def draws_of(self, sample: ImportanceSample) -> Draws:
         _, hyper, rest, own = sample.values
         theta = np.hstack([own, rest]) if own.size else rest
         return self.named(theta, hyper)
 
-    def named(self, theta: Array, hyper: Array) -> Draws:
-        """From draws of the inner model."""
-        return names.named(self.model, theta, hyper, np.random.default_rng(0))
+    def named(self, theta: Array, hyper: Array, rng: np.random.Generator | None = None) -> Draws:
+        """From draws of the inner model. Without `rng`, what it adds is always the same."""
+        return names.named(self.model, theta, hyper, rng or np.random.default_rng(0))
 
     # Its predictions.
 
@@ -442,8 +454,19 @@ class RegressionFit(BayesianFit):
     def prior_data(self) -> dict[str, Array]:
         return self._twin.prior_data
 
-    def free_variables(self, draws: Draws) -> Draws:
-        return self._twin.free_variables(draws)
+    def further_variables(self, draws: Draws) -> Draws:
+        return self._twin.further_variables(draws)
+
+    @property
+    def further_dims(self) -> dict[str, tuple[str, ...]]:
+        return self._twin.groupings
+
+    def log_prior(self, draws: Draws) -> Draws:
+        return self._twin.log_prior(draws)
+
+    @property
+    def knows_its_prior(self) -> bool:
+        return self.batches == 1
 
 
 def problem_of(design: Design, link: str, model: Model, max_iter: int) -> Problem:

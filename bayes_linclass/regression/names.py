@@ -1,5 +1,6 @@
 """What a model's variables are called, and their draws by those names."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -25,7 +26,10 @@ def dims_of(model: Model) -> dict[str, tuple[str, ...]]:
 
 
 def coords_of(schema: Schema, model: Model) -> dict[str, list[str]]:
-    return {dim: _labels(dim, schema, model) for (dim,) in dims_of(model).values()}
+    coords = {dim: _labels(dim, schema, model) for (dim,) in dims_of(model).values()}
+    for axes in groupings_of(schema).values():
+        coords |= axes
+    return coords
 
 
 def _labels(dim: str, schema: Schema, model: Model) -> list[str]:
@@ -69,6 +73,19 @@ def unnamed(model: Model, draws: Draws) -> tuple[Array, Array]:
     if model.layout.factors:
         theta = np.hstack([model.layout.standardised_effects(draws["group_effect"]), theta])
     return theta, hyper
+
+
+def groupings_of(schema: Schema) -> dict[str, dict[str, list[str]]]:
+    """Each grouping's own variable, with the labels of its dimensions."""
+    # PyMC and netCDF read these characters as scopes.
+    titles = unique_names([re.sub("/|::|__", "_", group.name) for group in schema.groups])
+    found = {}
+    for title, group in zip(titles, schema.groups, strict=True):
+        axes = {f"{title}_level": unique_names([level_text(level) for level in group.levels])}
+        axes |= {"compared_class": schema.contrast_names[1:]} if schema.n_sets > 1 else {}
+        axes |= {f"{title}_term": unique_names(group.terms)} if len(group.terms) > 1 else {}
+        found[f"effect_{title}"] = axes
+    return found
 
 
 def sd_names(schema: Schema) -> list[str]:

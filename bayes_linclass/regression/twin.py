@@ -1,5 +1,6 @@
 """A regression as a PyMC model, and all that NUTS and ArviZ need to know of that."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,13 +11,14 @@ from bayes_linclass.data.schema import Schema
 from bayes_linclass.fits.bayesian import require_few_effects
 from bayes_linclass.numerics.draws import Draws
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.regression import names
+from bayes_linclass.regression import log_prior, names
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.twin_space import TwinSpace
 from bayes_linclass.twins.twin import Twin
 
 # The least acceptance rate and tuning with which NUTS can follow a horseshoe or a Cauchy tail.
 CAREFUL_ACCEPT, CAREFUL_TUNE = 0.98, 750
+OF_SCORES = "standardised_sd", "level_score"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,12 @@ class RegressionTwin:
         sizes = tuple(lengths.values()) if len(lengths) > 1 or self.schema.order else ()
         kinds = self.link, len(self.schema.classes), tuple(term.kind for term in model.terms)
         runs = tuple(tuple(factor.sizes) for factor in model.layout.factors)
-        shapes = tuple(self.prior_data), runs, sizes, model.columns.standardiser.n_omitted
+        shapes = (
+            (*self.prior_data, *self.groupings),
+            runs,
+            sizes,
+            model.columns.standardiser.n_omitted,
+        )
         family = "regression", *kinds, *shapes, rows.weights is None, rows.offset is None
         variables = tuple(names.dims_of(model))
         twin = Twin(self.pymc_model(rows), family, variables, whitening, lengths=sizes)
@@ -50,7 +57,8 @@ class RegressionTwin:
         target = rows.target
         coded = self.observed(target) if target.ndim == 1 else target[:, schema.contrast_order]
         sizes, n_sets = [factor.sizes for factor in model.layout.factors], model.layout.n_sets
-        groups = partial(group_terms, rows, sizes, n_sets, space.of_groups) if sizes else None
+        described = sizes, n_sets, self.groupings, space.of_groups
+        groups = partial(group_terms, rows, *described) if sizes else None
         terms = {term.kind: bool(term.tail_weight(1)) for term in model.scaled}
         shape = schema.intercept, names.coords_of(schema, model), self.link, len(schema.classes)
         return regression_model(
@@ -61,13 +69,42 @@ class RegressionTwin:
     def prior_data(self) -> dict[str, Array]:
         return self.space.of_columns | self.space.of_groups if self._exists else {}
 
-    def free_variables(self, draws: Draws) -> Draws:
+    @property
+    def groupings(self) -> dict[str, tuple[str, ...]]:
+        return {name: tuple(axes) for name, axes in names.groupings_of(self.schema).items()}
+
+    def further_variables(self, draws: Draws) -> Draws:
+        found, first = self._free(draws) if self._exists else {}, 0
+        if self.space.has_plain_intercepts:
+            found = {name: v for name, v in found.items() if not name.startswith(OF_SCORES)}
+        by_grouping = {}
+        for name, axes in names.groupings_of(self.schema).items():
+            shape = [len(labels) for labels in axes.values()]
+            own = draws["group_effect"][:, first : (first := first + math.prod(shape))]
+            by_grouping[name] = own.reshape(-1, *shape)
+        return by_grouping | found
+
+    def log_prior(self, draws: Draws) -> Draws:
+        model, space = self.space.model, self.space
+        theta, hyper = names.unnamed(model, draws)
+        free = self._free(draws)
+        found = log_prior.of_coefficients(space, theta[:, model.layout.n_effects :], free)
+        if model.groups is None:
+            return found
+        if space.has_plain_intercepts:
+            effects = self.further_variables(draws)
+            own = {name: effects[name] for name in self.groupings}
+            return found | log_prior.of_intercepts(model.groups, draws["group_sd"], own)
+        return found | log_prior.of_scores(space, model.groups, model.layout.roots(hyper), free)
+
+    def _free(self, draws: Draws) -> Draws:
         model = self.space.model
-        if not (self._exists and (model.terms or self.schema.order)):
+        if not (model.terms or self.schema.order):
             return {}
         theta, hyper = names.unnamed(model, draws)
         own = {name: draws[name] for term in model.scaled for name in term.dims}
-        return self.space.variables(theta, own, model.layout.roots(hyper))
+        free = self.space.variables(theta, own, model.layout.roots(hyper))
+        return {name: values for name, values in free.items() if name != "w"}
 
     @property
     def _exists(self) -> bool:

@@ -92,13 +92,20 @@ class TwinSpace:
         return data | {name: v for term in model.scaled for name, v in term.constants.items()}
 
     @property
+    def has_plain_intercepts(self) -> bool:
+        """Whether each level has one effect, in raw units. PyMC's transforms then do the work of
+        `standardised_sd` and the level scores, and the twin has no such variables."""
+        layout = self.model.layout
+        return layout.n_sets == 1 and all(f.to_raw.tolist() == [[1.0]] for f in layout.factors)
+
+    @property
     def of_groups(self) -> dict[str, Array]:
         if (groups := self.model.groups) is None:
             return {}
         data = {"sd_mean": groups.sd_means}
         data |= {"beta_shape": groups.beta_shapes} if len(groups.beta_shapes) else {}
         for f, factor in enumerate(groups.layout.factors):
-            data[f"to_raw_{f}"] = factor.to_raw
+            data |= {} if self.has_plain_intercepts else {f"to_raw_{f}": factor.to_raw}
             data[f"centring_{f}"] = self.centring[groups.layout.spans[f]].reshape(-1, factor.width)
         return data
 
@@ -201,8 +208,12 @@ def _of_roots(layout: Layout, roots: list[Array]) -> Draws:
     return free | ({"partial_share": (1 + np.column_stack(partials)) / 2} if partials else {})
 
 
-def _to_scores(layout: Layout, centring: Array, f: int, root: Array) -> tuple[Array, Array]:
-    """A matrix that whitens a level's effects, and the (..., G, b) scale that they then get."""
+def score_scale(layout: Layout, centring: Array, f: int, root: Array) -> Array:
+    """The (..., G, b) prior sds of a factor's level scores."""
     diagonal = np.tile(np.diagonal(root, axis1=-2, axis2=-1), layout.n_sets)
-    scale = diagonal[..., None, :] ** centring[layout.spans[f]].reshape(layout.shape(f))
-    return np.linalg.inv(for_classes(root, layout.n_sets)), scale
+    return diagonal[..., None, :] ** centring[layout.spans[f]].reshape(layout.shape(f))
+
+
+def _to_scores(layout: Layout, centring: Array, f: int, root: Array) -> tuple[Array, Array]:
+    """A matrix that whitens a level's effects, and the scale that they then get."""
+    return np.linalg.inv(for_classes(root, layout.n_sets)), score_scale(layout, centring, f, root)

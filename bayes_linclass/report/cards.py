@@ -14,13 +14,14 @@ MOST_ROWS = 80
 
 @dataclass(frozen=True, eq=False)
 class Card:
-    """`band` colours the card's edge."""
+    """`band` colours the card's edge. `figures` are captions with their images, for a notebook."""
 
     title: str
     lines: Sequence[str]
     table: pd.DataFrame | None
     notes: Sequence[str]
     band: str | None = None
+    figures: Sequence[tuple[str, Sequence[str]]] = ()
 
     def text(self) -> str:
         parts = [_wrapped([self.title, *self.lines])]

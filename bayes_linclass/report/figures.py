@@ -13,7 +13,7 @@ from bayes_linclass.plot._intervals import ODDS_RATIOS
 from bayes_linclass.plot._style import literal
 from bayes_linclass.twins import arviz_adapter
 
-PANELS, RANK_PANELS, LEVEL_PANELS = 12, 6, 6
+PANELS, RANK_PANELS, LEVEL_PANELS, COMPARED_PANELS = 12, 6, 6, 6
 # With more curves than this on one pair of axes, none can be followed.
 MOST_CLASSES = 7
 WIDTH = 4.4
@@ -43,7 +43,7 @@ def of_the_model(
 
 def of_the_check(check: Any) -> Figures:
     figures: Figures = {"marginals": []}
-    for name in check.table.index[positions_of(check, None, PANELS)]:
+    for name in check.table.index[positions_of([check], None, PANELS)]:
         (ax,) = plot.marginals(check, [name], ax=_axes(1.7, 2.6))
         # The caption says once what the curve and the bars are.
         ax.get_legend().remove()
@@ -53,7 +53,24 @@ def of_the_check(check: Any) -> Figures:
             plot.probabilities(check, errors=errors, ax=_axes(3.4)).figure
             for errors in (False, True)
         ]
-    return figures | _of_the_sampler(check)
+    return figures | of_the_sampler(check)
+
+
+def of_a_comparison(result: Any) -> Figures:
+    checks = result.checks
+    figures: Figures = {"times": [plot.error_against_time(result, ax=_axes(3.3, 6.2)).figure]}
+    count = min(COMPARED_PANELS, len(result._first._leading))
+    rows, columns = -(-count // 3), min(count, 3)
+    sheet = Figure(figsize=(max(3.0 * columns, 6.2), 2.0 * rows + 0.6), layout="constrained")
+    plot.marginals(checks, ax=sheet.subplots(rows, columns))
+    figures["marginals"] = [sheet]
+    if len(result._first.probabilities):
+        figures["probabilities"] = [plot.probabilities(checks, ax=_axes(3.3, 6.2)).figure]
+    for check in checks.values():
+        if "formula_error" in check.probabilities:
+            figures["formula"] = [plot.probabilities(check, split=True, ax=_axes(3.3, 6.2)).figure]
+            break
+    return figures
 
 
 def _forest(rows: pd.DataFrame, ratios: bool, compares: str) -> Figure:
@@ -76,7 +93,7 @@ def _levels(table: pd.DataFrame, term: str) -> Figure:
     return plot.group_effects(table, term=term, ax=_axes(height)).figure
 
 
-def _of_the_sampler(check: Any) -> Figures:
+def of_the_sampler(check: Any) -> Figures:
     run = check._samples["run"]
     if run is None or not run.values.std(axis=0).all():
         return {}

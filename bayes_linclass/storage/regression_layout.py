@@ -11,6 +11,7 @@ from bayes_linclass.regression.algebra.blocked import BlockedPrecision
 from bayes_linclass.regression.algebra.columns import Columns
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
 from bayes_linclass.regression.fit import RegressionFit
+from bayes_linclass.regression.held_draws import Statistic, Trace
 from bayes_linclass.regression.inference.laplace_error import LaplaceError
 from bayes_linclass.regression.likelihoods import LINKS
 from bayes_linclass.regression.many_draws import ManyDraws
@@ -102,6 +103,8 @@ POSTERIORS = Kinds(
         "many_draws": Part(_many_draws, {"theta": Numbers("draw", "theta")} | HYPER, ["model"]),
     }
 )
+STATISTIC = Part(Statistic, {"name": str, "values": Numbers("draw")})
+TRACE = Part(Trace, {"places": Numbers("draw", least=0), "statistics": Several(STATISTIC)})
 ERRORS = dict.fromkeys(["shift", "mean_error", "sd_error"], Numbers("parameter", finite=False))
 ERROR = Part(LaplaceError, ERRORS | {"gap_error": Field(float).or_absent()})
 LINK = {"link": Choice(LINKS.keys())}
@@ -117,6 +120,7 @@ NARROW = Part(
         }
         | {"seed": int, "max_iter": int, "batches": int, "centring": Numbers("centred", least=0)},
         "posterior": POSTERIORS,
+        "trace": TRACE.or_absent(),
         "diagnostics": {
             "log_evidence": ("evidence", Field(float).or_none()),
             "n_iter": int,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,14 @@ RANK_DRAWS = 1_000
 
 # A variable's dimensions and its values.
 Variables = Mapping[str, tuple[Sequence[str], Array]]
+
+
+class Axis(NamedTuple):
+    """Of a variable, after chain and draw. One with no `name` has no `labels` either."""
+
+    name: str | None
+    length: int
+    labels: Sequence[str] = ()
 
 
 @cache
@@ -47,7 +55,9 @@ def container(
         dataset = xr.Dataset({name: (list(d), values) for name, (d, values) in variables.items()})
         labels = {d: coords.get(str(d), np.arange(size)) for d, size in dataset.sizes.items()}
         datasets[group] = dataset.assign_coords(labels).assign_attrs(attrs or {})
-    return xr.DataTree.from_dict(datasets) if NEW_GENERATION else _arviz().InferenceData(**datasets)
+    if NEW_GENERATION:
+        return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs)} | datasets)
+    return _arviz().InferenceData(attrs=dict(attrs or {}), **datasets)
 
 
 def group_of(draws: Any, name: str) -> Any:
@@ -56,6 +66,12 @@ def group_of(draws: Any, name: str) -> Any:
     except (KeyError, TypeError, IndexError):
         return None
     return group.to_dataset() if hasattr(type(group), "children") else group
+
+
+def stated_seconds(draws: Any) -> float:
+    """The time that `pm.sample` notes in its container, or NaN."""
+    attributes = getattr(group_of(draws, "posterior"), "attrs", {})
+    return float(attributes.get("sampling_time", np.nan))
 
 
 def smooth_log_weights(log_ratios: Array) -> tuple[Array, float]:

@@ -90,16 +90,39 @@ def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Arr
     return Layout(model, [point[value.name].shape for value in model.value_vars]), point
 
 
+def in_numpy(inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Array]]:
+    """Slow to run and quick to build, for a few thousand evaluations at most."""
+    # With all rewrites: without them PyMC 5 rounds a confident row's log probability to -inf.
+    mode = Mode(linker="py", optimizer="fast_run")
+    options = {"on_unused_input": "ignore", "allow_input_downcast": True}
+    return compile_graph(inputs, outputs, mode=mode, **options)
+
+
+def _of_a_point(layout: Layout, outputs: list[Any]) -> tuple[Any, list[Any]]:
+    flat = pt.dvector("flat")
+    parts = zip(layout.model.value_vars, layout.split(flat), strict=True)
+    swaps = {value: value.type.filter_variable(part.astype(value.dtype)) for value, part in parts}
+    return flat, graph_replace(outputs, swaps, strict=False)
+
+
+@without_c()
+def interpreted(layout: Layout, outputs: list[Any]) -> Callable[[Array], list[Array]]:
+    """Outputs that depend on the value variables, as a function of one point."""
+    flat, outputs = _of_a_point(layout, outputs)
+    return in_numpy([flat], outputs)
+
+
+@without_c()
+def interpreted_log_density(layout: Layout) -> Callable[[Array], float]:
+    function = interpreted(layout, [stabilised(layout.model.logp())])
+    return lambda point: float(function(point)[0])
+
+
 @without_c()
 def interpreted_density(layout: Layout) -> Density:
-    """Slow to run and quick to build, for the few evaluations of an optimisation."""
-    model, flat = layout.model, pt.dvector("flat")
-    parts = zip(model.value_vars, layout.split(flat), strict=True)
-    swaps = {value: value.type.filter_variable(part.astype(value.dtype)) for value, part in parts}
-    log_density = stabilised(graph_replace(model.logp(), swaps, strict=False))
-    outputs = [log_density, pt.grad(log_density, flat)]
-    # With all rewrites: without them PyMC 5 rounds a confident row's log probability to -inf.
-    function = compile_graph([flat], outputs, mode=Mode(linker="py", optimizer="fast_run"))
+    flat, (log_density,) = _of_a_point(layout, [layout.model.logp()])
+    log_density = stabilised(log_density)
+    function = in_numpy([flat], [log_density, pt.grad(log_density, flat)])
 
     def density(point: Array) -> tuple[float, Array]:
         value, gradient = function(point)

@@ -1,7 +1,8 @@
 """A twin's log density and gradient, compiled by Numba once for each family of models."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,12 +54,17 @@ def kernel_of(layout: Layout, family: Hashable) -> Kernel:
     """The data are arguments of the compiled code, and so is the length of a free vector."""
     key = family, tuple(shape for shape in layout.shapes if len(shape) != 1)
     if key not in _kernels:
-        with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", ".*(BLAS|Numba|Cannot cache|is faster on|Loop fusion).*"
-            )
+        with without_advice():
             _kernels[key] = _compiled(layout)
     return _kernels[key]
+
+
+@contextmanager
+def without_advice() -> Iterator[None]:
+    """PyTensor and Numba advise on speed in terms that our users cannot act on."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(BLAS|Numba|Cannot cache|is faster on|Loop fusion).*")
+        yield
 
 
 def _compiled(layout: Layout) -> Kernel:

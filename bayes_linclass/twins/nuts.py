@@ -52,7 +52,7 @@ def run_nuts(
         # Blocking, nutpie answers Ctrl-C with a shorter run that looks complete.
         blocking=False,
     )
-    normals, statistics = after_tuning(_wait_for(sampler, table, chains * (tune + draws)), draws)
+    normals, statistics = after_tuning(wait_for(sampler, table, chains * (tune + draws)), draws)
     flat = whitening.centre + whitening.spread(normals)
     free = [value.name for value in twin.model.value_vars]
     values = (
@@ -70,14 +70,15 @@ def _laplace_whitening(density: Density, start: Array) -> Whitening:
     return Whitening(mode.point, mode.factor.T)
 
 
-def _wait_for(sampler: Any, table: Table, total: int) -> Any:
+def wait_for(sampler: Any, table: Table | None = None, total: int | None = None) -> Any:
+    """Without a table that counts the draws, the bar shows only the time."""
     try:
         with progress_bar("NUTS", "draws", total) as progress:
             while True:
                 try:
                     return sampler.wait(timeout=0.5)
                 except TimeoutError:
-                    progress.update(table.finished - progress.n)
+                    progress.update(0 if table is None else table.finished - progress.n)
     except KeyboardInterrupt:
         sampler.cancel()
         raise

@@ -51,16 +51,20 @@ def regression_model(
         offset = None if rows.offset is None else pm.Data("offset", rows.offset, dims="row")
         weights = None if rows.weights is None else pm.Data("weight", rows.weights, dims="row")
         given = {name: pm.Data(name, values) for name, values in data.items()}
+        # The rows see the coefficients only through `w`, so that pm.do can set them.
         if terms:
-            cutpoints, w = scaled_coefficients(terms, given, n_classes)
+            w = scaled_coefficients(terms, given, n_classes)
+            w = pm.Deterministic("w", w, dims="coefficient")
         elif ordered:
-            cutpoints, w = cutpoints_and_slopes(given, n_classes - 1)
+            w = cutpoints_and_slopes(given, n_classes - 1)
+            w = pm.Deterministic("w", w, dims="coefficient")
         else:
             w = pm.MvNormal(
                 "w", given["prior_mean"], chol=given["prior_cholesky"], dims="coefficient"
             )
         if ordered:
-            predictor = pt.zeros(X.shape[0]) if w is None else X @ w
+            cutpoints = w[: n_classes - 1]
+            predictor = X @ w[n_classes - 1 :] if design.shape[1] else pt.zeros(X.shape[0])
         else:
             predictor = X @ (w.reshape((n_classes - 1, -1)).T if n_classes > 2 else w)
         predictor = predictor if offset is None else predictor + offset

@@ -12,7 +12,7 @@ from bayes_linclass._progress import progress_bar
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.fits.base import Discriminants
-from bayes_linclass.fits.bayesian import AVERAGING_DRAWS
+from bayes_linclass.fits.bayesian import AVERAGING_DRAWS, BayesianFit
 from bayes_linclass.numerics.draws import DRAW_CELLS, AtDraws, Draws, number_of, room_for, taken
 from bayes_linclass.numerics.laws import Combinations, Law
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
@@ -84,6 +84,9 @@ class WideFit(RegressionFit):
         count = max(CHECKED_COLUMNS // self.schema.n_sets, 10)
         return replace(self, checked=np.sort(self.strongest_columns(count)))
 
+    def checked_like(self, other: BayesianFit) -> Self:
+        return replace(self, checked=other.checked) if isinstance(other, WideFit) else self
+
     @property
     def whole(self) -> Self:
         return replace(self, checked=None)
@@ -138,8 +141,9 @@ class WideFit(RegressionFit):
         some = self.wide.some_draws(theta, self.wide.scales(hyper), self.checked, rng)
         return inner | {"w": some, "row_space": inner["w"]}
 
-    def named(self, theta: Array, hyper: Array) -> Draws:
-        return self.lifted(self.inner.named(theta, hyper), np.random.default_rng([self.seed, 7]))
+    def named(self, theta: Array, hyper: Array, rng: np.random.Generator | None = None) -> Draws:
+        inner = self.inner.named(theta, hyper, rng)
+        return self.lifted(inner, rng or np.random.default_rng([self.seed, 7]))
 
     def draw(self, size: int, rng: np.random.Generator, prior: bool = False) -> Draws:
         cure = "Ask for fewer draws."

@@ -68,7 +68,7 @@ def assert_same_density(estimator, rng):
     for values, expected in zip(found, draws.values(), strict=True):
         assert_allclose(values, expected, atol=1e-9)
     # PyMC continues from our draws by way of these.
-    free = draws | fit.free_variables(draws)
+    free = draws | fit.further_variables(draws)
     assert {variable.name for variable in twin.model.free_RVs} <= set(free)
 
 

@@ -71,6 +71,10 @@ class ScaledTerm(Term):
     def scales(self, variables: Draws) -> Array:
         """The (..., 1) or (..., columns) multiples of the sds."""
 
+    @abstractmethod
+    def log_prior(self, variables: Draws) -> Draws:
+        """Of each entry of its variables."""
+
     def variables(
         self, hyper: Array, squares: Array, n_sets: int, rng: np.random.Generator | None
     ) -> Draws:
@@ -132,6 +136,9 @@ class Frozen(ScaledTerm):
 
     def scales(self, variables: Draws) -> Array:
         return self.fixed
+
+    def log_prior(self, variables: Draws) -> Draws:
+        return {}
 
     def variables(
         self, hyper: Array, squares: Array, n_sets: int, rng: np.random.Generator | None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 from scipy.special import gammainccinv, ndtr
 
 from bayes_linclass._dialect import option
@@ -46,6 +47,10 @@ class Horseshoe(ScaledTerm):
     def scales(self, variables: Draws) -> Array:
         overall, slab, local = (variables[name] for name in self.dims)
         return 1 / np.hypot(1 / (overall * local), 1 / (DEFAULT_SD * np.sqrt(slab)))
+
+    def log_prior(self, variables: Draws) -> Draws:
+        laws = stats.halfcauchy(0, self.width), stats.invgamma(SLAB, 0, SLAB), stats.halfcauchy()
+        return {n: law.logpdf(variables[n]) for n, law in zip(self.dims, laws, strict=True)}
 
     def scales_with_gradient(self, logs: Array) -> tuple[Array, Callable[[Array], Array]]:
         of_spike, of_slab = np.exp(-2 * (logs[0] + logs[2:])), np.exp(-logs[1]) / DEFAULT_SD**2

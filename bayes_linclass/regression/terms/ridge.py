@@ -23,5 +23,8 @@ class Ridge(ScaledTerm):
     def scales(self, variables: Draws) -> Array:
         return variables["prior_scale"]
 
+    def log_prior(self, variables: Draws) -> Draws:
+        return {"prior_scale": -variables["prior_scale"]}
+
     def scales_with_gradient(self, logs: Array) -> tuple[Array, Callable[[Array], Array]]:
         return np.exp(logs), lambda gradient: gradient

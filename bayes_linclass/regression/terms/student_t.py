@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
 from bayes_linclass._dialect import option
 from bayes_linclass.numerics.draws import Draws
@@ -32,6 +33,10 @@ class StudentT(ScaledTerm):
 
     def scales(self, variables: Draws) -> Array:
         return np.sqrt(variables["local_variance"])
+
+    def log_prior(self, variables: Draws) -> Draws:
+        law = stats.invgamma(self.df / 2, scale=self.df / 2)
+        return {"local_variance": law.logpdf(variables["local_variance"])}
 
     def variables(
         self, hyper: Array, squares: Array, n_sets: int, rng: np.random.Generator | None

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -14,6 +13,11 @@ class InOrder(pm.distributions.transforms.Ordered):  # type: ignore[misc]
     As a Potential, that constant would make PyMC warn that its draws from the prior are wrong.
     """
 
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        # PyMC starts all cutpoints at their common mean. An `initval` would stop pm.do and copy.
+        gaps = value[..., 1:] - value[..., :-1]
+        return pt.concatenate([value[..., :1], pt.log(gaps + pt.eq(gaps, 0))], axis=-1)
+
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         orders = pt.gammaln(value.shape[-1].astype("float64") + 1)
         return super().log_jac_det(value, *inputs) + orders
@@ -22,27 +26,18 @@ class InOrder(pm.distributions.transforms.Ordered):  # type: ignore[misc]
 def centred_cutpoints(data: dict[str, Any], count: int) -> Any:
     """At the column means."""
     centre, sd = data["cutpoint_mean"], data["cutpoint_sd"]
-    free = pm.Normal(
-        "centred_cutpoint",
-        centre,
-        sd,
-        shape=count,
-        transform=InOrder(),
-        initval=centre.get_value() + np.linspace(-1, 1, count),
-    )
+    free = pm.Normal("centred_cutpoint", centre, sd, shape=count, transform=InOrder())
     # The transform orders them for a sampler, but not for draws from the prior.
     return pt.sort(free)
 
 
-def cutpoints_and_slopes(data: dict[str, Any], count: int) -> tuple[Any, Any]:
-    """Adds `w`, the raw cutpoints and then the slopes, and gives the two. There may be no slope."""
-    cutpoints, slopes = centred_cutpoints(data, count), None
-    if "prior_mean" in data:
-        slopes = pm.MvNormal("slope", mu=data["prior_mean"], chol=data["prior_cholesky"])
-        cutpoints = cutpoints + (data["column_mean"] * slopes).sum()
-    whole = cutpoints if slopes is None else pt.concatenate([cutpoints, slopes])
-    pm.Deterministic("w", whole, dims="coefficient")
-    return cutpoints, slopes
+def cutpoints_and_slopes(data: dict[str, Any], count: int) -> Any:
+    """The raw cutpoints, and then any slopes."""
+    cutpoints = centred_cutpoints(data, count)
+    if "prior_mean" not in data:
+        return cutpoints
+    slopes = pm.MvNormal("slope", mu=data["prior_mean"], chol=data["prior_cholesky"])
+    return pt.concatenate([cutpoints + (data["column_mean"] * slopes).sum(), slopes])
 
 
 def class_logits(cutpoints: Any, predictor: Any, log_odds: Callable[[Any], Any]) -> Any:

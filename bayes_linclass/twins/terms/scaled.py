@@ -44,10 +44,8 @@ def _horseshoe(data: dict[str, Any]) -> Any:
 SCALES = {"ridge": _ridge, "student_t": _student_t, "horseshoe": _horseshoe}
 
 
-def scaled_coefficients(
-    terms: dict[str, bool], data: dict[str, Any], n_classes: int
-) -> tuple[Any, Any]:
-    """Adds `w`, and gives any cutpoints and the coefficients that multiply the columns.
+def scaled_coefficients(terms: dict[str, bool], data: dict[str, Any], n_classes: int) -> Any:
+    """The raw coefficients, any cutpoints first.
 
     `terms` are kinds, and whether each has heavy tails. `scale_of` has each column's place among a
     1 and their scales. `centring` says whether a free variable is its slope (1), that over its
@@ -84,10 +82,7 @@ def scaled_coefficients(
         pm.Deterministic("reference_effect", slopes[:, -count:].ravel(), dims="reference")
         slopes = slopes[:, :-count] + (slopes[:, None, -count:] * data["omitted"]).sum(axis=2)
     if first is None:
-        return None, pm.Deterministic("w", slopes.ravel(), dims="coefficient")
-    if not ordered:
-        whole = pt.concatenate([first - at_the_means, slopes], axis=1).ravel()
-        return None, pm.Deterministic("w", whole, dims="coefficient")
-    cutpoints = first + at_the_means[0, 0]
-    pm.Deterministic("w", pt.concatenate([cutpoints, slopes[0]]), dims="coefficient")
-    return cutpoints, slopes[0]
+        return slopes.ravel()
+    if ordered:
+        return pt.concatenate([first + at_the_means[0, 0], slopes[0]])
+    return pt.concatenate([first - at_the_means, slopes], axis=1).ravel()

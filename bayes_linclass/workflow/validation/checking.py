@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 from bayes_linclass import _limits
 from bayes_linclass._dialect import option
 from bayes_linclass._patience import CHECK_SECONDS, unasked
 from bayes_linclass.checks.agreement import Agreement, first_settled
+from bayes_linclass.checks.candidates import Fitted
 from bayes_linclass.checks.reference import Reference, references_for
 from bayes_linclass.checks.tolerances import BANDS, GOOD, Tolerances
 from bayes_linclass.data.design import Design
@@ -34,10 +34,18 @@ def nuts_is_quick(fit: BayesianFit) -> bool:
     return fit.schema.n_rows * fit.n_leading <= LARGE
 
 
+def require_another_method(fit: BayesianFit) -> None:
+    if (own := regression_of(fit)) and own.inner.model.is_large:
+        raise Uncheckable(
+            "With so many rows and columns, chains are the only method, so no other can check "
+            "them. Read their diagnostics in describe(), and judge the model on held-out rows."
+        )
+
+
 def checked(
     fit: BayesianFit,
-    design: Design | None,
-    against: Any,
+    design: Design,
+    against: str,
     draws: int | None,
     chains: int,
     rows: Rows,
@@ -45,31 +53,27 @@ def checked(
 ) -> Agreement:
     """With "auto", the cheapest other method than the fit's own that gives a verdict."""
 
-    def judged(against: Any, draws: int | None, is_asked: bool = False) -> Agreement:
+    def judged(against: str, draws: int | None, is_asked: bool = False) -> Agreement:
         references = references_for(fit, design, against, draws, chains)
         if not is_asked and against == "nuts":
-            references = _while_promising(fit, references)
-        with nullcontext() if is_asked else _sparing(fit, design, against):
-            return first_settled(fit, references, rows, tolerances)
+            references = while_promising(fit, references)
+        with nullcontext() if is_asked else sparing(fit, design, against):
+            return first_settled([Fitted(fit)], references, rows, tolerances)[0]
 
-    if isinstance(against, str) and (own := regression_of(fit)) and own.inner.model.is_large:
-        raise Uncheckable(
-            "With so many rows and columns, chains are the only method, so no other can check "
-            "them. Read their diagnostics in describe(), and judge the model on held-out rows."
-        )
-    if not (isinstance(against, str) and against == "auto"):
+    require_another_method(fit)
+    if against != "auto":
         found = judged(against, draws, True)
         if not (found.lacks_a_second and found.band.worst == GOOD and not found.reference.problems):
             return found
         if "chains" not in _affordable(fit, design):
             return found
         second = judged("chains", None)
-        is_good = second.verdict_on(second.band) == BANDS[GOOD]
+        is_good = second.verdict == BANDS[GOOD]
         return replace(found, second=second.reference.name) if is_good else second
     last, obstacle = None, None
     for name in _affordable(fit, design):
         # A close call is worth chains, since importance sampling was given only as long as those.
-        is_judged = last is not None and last.verdict_on(last.band) != "inconclusive"
+        is_judged = last is not None and last.verdict != "inconclusive"
         if name == "nuts" and last is not None and (is_judged or not nuts_is_quick(fit)):
             break
         try:
@@ -85,10 +89,17 @@ def checked(
     return last
 
 
-def _affordable(fit: BayesianFit, design: Design | None) -> list[str]:
+def _affordable(fit: BayesianFit, design: Design) -> list[str]:
     """The other methods that can be run without being asked for by name, cheapest first."""
-    if (regression := regression_of(fit)) is None or design is None:
+    # Of Dask data there is no other, and a second run can at least show a fault.
+    return [name for name in samplers(fit, design) if design.partitioned or name != fit.method.name]
+
+
+def samplers(fit: BayesianFit, design: Design) -> list[str]:
+    if (regression := regression_of(fit)) is None:
         return ["nuts"]
+    if design.partitioned:
+        return ["importance"]
     problem = regression.inner.problem(fit.reduced(design))
     with unasked(CHECK_SECONDS):
         possible = {
@@ -97,23 +108,21 @@ def _affordable(fit: BayesianFit, design: Design | None) -> list[str]:
         }
     # Under the horseshoe it takes ten times as long as the fit, or more.
     possible["nuts"] = not any(term.is_hard for term in problem.model.scaled)
-    others = [name for name, can in possible.items() if can and name != fit.method.name]
-    # Of Dask data there is no other, and a second run can at least show a fault.
-    return ["importance"] if design.partitioned else others
+    return [name for name, can in possible.items() if can]
 
 
 @contextmanager
-def _sparing(fit: BayesianFit, design: Design | None, against: str) -> Iterator[None]:
+def sparing(fit: BayesianFit, design: Design, against: str) -> Iterator[None]:
     with ExitStack() as limits:
         limits.enter_context(unasked(CHECK_SECONDS))
-        if against == "importance" and (regression := regression_of(fit)) and design:
+        if against == "importance" and (regression := regression_of(fit)):
             limits.enter_context(
                 regression.inner.problem(fit.reduced(design)).budget.for_importance()
             )
         yield
 
 
-def _while_promising(fit: BayesianFit, runs: Iterable[Reference]) -> Iterator[Reference]:
+def while_promising(fit: BayesianFit, runs: Iterable[Reference]) -> Iterator[Reference]:
     """Each run is three times as long as the last, which can mean a quarter of an hour."""
     for run in islice(runs, WIDE_RUNS if fit.is_wide else None):
         yield run

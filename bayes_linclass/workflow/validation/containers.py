@@ -7,17 +7,19 @@ import numpy as np
 
 from bayes_linclass import _checks, _limits
 from bayes_linclass._warnings import ConvergenceWarning, warn
+from bayes_linclass.checks.reference import Reference
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits import sampling
-from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.fits.bayesian import CHAIN_LENGTH, BayesianFit, InChains
 from bayes_linclass.fits.sampling import Run
-from bayes_linclass.numerics.draws import Draws, number_of
+from bayes_linclass.numerics.draws import Draws, effective_size, number_of, room_for, taken
 from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import Array, Rows, RowSource
 from bayes_linclass.regression.likelihoods.binomial import log_orders
 from bayes_linclass.twins.arviz_adapter import Variables, container
 
 BY_ROW = ("chain", "draw", "row")
+PRIOR_DRAWS = 2_000
 # Whether to add each row's log likelihood, and a replicated label for it.
 PerRow = tuple[bool, bool]
 
@@ -25,33 +27,58 @@ PerRow = tuple[bool, bool]
 def posterior_container(
     fit: BayesianFit,
     design: Design | None,
-    draws: Draws,
+    chains: InChains,
     n_chains: int,
+    method: str,
     observed: Rows | None = None,
     **more: Variables,
 ) -> Any:
     """`observed` are the rows that `more` has values for, if any."""
     groups: dict[str, Any] = {
-        "posterior": _variables(fit, draws | fit.free_variables(draws), n_chains),
+        "posterior": _variables(fit, chains.draws, n_chains),
         "constant_data": {n: (_axes(n, v.ndim), v) for n, v in fit.prior_data.items()},
     }
+    if statistics := chains.statistics.items():
+        groups["sample_stats"] = {n: (BY_ROW[:2], v.reshape(n_chains, -1)) for n, v in statistics}
     if design is not None and isinstance(design.rows, Rows):
         rows = design.rows.as_in_the_table() if observed is None else observed
         groups["observed_data"] = _labels(fit, rows)
         groups["constant_data"] |= _row_data(rows)
-    return container(groups | more, fit.coords, _attributes(fit, bool(fit.schema.count_rows)))
+    attributes = _attributes(fit, bool(fit.schema.count_rows)) | {"method": method} | chains.figures
+    return container(groups | more, fit.coords, attributes)
 
 
-def run_container(
-    fit: BayesianFit,
-    design: Design | None,
-    run: Run,
-    observed: Rows | None = None,
-    **more: Variables,
-) -> Any:
-    if run.statistics:
-        more = {"sample_stats": {n: (BY_ROW[:2], v) for n, v in run.statistics.items()}} | more
-    return posterior_container(fit, design, run.draws, run.n_chains, observed, **more)
+def reference_container(fit: BayesianFit, design: Design | None, reference: Reference) -> Any:
+    """Importance draws are resampled by weight."""
+    if (run := reference.run) is not None:
+        chains = _of_a_run(run, reference.diagnostics["ess_bulk"])
+        return posterior_container(fit, design, chains, run.n_chains, reference.method)
+    positions = reference.equally_weighted()
+    ess = min(reference.diagnostics["ess"], effective_size(positions))
+    chains = InChains(taken(reference.draws, positions), {}, {"ess": ess})
+    return posterior_container(fit, design, chains, 1, reference.method)
+
+
+def _of_a_run(run: Run, ess: float) -> InChains:
+    return InChains(run.draws, run.statistics, {"ess": ess})
+
+
+def _of_the_prior(
+    fit: BayesianFit, draws: Draws, n_chains: int, rng: np.random.Generator
+) -> dict[str, Variables]:
+    if not fit.knows_its_prior:
+        return {}
+    step, size = room_for(fit.draw_size), number_of(draws)
+    parts = []
+    for first in range(0, size, step):
+        logs = fit.log_prior(taken(draws, slice(first, first + step)))
+        if step < size:
+            # An entry for each parameter would double the memory.
+            logs = {name: v.reshape(len(v), -1).sum(axis=1) for name, v in logs.items()}
+        parts.append(logs)
+    logs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    prior = fit.draw(min(size, PRIOR_DRAWS, step), rng, prior=True)
+    return {"prior": _variables(fit, prior, 1), "log_prior": _labelled(fit, logs, n_chains)}
 
 
 def _repeated(design: Design, n_draws: int) -> Rows:
@@ -134,9 +161,16 @@ def prior_container(fit: BayesianFit, rows: RowSource, n_draws: int, seed: int) 
 
 
 def _variables(fit: BayesianFit, draws: Draws, n_chains: int) -> Variables:
-    dims = {name: fit.dims.get(name, _axes(name, v.ndim - 1)) for name, v in draws.items()}
-    chains = {name: v.reshape(n_chains, -1, *v.shape[1:]) for name, v in draws.items()}
-    return {name: ((*BY_ROW[:2], *dims[name]), chains[name]) for name in draws}
+    return _labelled(fit, draws | fit.further_variables(draws), n_chains)
+
+
+def _labelled(fit: BayesianFit, draws: Draws, n_chains: int) -> Variables:
+    """A log density lacks the last axes of its variable, if those are of one joint law."""
+    known, found = fit.dims | fit.further_dims, {}
+    for name, values in draws.items():
+        dims = known.get(name, _axes(name, values.ndim - 1))[: values.ndim - 1]
+        found[name] = (*BY_ROW[:2], *dims), values.reshape(n_chains, -1, *values.shape[1:])
+    return found
 
 
 def _axes(name: str, number: int) -> list[str]:
@@ -175,23 +209,32 @@ def _attributes(fit: BayesianFit, of_counts: bool) -> dict[str, Any]:
 def drawn(
     fit: BayesianFit,
     design: Design | None,
-    draws: int,
-    chains: int,
+    draws: int | None,
+    n_chains: int,
     per_row: PerRow,
     seed: int,
     nuts: tuple[int, float] | None = None,
 ) -> Any:
     """Draws of the fitted posterior, or with `nuts` (tuning steps and acceptance) of its twin."""
-    size = _checks.count("draws", draws) * _checks.count("chains", chains)
+    length = CHAIN_LENGTH if draws is None else _checks.count("draws", draws)
+    size, rng = length * _checks.count("chains", n_chains), np.random.default_rng(seed)
     sampling.require_room(fit, size)
     rows = _repeated(design, size) if design is not None and any(per_row) else None
     if design is None or nuts is None:
-        values = fit.draw(size, np.random.default_rng(seed))
-        more = _per_row(fit, rows, values, chains, per_row, seed)
-        return posterior_container(fit, design, values, chains, rows, **more)
-    tune, accept = _checks.count("tune", nuts[0]), _checks.positive("target_accept", nuts[1])
+        chains, method = fit.in_chains(draws, n_chains, rng), fit.method.name
+    else:
+        chains, method = _by_nuts(fit, design, length, n_chains, seed, *nuts), "nuts"
+    more = _of_the_prior(fit, chains.draws, n_chains, rng)
+    more |= _per_row(fit, rows, chains.draws, n_chains, per_row, seed)
+    return posterior_container(fit, design, chains, n_chains, method, rows, **more)
+
+
+def _by_nuts(
+    fit: BayesianFit, design: Design, draws: int, chains: int, seed: int, tune: int, accept: float
+) -> InChains:
+    tune, accept = _checks.count("tune", tune), _checks.positive("target_accept", accept)
     if accept >= 1:
-        raise ValueError(f"target_accept must be below 1, not {nuts[1]}.")
+        raise ValueError(f"target_accept must be below 1, not {accept}.")
     run = sampling.run_twin(fit, sampling.twin_of(fit, design), draws, chains, seed, accept, tune)
     if run.problems:
         warn(
@@ -199,6 +242,4 @@ def drawn(
             "or against divergences raise target_accept.",
             ConvergenceWarning,
         )
-    return run_container(
-        fit, design, run, rows, **_per_row(fit, rows, run.draws, chains, per_row, seed)
-    )
+    return _of_a_run(run, run.summary["ess_bulk"])

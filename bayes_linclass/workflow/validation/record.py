@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bayes_linclass._atomic import atomic_write, require_writable
+from bayes_linclass._limits import COEFFICIENTS
 from bayes_linclass._version import __version__
 from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.fits.bayesian import BayesianFit
@@ -19,8 +20,10 @@ LIBRARIES = ("pymc", "arviz", "nutpie", "numpy", "scipy")
 Path = str | os.PathLike[str] | None
 
 
-def record_of(check: Any, agreement: Agreement, findings: Findings) -> dict[str, Any]:
-    errors = check.probabilities.filter(like="error").abs().max()
+def record_of(check: Any, agreement: Agreement, findings: Findings | None) -> dict[str, Any]:
+    """Without `findings`, it speaks of the computation alone."""
+    errors, parameters = check.probabilities.filter(like="error").abs().max(), agreement.parameters
+    predictions = agreement.predictions
     record = {
         "verdict": check.verdict,
         "coefficient_verdict": check.coefficient_verdict,
@@ -28,13 +31,24 @@ def record_of(check: Any, agreement: Agreement, findings: Findings) -> dict[str,
         "reasons": check.reasons,
         "advice": check._advice,
         "tolerances": asdict(check.tolerances),
-        **_parameters(agreement.fit, check.table.rename_axis("name").reset_index()),
-        "correlations": check.correlations.head(10),
-        "probabilities": {"rows": agreement.usable.sum()}
+        **_parameters(parameters.fit, check.table.rename_axis("name").reset_index()),
+        "correlations": check.correlations.head(10) if parameters.n_leading <= COEFFICIENTS else [],
+        "probabilities": {"rows": 0 if predictions is None else predictions.usable.sum()}
         | {f"largest_{name}": value for name, value in errors.items()},
         "reference": {"name": agreement.reference.name, **check.diagnostics},
     }
-    return _completed(record, findings)
+    if findings is not None:
+        return _completed(record, findings)
+    model = {
+        "method_name": agreement.candidate.title,
+        "generative": not parameters.are_coefficients,
+    }
+    return _as_json(record | {"model": model, "level": check._level, "versions": versions()})
+
+
+def versions() -> dict[str, str]:
+    own = {"bayes_linclass": __version__, "python": platform.python_version()}
+    return own | {name: version(name) for name in LIBRARIES}
 
 
 def vouches_for_itself(fit: BayesianFit) -> bool:
@@ -71,14 +85,12 @@ def delivered(page: str, path: Path) -> str | None:
 def _completed(record: dict[str, Any], findings: Findings) -> dict[str, Any]:
     fit = findings.with_evidence
     notes = [*fit.schema.warnings, *fit.notes]
-    versions = {"bayes_linclass": __version__, "python": platform.python_version()}
-    versions |= {name: version(name) for name in LIBRARIES}
-    rest = {"notes": list(dict.fromkeys(notes)), "seed": fit.seed, "versions": versions}
+    rest = {"notes": list(dict.fromkeys(notes)), "seed": fit.seed, "versions": versions()}
     return _as_json(record | findings.record() | rest)
 
 
-def _parameters(fit: BayesianFit, table: pd.DataFrame) -> dict[str, Any]:
-    if not fit.schema.groups:
+def _parameters(fit: BayesianFit | None, table: pd.DataFrame) -> dict[str, Any]:
+    if fit is None or not fit.schema.groups:
         return {"coefficients": table}
     first, last = fit.n_coefficients, fit.n_leading
     groups = {

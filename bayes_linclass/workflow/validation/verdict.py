@@ -1,11 +1,11 @@
 """The `Validation` that `validate()` returns, and the rows that it speaks of."""
 
 import os
+from collections.abc import Callable
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayes_linclass import _checks
@@ -14,13 +14,11 @@ from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.checks.tolerances import GOOD
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.tables.strongest import strongest
-from bayes_linclass.methods import ladder
-from bayes_linclass.numerics.draws import taken
 from bayes_linclass.numerics.rows import Rows, RowSource, spread_positions
 from bayes_linclass.report.cards import MOST_ROWS as MOST_SHOWN
 from bayes_linclass.report.cards import Card, Displayed
 from bayes_linclass.report.templating import figure_text
-from bayes_linclass.workflow.validation.containers import posterior_container, run_container
+from bayes_linclass.workflow.validation.containers import reference_container
 from bayes_linclass.workflow.validation.findings import Findings
 from bayes_linclass.workflow.validation.record import delivered, record_of, require_page_options
 
@@ -29,12 +27,13 @@ SHOWN = ["mean", "reference_mean", "mean_error", "mean_error_mcse", "sd_ratio", 
 
 
 class Validation(Displayed):
-    """A posterior set against a reference, as `validate()` returns it.
+    """A posterior set against a reference, as `validate()` and `compare_posteriors` give it.
 
     Attributes
     ----------
     verdict : "good", "fair", "poor" or "inconclusive"; the worse of the next two.
-    coefficient_verdict, prediction_verdict : the same, for each half.
+    coefficient_verdict, prediction_verdict : the same, for each half. For a `pm.Model` no
+        probabilities are compared, and the second is "not shown".
     reasons : sentences that say what is off, by how much, and what to do.
     table : a row per coefficient, and with groups per sd, correlation and level effect.
         `mean_error` is in reference sd; `*_mcse` are Monte Carlo errors.
@@ -44,29 +43,38 @@ class Validation(Displayed):
     """
 
     def __init__(
-        self, agreement: Agreement, design: Design | None, index: pd.Index, level: float
+        self,
+        agreement: Agreement,
+        design: Design | None,
+        index: pd.Index,
+        level: float,
+        cure: Callable[[Agreement], str | None],
     ) -> None:
         self._agreement, self._design, self._level = agreement, design, level
-        self.verdict = agreement.verdict_on(agreement.band)
+        self.verdict = agreement.verdict
         self.coefficient_verdict = agreement.verdict_on(agreement.coefficient_band)
-        self.prediction_verdict = agreement.verdict_on(agreement.prediction_band)
+        self.prediction_verdict = "not shown"
+        if agreement.predictions is not None:
+            self.prediction_verdict = agreement.verdict_on(agreement.prediction_band)
         self.tolerances = agreement.tolerances
         self.diagnostics = agreement.reference.diagnostics
         self.table = tables.coefficient_table(agreement, _checks.tails(level))
         self.probabilities = tables.probability_table(agreement, index)
         self.reasons = [sentences.headline(agreement, self.verdict)]
-        if not agreement.reference.problems and len(self.probabilities):
+        if agreement.is_sound:
             self.reasons += sentences.findings(agreement, self.table, self.probabilities)
         self.reasons += sentences.scope(agreement)
         # What to do about the verdict, which a report puts at its top.
-        self._advice: list[str] = []
+        self._advice = [agreement.caveat] if agreement.caveat else []
         if self.verdict == "inconclusive":
             self._advice += sentences.no_verdict(agreement)
         elif not agreement.band.settled:
             self._advice.append(sentences.close_call(agreement))
-        shown_to_err = agreement.band.best != GOOD and not agreement.reference.problems
-        if shown_to_err or (self.verdict == "fair" and not agreement.fit.generative):
-            self._advice.append(ladder.cure(agreement, design))
+        shown_to_err = agreement.band.best != GOOD and agreement.is_sound
+        if shown_to_err and agreement.is_of_draws:
+            self._advice += sentences.far_off(agreement)
+        if shown_to_err or (self.verdict == "fair" and agreement.parameters.are_coefficients):
+            self._advice += filter(None, [cure(agreement)])
         self.reasons += self._advice
 
     @cached_property
@@ -77,21 +85,25 @@ class Validation(Displayed):
     @cached_property
     def reference(self) -> Any:
         """The reference draws in ArviZ's container; importance draws are resampled by weight."""
-        source, fit = self._agreement.reference, self._agreement.fit
-        if source.given is not None and not isinstance(source.given, np.ndarray):
-            return source.given
-        if source.run is not None:
-            return run_container(fit, self._design, source.run)
-        draws = taken(source.draws, source.equally_weighted())
-        return posterior_container(fit, self._design, draws, 1)
+        source, fit = self._agreement.reference, self._agreement.parameters.fit
+        if source.run is not None and source.run.container is not None:
+            return source.run.container
+        assert fit is not None
+        return reference_container(fit, self._design, source)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure of the report, as plain values that `json.dumps` accepts."""
         return deepcopy(self._record)
 
     @cached_property
-    def _findings(self) -> Findings:
-        return Findings(self._agreement.fit, self._design, self._level)
+    def _findings(self) -> Findings | None:
+        """What the model says, which others' draws cannot be asked."""
+        fit = self._agreement.parameters.fit
+        return (
+            None
+            if fit is None or self._agreement.is_of_draws
+            else Findings(fit, self._design, self._level)
+        )
 
     @cached_property
     def _record(self) -> dict[str, Any]:
@@ -103,33 +115,35 @@ class Validation(Displayed):
         self, path: str | os.PathLike[str] | None = None, *, title: str | None = None
     ) -> str | None:
         """Write the report as one self-contained file, or return it if there is no path."""
-        from bayes_linclass.report.page import render
+        from bayes_linclass.report.page import render, render_check
 
         require_page_options(path, title)
+        if self._findings is None:
+            return delivered(render_check(self._record, self, title), path)
         return delivered(render(self._record, self._findings, self, title), path)
 
     @cached_property
     def _samples(self) -> dict[str, Any]:
         """What figures draw from."""
-        fit, source = self._agreement.fit, self._agreement.reference
+        candidate, source = self._agreement.candidate, self._agreement.reference
         return {
-            "label": fit.method_title.removeprefix("the "),
+            "label": candidate.title.removeprefix("the "),
             "reference_label": source.name,
             "reference": source.values[source.equally_weighted()],
-            "draws": None if fit.is_gaussian else fit.flatten(fit.representatives(8_000)),
-            "correlation": fit.correlation,
+            "draws": candidate.values(),
+            "correlation": candidate.correlation,
             "run": source.run,
-            "ends": [0.03, 0.97] if fit.by_quantiles else [0.001, 0.999],
+            "ends": [0.03, 0.97] if candidate.parameters.by_quantiles else [0.001, 0.999],
         }
 
     @property
     def _leading(self) -> pd.DataFrame:
         """The table without the effects of single levels."""
-        return self.table[: self._agreement.fit.n_leading]
+        return self.table[: self._agreement.parameters.n_leading]
 
     def _card(self) -> Card:
-        fit = self._agreement.fit
-        notes = [fit.schema.describe_classes(), fit.schema.describe_rows()]
+        fit = self._agreement.parameters.fit
+        notes = [] if fit is None else [fit.schema.describe_classes(), fit.schema.describe_rows()]
         figures = (f"{name} {figure_text(value)}" for name, value in self.diagnostics.items())
         notes.append(f"Reference: {', '.join(figures)}.")
         table = self._leading[SHOWN].round(dict.fromkeys(SHOWN[2:], 3))
