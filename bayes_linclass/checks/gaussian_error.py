@@ -55,7 +55,7 @@ def review(error: Agreement, cure: str) -> tuple[str, str | None]:
     subject, band, names = f"T{TITLE[1:]}", error.band, error.parameters.names
     if problems := error.reference.problems:
         state = "looks poor" if band.best == POOR else "is unconfirmed"
-        cause = f"importance sampling cannot even measure its error, as {'; '.join(problems)}"
+        cause = f"importance sampling cannot measure its error, because {'; '.join(problems)}"
         return f"{subject} {state}: {cause}. {cure}", BANDS[POOR] if band.best == POOR else None
     means, sds = error.means, error.sds
     # Good must be shown. Between fair and poor the estimate decides, as its noise is overstated.

@@ -112,9 +112,13 @@ def probabilities(
     if errors:
         good, fair = first.tolerances.probability
         ax.axhspan(-good, good, color=PALE, alpha=0.5, linewidth=0, label="good")
-        if max(height.abs().max() for _, _, height in series) > good:
+        if (largest := max(height.abs().max() for _, _, height in series)) > 3 * fair:
+            # The bands would otherwise be too thin to see.
+            ax.set_yscale("symlog", linthresh=good)
+            ax.yaxis.set_major_formatter("{x:g}")
+        if largest > good:
             ax.hlines([-fair, fair], 0, 1, color=GREY, linestyle=":", label="limit of fair")
-        ax.margins(y=0.25)
+        ax.margins(y=0.25 if len(named) == 1 else 0.08)
     ax.plot([0, 1], [0, 0 if errors else 1], color=GREY, linewidth=0.8)
     many = sum(len(height) for _, _, height in series) > 1_000
     for k, (label, place, height) in enumerate(series):

@@ -37,18 +37,21 @@ class RegressionTwin:
         kinds = self.link, len(self.schema.classes), tuple(term.kind for term in model.terms)
         runs = tuple(tuple(factor.sizes) for factor in model.layout.factors)
         shapes = (
-            (*self.prior_data, *self.groupings),
+            tuple(self.prior_data),
             runs,
             sizes,
             model.columns.standardiser.n_omitted,
         )
         family = "regression", *kinds, *shapes, rows.weights is None, rows.offset is None
         variables = tuple(names.dims_of(model))
-        twin = Twin(self.pymc_model(rows), family, variables, whitening, lengths=sizes)
+        twin = Twin(self._built(rows, by_scores=True), family, variables, whitening, lengths=sizes)
         hard = model.lacks_moments or any(term.is_hard for term in model.scaled)
         return replace(twin, least_accept=CAREFUL_ACCEPT, least_tune=CAREFUL_TUNE) if hard else twin
 
     def pymc_model(self, rows: Rows) -> Any:
+        return self._built(rows, by_scores=not self.space.has_plain_intercepts)
+
+    def _built(self, rows: Rows, by_scores: bool) -> Any:
         require_few_effects(self.schema)
         from bayes_linclass.twins.regression import regression_model
         from bayes_linclass.twins.terms.groups import group_terms
@@ -57,7 +60,7 @@ class RegressionTwin:
         target = rows.target
         coded = self.observed(target) if target.ndim == 1 else target[:, schema.contrast_order]
         sizes, n_sets = [factor.sizes for factor in model.layout.factors], model.layout.n_sets
-        described = sizes, n_sets, self.groupings, space.of_groups
+        described = sizes, n_sets, self.groupings, space.of_groups, by_scores
         groups = partial(group_terms, rows, *described) if sizes else None
         terms = {term.kind: bool(term.tail_weight(1)) for term in model.scaled}
         shape = schema.intercept, names.coords_of(schema, model), self.link, len(schema.classes)

@@ -94,7 +94,7 @@ class TwinSpace:
     @property
     def has_plain_intercepts(self) -> bool:
         """Whether each level has one effect, in raw units. PyMC's transforms then do the work of
-        `standardised_sd` and the level scores, and the twin has no such variables."""
+        `standardised_sd` and the level scores, and the user's twin has no such variables."""
         layout = self.model.layout
         return layout.n_sets == 1 and all(f.to_raw.tolist() == [[1.0]] for f in layout.factors)
 
@@ -105,7 +105,7 @@ class TwinSpace:
         data = {"sd_mean": groups.sd_means}
         data |= {"beta_shape": groups.beta_shapes} if len(groups.beta_shapes) else {}
         for f, factor in enumerate(groups.layout.factors):
-            data |= {} if self.has_plain_intercepts else {f"to_raw_{f}": factor.to_raw}
+            data[f"to_raw_{f}"] = factor.to_raw
             data[f"centring_{f}"] = self.centring[groups.layout.spans[f]].reshape(-1, factor.width)
         return data
 

@@ -13,8 +13,8 @@ from bayes_linclass.numerics.draws import Draws, number_of
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.numerics.threads import borrowed_threads
 from bayes_linclass.twins.arviz_adapter import Axis, container
-from bayes_linclass.twins.density import in_numpy, initial_layout, interpreted, without_c
-from bayes_linclass.twins.kernel import without_advice
+from bayes_linclass.twins.density import initial_layout, interpreted
+from bayes_linclass.twins.evaluation import Evaluator, without_advice, without_c
 from bayes_linclass.twins.loading import in_pymc
 from bayes_linclass.twins.nuts import wait_for
 
@@ -112,4 +112,4 @@ class AnyModel:
             plain = remove_value_transforms(self.model)
             variables = [plain[name] for name in self.free]
             values = [plain.rvs_to_values[variable] for variable in variables]
-            return in_numpy(values, plain.logp(variables, sum=False))
+            return Evaluator(values, plain.logp(variables, sum=False), 2 * len(values))

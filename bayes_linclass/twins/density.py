@@ -2,8 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,25 +10,18 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
-from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor.rewriting.math import log1p_neg_sigmoid
 
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.twins.loading import in_pymc
+from bayes_linclass.twins.evaluation import Evaluator, without_c
 
 Density = Callable[[Array], tuple[float, Array]]
-
-
-@contextmanager
-def without_c() -> Iterator[None]:
-    """Even in its other modes PyTensor would run a C compiler, a second at a time, on subgraphs."""
-    with in_pymc(), pytensor.config.change_flags(cxx=""):
-        yield
+# About how often a Laplace approximation asks for values, and for each variable for gradients.
+VALUES, GRADIENTS = 6_000, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,14 +82,6 @@ def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Arr
     return Layout(model, [point[value.name].shape for value in model.value_vars]), point
 
 
-def in_numpy(inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Array]]:
-    """Slow to run and quick to build, for a few thousand evaluations at most."""
-    # With all rewrites: without them PyMC 5 rounds a confident row's log probability to -inf.
-    mode = Mode(linker="py", optimizer="fast_run")
-    options = {"on_unused_input": "ignore", "allow_input_downcast": True}
-    return compile_graph(inputs, outputs, mode=mode, **options)
-
-
 def _of_a_point(layout: Layout, outputs: list[Any]) -> tuple[Any, list[Any]]:
     flat = pt.dvector("flat")
     parts = zip(layout.model.value_vars, layout.split(flat), strict=True)
@@ -109,7 +93,7 @@ def _of_a_point(layout: Layout, outputs: list[Any]) -> tuple[Any, list[Any]]:
 def interpreted(layout: Layout, outputs: list[Any]) -> Callable[[Array], list[Array]]:
     """Outputs that depend on the value variables, as a function of one point."""
     flat, outputs = _of_a_point(layout, outputs)
-    return in_numpy([flat], outputs)
+    return Evaluator([flat], outputs, VALUES)
 
 
 @without_c()
@@ -122,7 +106,7 @@ def interpreted_log_density(layout: Layout) -> Callable[[Array], float]:
 def interpreted_density(layout: Layout) -> Density:
     flat, (log_density,) = _of_a_point(layout, [layout.model.logp()])
     log_density = stabilised(log_density)
-    function = in_numpy([flat], [log_density, pt.grad(log_density, flat)])
+    function = Evaluator([flat], [log_density, pt.grad(log_density, flat)], GRADIENTS * layout.size)
 
     def density(point: Array) -> tuple[float, Array]:
         value, gradient = function(point)

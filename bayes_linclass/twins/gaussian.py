@@ -36,8 +36,7 @@ def _independent_features(
     variance = pm.InverseGamma("standard_variance", prior.degrees[0] / 2, half_scale, dims=dims)
     standard = pm.Normal("standard_mean", 0, pt.sqrt(variance / prior.strength[0]), dims=dims)
     mean = pm.Deterministic("mean", centre + scale * standard, dims=dims)
-    pm.Deterministic("variance", scale**2 * variance, dims=dims)
-    sigma = (scale * pt.sqrt(variance))[label]
+    sigma = pt.sqrt(pm.Deterministic("variance", scale**2 * variance, dims=dims))[label]
     options = {"mu": mean[label], "sigma": sigma, "observed": X, "dims": ("row", "feature")}
     return (
         pm.Normal("x", **options) if student_t is None else pm.StudentT("x", student_t, **options)

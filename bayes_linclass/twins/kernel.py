@@ -1,8 +1,6 @@
 """A twin's log density and gradient, compiled by Numba once for each family of models."""
 
-import warnings
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +17,8 @@ from pytensor.tensor.rewriting.math import local_mul_specialize
 
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.twins.callbacks import density_callback
-from bayes_linclass.twins.density import Layout, stabilised, without_c
+from bayes_linclass.twins.density import Layout, stabilised
+from bayes_linclass.twins.evaluation import without_advice, without_c
 
 # A Bernoulli's log density works out both outcomes for every row, and then picks one.
 ONE_OUTCOME = PatternNodeRewriter(
@@ -57,14 +56,6 @@ def kernel_of(layout: Layout, family: Hashable) -> Kernel:
         with without_advice():
             _kernels[key] = _compiled(layout)
     return _kernels[key]
-
-
-@contextmanager
-def without_advice() -> Iterator[None]:
-    """PyTensor and Numba advise on speed in terms that our users cannot act on."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(BLAS|Numba|Cannot cache|is faster on|Loop fusion).*")
-        yield
 
 
 def _compiled(layout: Layout) -> Kernel:

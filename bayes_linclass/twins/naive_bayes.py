@@ -21,23 +21,25 @@ def naive_bayes_model(rows: Rows, coords: dict, sizes: Array, alpha: float, labe
         label = observe_labels(rows.target, weights, *labels)
         concentration = pm.Data("alpha", np.float64(alpha))
         places, pieces = np.arange(len(classes) * len(states)).reshape(len(classes), -1), []
-        for size in np.unique(sizes[sizes > 1]):
-            features = np.flatnonzero(sizes == size)
-            shape = (len(classes), len(features), int(size))
+        by_size = {
+            int(n): starts[sizes == n, None] + np.arange(n) for n in np.unique(sizes[sizes > 1])
+        }
+        for size, own in by_size.items():
+            shape = (len(classes), *own.shape)
             chances = pm.Dirichlet(f"table_{size}", concentration * np.ones(shape), shape=shape)
-            pieces.append((chances, places[:, starts[features, None] + np.arange(size)]))
-
-            present, dims = np.nonzero(codes[:, features] >= 0), f"cell_{size}"
+            pieces.append((chances, places[:, own]))
+        table = assembled(pieces, places.shape, 1.0)
+        table = pm.Deterministic("state_probability", table, dims=("class", "state"))
+        for size, own in by_size.items():
+            cells, dims = codes[:, sizes == size], f"cell_{size}"
+            present = np.nonzero(cells >= 0)
             row = pm.Data(f"row_{size}", present[0], dims=dims)
             feature = pm.Data(f"feature_{size}", present[1], dims=dims)
-            state = pm.Data(f"state_{size}", codes[:, features][present], dims=dims)
-            x = pm.Categorical(
-                f"x_{size}", p=chances[label[row], feature], observed=state, dims=dims
-            )
+            state = pm.Data(f"state_{size}", cells[present], dims=dims)
+            chances = table[:, own][label[row], feature]
+            x = pm.Categorical(f"x_{size}", p=chances, observed=state, dims=dims)
             if weights is not None:
                 add_repeats(f"x_{size}", x, state, weights[row])
-        table = assembled(pieces, places.shape, 1.0)
-        pm.Deterministic("state_probability", table, dims=("class", "state"))
     return model
 
 

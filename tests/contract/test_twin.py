@@ -67,9 +67,14 @@ def assert_same_density(estimator, rng):
     found = layout.evaluate(list(draws), flat(points))
     for values, expected in zip(found, draws.values(), strict=True):
         assert_allclose(values, expected, atol=1e-9)
+    users = fit.pymc_model(design)
+    if model.groups is not None and space.has_plain_intercepts:
+        # The user's twin then has other variables, with the same unconstrained values.
+        own = interpreted_density(initial_layout(users)[0])
+        assert own(image)[0] == pytest.approx(density(image)[0], rel=1e-10)
     # PyMC continues from our draws by way of these.
     free = draws | fit.further_variables(draws)
-    assert {variable.name for variable in twin.model.free_RVs} <= set(free)
+    assert {variable.name for variable in users.free_RVs} <= set(free)
 
 
 @pytest.fixture(autouse=True)

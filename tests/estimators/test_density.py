@@ -1,4 +1,5 @@
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -72,3 +73,46 @@ def test_a_bounded_pymc_variable_is_transformed_with_its_jacobian():
     found = blc.laplace(model, {"rate": 3.0})
     assert_allclose([found.mean[0], found.cov[0, 0]], [np.log(25), 1 / 50], rtol=1e-6)
     assert found.names == ["rate_log__"] and abs(found.log_normaliser) < 0.002
+
+
+def test_it_estimates_its_own_error_and_warns_if_that_is_poor():
+    # The mode of a gamma density of this shape lies 1 / sqrt(shape) sd below its mean.
+    def of_gamma(shape):
+        return blc.laplace(lambda z: (shape - 1) * math.log(z) - z, 1.0)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        good, fair = of_gamma(400), of_gamma(25)
+    with pytest.warns(blc.ApproximationWarning, match="looks poor"):
+        poor = of_gamma(4)
+    errors = [each.laplace_error()["z"] for each in (good, fair, poor)]
+    assert_allclose(errors, [0.05, 0.2, 0.5], rtol=0.12)
+    assert "looks good" in str(good) and "looks fair" in str(fair)
+    assert good.draws(20_000, random_state=0)["z"].std() == pytest.approx(399**0.5, rel=0.02)
+
+
+def test_a_funnel_is_not_passed_over_in_silence():
+    def funnel(z):
+        return (
+            stats.norm.logpdf(z[0], 0, 1.5) - (z[1:] ** 2).sum() / np.exp(2 * z[0]) / 2 - 9 * z[0]
+        )
+
+    with pytest.warns(blc.ApproximationWarning, match="cannot measure its error"):
+        found = blc.laplace(funnel, np.zeros(10))
+    with pytest.warns(blc.ApproximationWarning):
+        found.laplace_error()
+
+
+def test_draws_are_in_the_models_own_variables():
+    import pymc as pm
+
+    with pm.Model(coords={"site": ["north", "south"]}) as model:
+        rate = pm.LogNormal("rate", [0.0, 1.0], 0.5, dims="site")
+        pm.Deterministic("ratio", rate[1] / rate[0])
+    found = blc.laplace(model)
+    posterior = found.to_arviz(random_state=0)["posterior"]
+    south = posterior["rate"].sel(site="south")
+    assert south.shape == (4, 1000) and "looks good" in str(found)
+    assert float(south.mean()) == pytest.approx(np.exp(1.125), rel=0.03)
+    assert_allclose(posterior["ratio"], south / posterior["rate"].sel(site="north"))
+    assert list(found.laplace_error().index) == ["rate[north]", "rate[south]", "ratio"]

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -48,34 +49,59 @@ def wells():
     return model, posterior.mean, posterior.sd, noise
 
 
-def test_a_shifted_posterior_fails(wells):
+def test_given_draws_that_are_not_from_the_posterior_give_no_verdict(wells):
     model, mean, sd, noise = wells
-    assert model.validate(mean + noise).verdict == "good"
-    assert model.validate(mean + noise + [0, 0.2 * sd[1], 0, 0, 0]).coefficient_verdict == "fair"
-    check = model.validate(mean + noise + [0, 0.6 * sd[1], 0, 0, 0])
-    assert check.verdict == "poor" and "'arsenic'" in check.reasons[1]
-    assert check.table.loc["arsenic", "mean_error"] == pytest.approx(-0.6, abs=0.04)
+    rows = tables.table("wells")[:50]
+    assert model.validate(mean + noise, X=rows).verdict == "good"
+    independent = mean + sd * np.random.default_rng(1).normal(size=noise.shape)
+    for draws, fault in [
+        (mean + noise + [0, 0.2 * sd[1], 0, 0, 0], "mean of 'arsenic' is off by 0.2"),
+        (mean + 0.7 * noise, r"sd of .* is 0.(69|7\d) times"),
+    ]:
+        check = model.validate(draws, X=rows)
+        assert check.verdict == check.coefficient_verdict == "inconclusive"
+        assert re.search(f"not from this posterior.*{fault}", check.reasons[1])
+        assert "blc.compare_posteriors" in check.reasons[2] and "Refit" not in str(check)
+    far = rows.assign(arsenic=10.0, distance=300.0)
+    assert "their probabilities are off" in model.validate(independent, X=far).reasons[1]
 
 
-@pytest.mark.parametrize(("factor", "verdict"), [(1.18, "fair"), (1.5, "poor"), (0.7, "poor")])
-def test_a_shrunken_or_swollen_posterior_fails(wells, factor, verdict):
-    model, mean, _, noise = wells
-    assert model.validate(mean + factor * noise).coefficient_verdict == verdict
+def test_an_approximation_cannot_be_cleared_by_its_own_draws_and_true_ones_condemn_it():
+    model = fitted("pima")
+    assert (
+        "not from this posterior"
+        in model.validate(model.to_arviz(4_000, random_state=0)).reasons[1]
+    )
+    true = fitted("pima", method="chains", random_state=1).to_arviz(random_state=0)
+    assert model.validate(true, X=tables.table("pima")[:3]).coefficient_verdict == "fair"
 
 
-def test_a_close_call_against_given_draws_is_never_good(wells):
-    model, mean, sd, _ = wells
-    checks = []
-    for seed in range(20):
-        draws = np.random.default_rng(seed).multivariate_normal(
-            mean, model.posterior_.cov, (4, 250)
-        )
-        checks.append(
-            model.validate(draws + [0, 0, 0, 0, 0.17 * sd[4]], X=tables.table("wells")[:5])
-        )
-    assert {check.coefficient_verdict for check in checks} == {"fair", "inconclusive"}
+def test_draws_that_an_exact_posterior_contradicts_give_no_verdict():
+    data = tables.small_binary()
+    model, other = (blc.fit("y ~ x", d, model=blc.GaussianClassifier()) for d in (data, data[3:]))
+    check = model.validate(other.to_arviz(random_state=0))
+    assert check.verdict == "inconclusive" and "against the exact one" in check.reasons[1]
+
+
+def test_without_rows_only_mcmc_is_taken_on_trust():
+    model, rows = fitted("pima", method="ep", keep_data=False), tables.table("pima")[:3]
+    check = model.validate(model.to_arviz(4_000, random_state=0), X=rows)
+    assert check.verdict == "inconclusive" and "no sign of MCMC" in check.reasons[1]
+    true = fitted("pima", method="chains", random_state=1).to_arviz(random_state=0)
+    loose = blc.Tolerances(mean=(0.2, 0.35), sd=((0.8, 1.2), (0.7, 1.3)))
+    check = model.validate(true, X=rows, tolerances=loose)
+    assert check.verdict == "good" and "taken on trust" in check.reasons[-1]
+
+
+def test_a_close_call_against_given_draws_is_never_good():
+    model, rows = fitted("pima"), tables.table("pima")[:3]
+    true, limits = fitted("pima", method="chains", random_state=1), blc.Tolerances(mean=(0.19, 0.9))
+    checks = [
+        model.validate(true.to_arviz(400, random_state=seed), X=rows, tolerances=limits)
+        for seed in range(5)
+    ]
     assert "good" not in {check.verdict for check in checks}
-    assert any("too noisy to tell good from fair" in check.reasons[-1] for check in checks)
+    assert any("too noisy to tell good from fair" in str(check.reasons) for check in checks)
 
 
 @pytest.mark.slow
@@ -115,13 +141,6 @@ def test_bad_importance_weights_give_no_verdict(rng):
     model = blc.BayesianLogisticRegression().fit(rng.normal(size=(40, 150)), np.arange(40) % 3)
     check = model.validate("importance", random_state=0)
     assert check.verdict == "inconclusive" and "against='nuts'" in check.reasons[-1]
-
-
-def test_a_changed_conclusion_is_pointed_out(wells):
-    model, mean, sd, noise = wells
-    check = model.validate(mean + noise - [0, 0, 0, 0, sd[4]])
-    assert check.table["conclusion_changes"].tolist() == [False] * 4 + [True]
-    assert any("'association[T.yes]' covers zero" in reason for reason in check.reasons)
 
 
 def test_the_probit_formula_is_judged_apart():

@@ -23,7 +23,7 @@ class Centring(pm.distributions.transforms.Transform):  # type: ignore[misc]
 
     name = "centring"
 
-    def __init__(self, share: Any) -> None:
+    def __init__(self, share: Array) -> None:
         self.share = share
 
     def forward(self, value: Any, *inputs: Any) -> Any:
@@ -42,15 +42,16 @@ def group_terms(
     n_sets: int,
     groupings: Groupings,
     data: dict[str, Array],
+    by_scores: bool,
 ) -> Any:
     """Adds `group_sd`, `group_cor`, `group_effect` and the `groupings`, all in raw units, and gives
     the rows' effects. `sizes` has each factor's runs of correlated columns."""
     assert rows.levels is not None and rows.slopes is not None
-    given = {name: pm.Data(name, values) for name, values in data.items()}
-    if "to_raw_0" in data:
+    if by_scores:
+        given = {name: pm.Data(name, values) for name, values in data.items()}
         parts = _from_scores(sizes, n_sets, groupings, given)
     else:
-        parts = _intercepts(groupings, given)
+        parts = _intercepts(groupings, data)
     # The rows see the effects only through these variables, so that pm.do can set any of them.
     effects = pt.concatenate([part.ravel() for part in parts])
     effects = pm.Deterministic("group_effect", effects, dims="effect")
@@ -67,11 +68,14 @@ def group_terms(
     return total
 
 
-def _intercepts(groupings: Groupings, given: dict[str, Any]) -> list[Any]:
-    """Where a level has one effect, the variables that are reported can be the free ones."""
-    sd = pm.Exponential("group_sd", 1 / given["sd_mean"], dims="sd")
+def _intercepts(groupings: Groupings, data: dict[str, Array]) -> list[Any]:
+    """Where a level has one effect, the variables that are reported can be the free ones.
+
+    A transform holds only constants, so compiled code could not be shared with other rows.
+    """
+    sd = pm.Exponential("group_sd", 1 / pm.Data("sd_mean", data["sd_mean"]), dims="sd")
     return [
-        pm.Normal(name, 0, sd[f], dims=dims, transform=Centring(given[f"centring_{f}"][:, 0]))
+        pm.Normal(name, 0, sd[f], dims=dims, transform=Centring(data[f"centring_{f}"][:, 0]))
         for f, (name, dims) in enumerate(groupings.items())
     ]
 

@@ -130,7 +130,8 @@ class PosteriorComparison(Displayed):
         figures = (f"{name} {figure_text(value)}" for name, value in reference.diagnostics.items())
         notes = [
             f"Each error is the largest of its kind. Good is up to {limits.mean[0]:g} sd in a "
-            f"mean, {limits.sd[0][1] - 1:.3g} of an sd and {limits.probability[0]:g} in a probability.",
+            f"mean, {limits.sd[0][1] - 1:.0%} of an sd and {limits.probability[0]:g} in a "
+            "probability.",
             *self._notes,
             *sentences.scope(agreement),
             f"Reference: {', '.join(figures)}, seconds {self._reference_seconds:.3g}.",
