@@ -230,6 +230,6 @@ def test_bad_arguments_are_refused_before_any_work(tmp_path):
 def test_the_cheapest_check_gives_up_on_chains_that_do_not_mix():
     def runs(*sizes):
         given = [SimpleNamespace(diagnostics={"ess_bulk": size}) for size in sizes]
-        return len(list(checking._while_promising(cases.model("ep")._fit, given)))
+        return len(list(checking.while_promising(cases.model("ep")._fit, given)))
 
     assert [runs(30, 90, 270), runs(np.nan, 500), runs(200, 600, 1_800)] == [1, 1, 3]

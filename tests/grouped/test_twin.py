@@ -18,7 +18,7 @@ UNCONSTRAINED = {"standardised_sd": np.log, "partial_share": logit}
 
 def flat(fit, twin, draws):
     """Draws as points of the twin's unconstrained space."""
-    free = draws | fit.further_variables(draws)
+    free = draws | fit._twin._free(draws)
     return np.hstack([UNCONSTRAINED.get(v.name, np.array)(free[v.name]) for v in twin.free_RVs])
 
 

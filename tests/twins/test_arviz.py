@@ -108,7 +108,7 @@ def test_a_model_fitted_in_batches_offers_no_prior_that_is_not_its_own():
 
 
 def test_any_name_of_a_grouping_can_be_written_to_a_file(tmp_path):
-    data = tables.small_binary().assign(**{"a/b": list("uv") * 6, "chain": list("pqr") * 4})
+    data = tables.small_binary().assign(**{"a/b": list("uv") * 5, "chain": list("pqrpqrpqrp")})
     model = blc.fit("y ~ x + (1 | `a/b`) + (1 | chain)", data, method="ep")
     model.to_arviz(10).to_netcdf(tmp_path / "draws.nc")
     assert az.from_netcdf(tmp_path / "draws.nc")["posterior"]["effect_chain"].shape == (4, 10, 3)

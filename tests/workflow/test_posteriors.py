@@ -177,7 +177,7 @@ def test_what_is_of_another_model_is_explained(wells):
 
 
 def test_methods_that_do_not_apply_are_named_and_an_sd_below_zero_is_refused():
-    model = blc.fit("y ~ x + (1 | g)", tables.small_binary().assign(g=list("abc") * 4), method="ep")
+    model = blc.fit("y ~ x + (1 | g)", tables.small_binary().assign(g=list("abcabcabca")), method="ep")
     result = blc.compare_posteriors(model, against="chains", methods=["shifted"], draws=500)
     assert list(result.table.index) == ["ep"] and "Not run: shifted" in str(result)
     draws = model.to_arviz(100)
@@ -190,10 +190,10 @@ def test_any_pymc_model_is_judged_against_its_own_nuts(rng):
     covariance = [[1, 0.9], [0.9, 1]]
     with pm.Model(coords={"side": ["left", "right"]}) as model:
         pair = pm.MvNormal("pair", [0, 0], covariance, dims="side")
-        rate = pm.Gamma("rate", 3, 1)
+        rate = pm.Gamma("rate", 2, 1)
         pm.Deterministic("parts", pm.math.stack([pair.sum(), 1.0]))
         pm.Deterministic("by_row", rate * np.arange(1_000))
-    pairs, rates = rng.multivariate_normal([0, 0], covariance, 20_000), rng.gamma(3, 1, 20_000)
+    pairs, rates = rng.multivariate_normal([0, 0], covariance, 20_000), rng.gamma(2, 1, 20_000)
 
     def draws(pairs, rates):
         parts = np.column_stack([pairs.sum(axis=1), np.ones(len(pairs))])
@@ -209,8 +209,8 @@ def test_any_pymc_model_is_judged_against_its_own_nuts(rng):
     ratios = result.checks["mean field"].table["sd_ratio"]
     assert list(ratios.index) == ["pair[left]", "pair[right]", "rate", "parts[0]"]
     assert_allclose(ratios, [0.19**0.5, 0.19**0.5, 1, 0.1**0.5], rtol=0.06)
-    lognormal, own = stats.lognorm(3**-0.5, scale=3), result.checks["laplace"].table.loc["rate"]
-    assert own["mean_error"] == pytest.approx((lognormal.mean() - 3) / 3**0.5, abs=0.05)
+    lognormal, own = stats.lognorm(2**-0.5, scale=2), result.checks["laplace"].table.loc["rate"]
+    assert own["mean_error"] == pytest.approx((lognormal.mean() - 2) / 2**0.5, abs=0.05)
     assert result.table["probability_error"].isna().all() and "Not compared: 'by_row'" in str(
         result
     )
