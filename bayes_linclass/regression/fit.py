@@ -297,9 +297,12 @@ class RegressionFit(BayesianFit):
         if not isinstance(held := self.posterior, OfDraws):
             return super().in_chains(length, n_chains, rng)
         found, trace = self.diagnostics, self.trace
-        positions, ess = held_draws.chosen(held.theta, trace, found, length, n_chains, rng)
+        positions, ess, thinned = held_draws.chosen(held.theta, trace, found, length, n_chains, rng)
         draws = self.named(held.theta[positions].astype(np.float64), held.hyper[positions], rng)
         statistics = {name: v[positions] for name, v in trace.statistics} if trace else {}
+        if thinned:
+            # Its steps would look larger than the sampler's were.
+            statistics.pop("energy", None)
         figures = {name: found[name] for name in ("divergences", "pareto_k") if name in found}
         return InChains(draws, statistics, {"ess": float(ess)} | figures)
 

@@ -10,6 +10,9 @@ from bayes_linclass.fits.bayesian import CHAIN_LENGTH
 from bayes_linclass.numerics.draws import effective_size, repeats_together
 from bayes_linclass.numerics.rows import Array
 
+# Fewer draws than this say nothing of the sampler, so they are better spread over the whole run.
+SHORTEST_STRETCH = 200
+
 
 class Statistic(NamedTuple):
     """What a sampler recorded of each stored draw, under ArviZ's name."""
@@ -31,6 +34,7 @@ class Choice(NamedTuple):
 
     positions: Array
     ess: float
+    is_thinned: bool = False
 
 
 def as_they_ran(
@@ -42,6 +46,9 @@ def as_they_ran(
         raise ValueError(f"The fit holds {len(places):,} draws, so ask for fewer chains.")
     parts = np.argsort(places)[: held * n_chains].reshape(n_chains, held)
     length = length or min(held, CHAIN_LENGTH)
+    if length < min(held, SHORTEST_STRETCH):
+        spread = rng.integers(held // length) + np.arange(length) * (held // length)
+        return Choice(parts[:, spread].ravel(), min(ess, length * n_chains), is_thinned=True)
     if length <= held:
         first = rng.integers(held - length + 1)
         return Choice(parts[:, first : first + length].ravel(), ess * length / held)

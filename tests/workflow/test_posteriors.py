@@ -177,7 +177,9 @@ def test_what_is_of_another_model_is_explained(wells):
 
 
 def test_methods_that_do_not_apply_are_named_and_an_sd_below_zero_is_refused():
-    model = blc.fit("y ~ x + (1 | g)", tables.small_binary().assign(g=list("abcabcabca")), method="ep")
+    model = blc.fit(
+        "y ~ x + (1 | g)", tables.small_binary().assign(g=list("abcabcabca")), method="ep"
+    )
     result = blc.compare_posteriors(model, against="chains", methods=["shifted"], draws=500)
     assert list(result.table.index) == ["ep"] and "Not run: shifted" in str(result)
     draws = model.to_arviz(100)
