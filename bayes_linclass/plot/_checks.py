@@ -155,9 +155,10 @@ def error_against_time(result: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xscale="log", yscale="log", ylim=(low, 2 * max(*sizes, 1)))
     ax.set(xlabel="seconds", xlim=(np.nanmin(times) / 3, 3 * np.nanmax(times)))
     ax.set_ylabel("worst error ÷ the limit of good")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
-    ax.yaxis.set_major_locator(LogLocator(subs=(1, 3) if max(sizes) < 300 * low else (1,)))
+    for axis, (least, most) in ((ax.xaxis, ax.get_xlim()), (ax.yaxis, ax.get_ylim())):
+        steps = (1, 2, 5) if most < 60 * least else (1, 3) if most < 1_000 * least else (1,)
+        axis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}")
+        axis.set_minor_formatter(NullFormatter())
     legend(ax, beside=True, handlelength=2)
     return ax
 

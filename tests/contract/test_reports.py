@@ -53,7 +53,9 @@ def test_importance_sampling_finds_the_fit_as_near_as_its_method_allows(kind):
 
 def layout(kind):
     """What decides the sections of a page, which takes over a second to draw."""
-    return type(kind.estimator), type(kind.prior), kind.label, bool(kind.groups), kind.wide
+    if kind.prior is not None:
+        return type(kind.prior), bool(kind.groups), kind.wide
+    return type(kind.estimator), kind.label, bool(kind.groups), kind.wide
 
 
 @over(one_of_each(layout, bayesian), slow=lambda kind: True)

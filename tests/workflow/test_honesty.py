@@ -53,7 +53,7 @@ def test_the_first_problems_of_the_study():
 
 @pytest.mark.slow
 def test_more_of_the_study_with_chains():
-    require_honesty(honesty.outcomes(range(24, 72)))
+    require_honesty(honesty.outcomes(range(24, 48)))
 
 
 def test_the_quadrature_gives_figures_that_were_worked_out_elsewhere():

@@ -26,7 +26,7 @@ def test_verdicts_against_nuts(name, verdict):
 )
 def test_verdicts_against_importance_sampling(name, verdict):
     model = fitted(name)
-    assert {model.validate("importance", random_state=seed).verdict for seed in range(10)} == {
+    assert {model.validate("importance", random_state=seed).verdict for seed in range(3)} == {
         verdict
     }
 

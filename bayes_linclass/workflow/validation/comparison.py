@@ -113,37 +113,43 @@ class PosteriorComparison(Displayed):
         return formula_cure(agreement) or f"Against the same draws, {self._good[0]!r} is good."
 
     def _card(self) -> Card:
-        agreement, good = self._first._agreement, self._good
-        reference, limits, fit = agreement.reference, agreement.tolerances, agreement.parameters.fit
-        if not agreement.is_sound:
-            lines = sentences.no_verdict(agreement)
-        elif not good:
-            lines = ["None is shown to be good."]
-        else:
-            is_timed = (
-                len(good) > 1 and self.table["seconds"][self.table.index.isin(good)].notna().all()
-            )
-            lines = [f"Good: {listing(good, 12)}{', the quickest first' if is_timed else ''}."]
-        if agreement.is_sound:
-            doubtful = {n: c for n, c in self.checks.items() if c.verdict == "inconclusive"}
-            lines += [f"{name!r} is inconclusive. {c._advice[0]}" for name, c in doubtful.items()]
+        agreement = self._first._agreement
+        reference, fit = agreement.reference, agreement.parameters.fit
         figures = (f"{name} {figure_text(value)}" for name, value in reference.diagnostics.items())
-        notes = [
-            f"Each error is the largest of its kind. Good is up to {limits.mean[0]:g} sd in a "
-            f"mean, {limits.sd[0][1] - 1:.0%} of an sd and {limits.probability[0]:g} in a "
-            "probability.",
-            *self._notes,
-            *sentences.scope(agreement),
-            f"Reference: {', '.join(figures)}, seconds {self._reference_seconds:.3g}.",
-        ]
+        notes = [_limits_in_words(agreement), *self._notes, *sentences.scope(agreement)]
+        notes.append(f"Reference: {', '.join(figures)}, seconds {self._reference_seconds:.3g}.")
         table = self.table.round({"mean_error": 3, "sd_error": 3, "probability_error": 4})
         table["seconds"] = [float(f"{seconds:.2g}") for seconds in table["seconds"]]
         table = table.dropna(axis=1, how="all")
-        table = (
-            table.astype(object).where(table.notna(), "–") if table.isna().any(axis=None) else table
-        )
+        if table.isna().any(axis=None):
+            table = table.astype(object).where(table.notna(), "–")
         subject = "A PyMC model" if fit is None else fit.model_name
+        lines = self._findings() if agreement.is_sound else sentences.no_verdict(agreement)
         return Card(f"{subject}: posteriors against {reference.name}", lines, table, notes)
+
+    def _findings(self) -> list[str]:
+        """Which are good, and why any verdict is not what its row of the table suggests."""
+        good = self._good
+        is_timed = self.table["seconds"][self.table["verdict"] == "good"].notna().all()
+        order = ", the quickest first" if is_timed and len(good) > 1 else ""
+        lines = [f"Good: {listing(good, 12)}{order}." if good else "None is shown to be good."]
+        for name, check in self.checks.items():
+            if check.verdict == "inconclusive":
+                lines.append(f"{name!r} is inconclusive. {check._advice[0]}")
+            elif not check._agreement.band.settled:
+                lines.append(
+                    f"{name!r} is a close call, and gets the worse band. {check._advice[0]}"
+                )
+        return lines
+
+
+def _limits_in_words(agreement: Agreement) -> str:
+    limits = agreement.tolerances
+    of_rows = f", and {limits.probability[0]:g} in a probability" if agreement.predictions else ""
+    return (
+        f"Each error is the largest of its kind. Good is up to {limits.mean[0]:g} sd in a mean, "
+        f"{limits.sd[0][1] - 1:.3g} of an sd{of_rows}."
+    )
 
 
 def _seconded(agreements: Mapping[Hashable, Agreement]) -> dict[Hashable, Agreement]:
