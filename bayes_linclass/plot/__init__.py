@@ -5,18 +5,13 @@ share one pair of axes and one legend if they are given as `{name: model}`, or i
 with the same `ax`.
 """
 
-from bayes_linclass.plot._checks import (
-    comparison,
-    error_against_time,
-    marginals,
-    pairs,
-    probabilities,
-)
+from bayes_linclass.plot._checks import comparison, error_against_time, probabilities
 from bayes_linclass.plot._convergence import convergence
 from bayes_linclass.plot._curves import probability_curve
 from bayes_linclass.plot._densities import class_densities, fisher_projection, laplace
 from bayes_linclass.plot._forest import coefficients
 from bayes_linclass.plot._groups import group_effects
+from bayes_linclass.plot._marginals import marginals, pairs
 from bayes_linclass.plot._performance import calibration, roc
 from bayes_linclass.plot._plane import decision_regions, discriminant_geometry
 

@@ -30,13 +30,13 @@ from bayes_linclass.regression.left_out.choice import LeavingOut
 from bayes_linclass.regression.likelihoods import LINKS
 from bayes_linclass.regression.likelihoods.base import Likelihood
 from bayes_linclass.regression.likelihoods.binomial import Binomial
+from bayes_linclass.regression.measured_error import laplace_error_of
 from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.parts import against_baseline, likelihood_of
 from bayes_linclass.regression.posterior import Coefficients, OfDraws, Posterior
 from bayes_linclass.regression.predictive import Predictive, jointly
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.sampling.importance import ImportanceSample
-from bayes_linclass.regression.sampling.resampling import resampled
 from bayes_linclass.regression.twin import RegressionTwin
 from bayes_linclass.regression.twin_space import TwinSpace
 from bayes_linclass.twins.twin import Twin
@@ -45,8 +45,6 @@ BY_QUANTILES = (
     "The rows leave a direction open, so under this prior a mean or an sd need not exist. "
     'Quantiles stand in: each "mean" is a median, and each "sd" is half the central 68% interval.'
 )
-# Draws against which Laplace's error is measured. Quantiles need this many.
-COMPARED_DRAWS = 32_000
 # A standard error of the log evidence that leaves it in doubt.
 ROUGH_EVIDENCE = 0.3
 
@@ -296,15 +294,10 @@ class RegressionFit(BayesianFit):
     def in_chains(self, length: int | None, n_chains: int, rng: np.random.Generator) -> InChains:
         if not isinstance(held := self.posterior, OfDraws):
             return super().in_chains(length, n_chains, rng)
-        found, trace = self.diagnostics, self.trace
-        positions, ess, thinned = held_draws.chosen(held.theta, trace, found, length, n_chains, rng)
-        draws = self.named(held.theta[positions].astype(np.float64), held.hyper[positions], rng)
-        statistics = {name: v[positions] for name, v in trace.statistics} if trace else {}
-        if thinned:
-            # Its steps would look larger than the sampler's were.
-            statistics.pop("energy", None)
-        figures = {name: found[name] for name in ("divergences", "pareto_k") if name in found}
-        return InChains(draws, statistics, {"ess": float(ess)} | figures)
+        choice = held_draws.chosen(held.theta, self.trace, self.diagnostics, length, n_chains, rng)
+        theta, hyper = held.theta[choice.positions], held.hyper[choice.positions]
+        draws = self.named(theta.astype(np.float64), hyper, rng)
+        return InChains(draws, choice.statistics(self.trace), choice.figures(self.diagnostics))
 
     def draws_of(self, sample: ImportanceSample) -> Draws:
         _, hyper, rest, own = sample.values
@@ -369,28 +362,10 @@ class RegressionFit(BayesianFit):
         return self.posterior.gaussians.nodes[0] if self.method.proposes else None
 
     def with_error(self, design: Design) -> "RegressionFit":
-        """With terms: against nested EP, or else against importance sampling if that works."""
         if self.error is not None:
             return self
-        problem = self.problem(design)
-        if not self.model.terms:
-            return replace(self, error=problem.error)
-        better: Posterior
-        if problem.allows_ep:
-            better = problem.mixture(problem.ep())
-        elif (
-            problem.can_sample
-            and problem.has_time_to_sample
-            and problem.sample(self.seed).trustworthy
-        ):
-            size = COMPARED_DRAWS if self.by_quantiles else 4_000
-            better = resampled(problem.sample(self.seed), size, self.seed)
-        else:
-            return self
-        mean, sd = problem.mixture(problem.laplace).marginals(())
-        true_mean, true_sd = better.marginals(())
-        errors = np.abs(mean - true_mean) / true_sd, np.abs(sd / true_sd - 1)
-        return replace(self, error=LaplaceError(true_mean - mean, *errors))
+        error = laplace_error_of(self.problem(design), self.seed)
+        return self if error is None else replace(self, error=error)
 
     def with_evidence(self, design: Design) -> "RegressionFit":
         if self.has_evidence or self.inner.model.is_large:

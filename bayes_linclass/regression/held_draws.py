@@ -36,6 +36,17 @@ class Choice(NamedTuple):
     ess: float
     is_thinned: bool = False
 
+    def statistics(self, trace: Trace | None) -> dict[str, Array]:
+        # Thinned, the energy's steps would look larger than the sampler's were.
+        kept = () if trace is None else trace.statistics
+        return {n: v[self.positions] for n, v in kept if not (self.is_thinned and n == "energy")}
+
+    def figures(self, diagnostics: dict[str, Any]) -> dict[str, float]:
+        own = {
+            name: diagnostics[name] for name in ("divergences", "pareto_k") if name in diagnostics
+        }
+        return {"ess": float(self.ess)} | own
+
 
 def as_they_ran(
     places: Array, ess: float, length: int | None, n_chains: int, rng: np.random.Generator

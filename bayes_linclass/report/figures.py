@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayes_linclass import plot
-from bayes_linclass.plot._checks import positions_of
 from bayes_linclass.plot._intervals import ODDS_RATIOS
+from bayes_linclass.plot._marginals import positions_of
 from bayes_linclass.plot._style import literal
 from bayes_linclass.twins import arviz_adapter
 

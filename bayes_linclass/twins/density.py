@@ -16,6 +16,7 @@ from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor.rewriting.math import log1p_neg_sigmoid
 
+from bayes_linclass._checks import listing
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.twins.evaluation import Evaluator, without_c
 
@@ -72,8 +73,13 @@ class Layout:
 
 @without_c()
 def initial_layout(model: Any, start: Any = None) -> tuple[Layout, dict[str, Array]]:
-    if model.discrete_value_vars or not model.free_RVs:
-        raise ValueError("The model must have free variables, all of them continuous.")
+    if discrete := [value.name for value in model.discrete_value_vars]:
+        raise ValueError(
+            f"The model's free variables must all be continuous, and {listing(discrete)} is not. "
+            "Sum it out, as with pm.Mixture, or fix it with pm.do."
+        )
+    if not model.free_RVs:
+        raise ValueError("The model has no free variable, so it has no posterior. Add a prior.")
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
         for name in start or {}:
             if name not in model.named_vars:

@@ -95,6 +95,7 @@ def test_a_fit_by_mcmc_hands_over_its_chains_as_they_ran(method, tmp_path):
     assert_allclose(arviz_adapter.bfmi(stats["energy"].to_numpy()), 1.05, atol=0.3)
     az.plot_energy(draws)
     pyplot.close("all")
+    assert "energy" not in model.to_arviz(50)["sample_stats"]
     with pytest.warns(blc.DataWarning, match="repeated"):
         repeated = model.to_arviz(40_000)["posterior"]["w"]
     assert az.ess(repeated.to_dataset())["w"].max() < 0.5 * repeated[..., 0].size

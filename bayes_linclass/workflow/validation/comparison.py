@@ -7,10 +7,10 @@ from functools import cached_property
 from time import perf_counter
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayes_linclass._checks import listing
+from bayes_linclass._dialect import option
 from bayes_linclass.checks import sentences, tables
 from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.checks.reference import Reference
@@ -26,7 +26,7 @@ class TimedRuns:
     """References, of which the first is drawn at once. `seconds` is the latest one's time."""
 
     def __init__(self, references: Iterator[Reference]) -> None:
-        self.references, self.seconds = references, np.nan
+        self.references, self.seconds = references, 0.0
         self.first = self._next()
 
     def __iter__(self) -> Iterator[Reference]:
@@ -38,7 +38,8 @@ class TimedRuns:
     def _next(self) -> Reference | None:
         began = perf_counter()
         if (reference := next(self.references, None)) is not None:
-            self.seconds = perf_counter() - began
+            # Our chains go on from where they were, and NUTS starts again.
+            self.seconds = self.seconds * (reference.method == "chains") + perf_counter() - began
         return reference
 
 
@@ -108,9 +109,13 @@ class PosteriorComparison(Displayed):
         return list(good.sort_values("seconds", kind="stable").index)
 
     def _cure(self, agreement: Agreement) -> str | None:
-        if not self._good:
-            return formula_cure(agreement)
-        return formula_cure(agreement) or f"Against the same draws, {self._good[0]!r} is good."
+        if advice := formula_cure(agreement):
+            return advice
+        if self._good:
+            return f"Against the same draws, {self._good[0]!r} is good."
+        if not agreement.parameters.are_coefficients:
+            return None
+        return f"No entry is good. Refit with {option('method', agreement.reference.method)}."
 
     def _card(self) -> Card:
         agreement = self._first._agreement
@@ -145,10 +150,10 @@ class PosteriorComparison(Displayed):
 
 def _limits_in_words(agreement: Agreement) -> str:
     limits = agreement.tolerances
-    of_rows = f", and {limits.probability[0]:g} in a probability" if agreement.predictions else ""
+    of_rows = f" and {limits.probability[0]:g} in a probability" if agreement.predictions else ""
     return (
         f"Each error is the largest of its kind. Good is up to {limits.mean[0]:g} sd in a mean, "
-        f"{limits.sd[0][1] - 1:.3g} of an sd{of_rows}."
+        f"{100 * (limits.sd[0][1] - 1):.3g}% in an sd{of_rows}."
     )
 
 

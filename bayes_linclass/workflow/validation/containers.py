@@ -20,6 +20,8 @@ from bayes_linclass.twins.arviz_adapter import Variables, container
 
 BY_ROW = ("chain", "draw", "row")
 PRIOR_DRAWS = 2_000
+# Numbers that are worked on at once.
+LOG_PRIOR_CELLS = 2**20
 # Whether to add each row's log likelihood, and a replicated label for it.
 PerRow = tuple[bool, bool]
 
@@ -68,16 +70,16 @@ def _of_the_prior(
 ) -> dict[str, Variables]:
     if not fit.knows_its_prior:
         return {}
-    step, size = room_for(fit.draw_size), number_of(draws)
-    parts = []
+    step, room = max(LOG_PRIOR_CELLS // fit.draw_size, 1), room_for(fit.draw_size)
+    size, parts = number_of(draws), []
     for first in range(0, size, step):
         logs = fit.log_prior(taken(draws, slice(first, first + step)))
-        if step < size:
+        if room < size:
             # An entry for each parameter would double the memory.
             logs = {name: v.reshape(len(v), -1).sum(axis=1) for name, v in logs.items()}
         parts.append(logs)
     logs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    prior = fit.draw(min(size, PRIOR_DRAWS, step), rng, prior=True)
+    prior = fit.draw(min(size, PRIOR_DRAWS, room), rng, prior=True)
     return {"prior": _variables(fit, prior, 1), "log_prior": _labelled(fit, logs, n_chains)}
 
 
