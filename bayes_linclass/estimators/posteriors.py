@@ -26,7 +26,7 @@ from bayes_linclass.fits.sampling import CHAINS
 from bayes_linclass.methods.ladder import METHODS
 from bayes_linclass.numerics.draws import room_for
 from bayes_linclass.numerics.rows import Rows
-from bayes_linclass.twins.arviz_adapter import stated_seconds
+from bayes_linclass.twins.arviz_adapter import group_of, stated_seconds
 from bayes_linclass.workflow.validation import entries
 from bayes_linclass.workflow.validation.checking import require_another_method, while_promising
 from bayes_linclass.workflow.validation.comparison import PosteriorComparison, TimedRuns
@@ -127,13 +127,16 @@ def _of_a_fit(
     names = [_checks.choice("Each method", name, list(METHODS)) for name in _listed(methods)]
     rows, labels = model._checked_rows(X, design)
     references = references_for(fit, design, against, *sizes)
-    theirs = _each(_timed(given), lambda name, each: _entry_of_a_fit(fit, name, each))
+    timed = _timed(given)
+    theirs = _each(timed, lambda name, each: _entry_of_a_fit(fit, name, each))
     # The reference comes first and loads the libraries, which would else count in a method's time.
     runs = TimedRuns(while_promising(fit, references))
     ours, notes = entries.of_the_methods(fit, design, names)
     named: dict[Hashable, Entry] = {n + " (built in)" * (n in theirs): e for n, e in ours.items()}
     if not fit.generative:
         notes.insert(0, f"The model's own fit is the one by {fit.method_title}.")
+    if theirs:
+        notes += _foreign(timed, [*fit.dims, *fit.further_variables(fit.representatives(2))])
     return Field(named | theirs, runs, notes, design, rows, labels)
 
 
@@ -168,6 +171,8 @@ def _of_a_model(
     model = AnyModel(pymc_model)
     known = [*model.free, *model.derived]
     names = usual_variables(model) if variables is None else _listed(variables)
+    if not names:
+        raise ValueError(f"variables must name some of {listing(known)}.")
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"The model has no variable {listing(unknown)}, only {listing(known)}.")
     timed = _each(
@@ -184,7 +189,22 @@ def _of_a_model(
     notes = [f"The verdicts cover {listing(names, 12)}, and no predictions."]
     if others := [name for name in known if name not in names]:
         notes.append(f"Not compared: {listing(others, 12)}. To choose, give variables=.")
+    notes += _foreign(timed, list(pymc_model.named_vars))
     return Field(found, TimedRuns(own.references(seed, *sizes)), notes)
+
+
+def _foreign(timed: Mapping[Hashable, Timed], known: Sequence[str]) -> list[str]:
+    """Further variables do no harm, unless they show that the draws are of a larger model."""
+    notes = []
+    for name, (given, _) in timed.items():
+        held = getattr(group_of(given, "posterior"), "data_vars", [])
+        held = given._space.free if isinstance(given, LaplaceApproximation) else held
+        if others := [each for each in held if each not in known and not each.endswith("__")]:
+            notes.append(
+                f"{name!r} also has {listing(others)}, which this model lacks. If it was made on "
+                "another model, compare it with that pm.Model instead."
+            )
+    return notes
 
 
 def _draws_of(given: Any, names: Sequence[str], seed: int) -> Any:

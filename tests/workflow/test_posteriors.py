@@ -128,7 +128,9 @@ def test_labels_are_matched_and_a_function_is_timed(wells):
     model, mean, _, noise = wells
     names, dims = list(model.summary().index), {"w": ["coefficient"]}
     backwards = as_draws({"coefficient": names[::-1]}, dims, w=(mean + noise)[:, ::-1])
-    table = judged(model, laplace=lambda: backwards, plain=as_draws(w=mean + noise)).table
+    result = judged(model, laplace=lambda: backwards, plain=as_draws(w=mean + noise, step=noise))
+    table = result.table
+    assert str(result).count("also has") == 1 and "'plain' also has 'step'" in str(result)
     assert list(table.index) == ["laplace (built in)", "laplace", "plain"]
     assert table["mean_error"]["laplace"] == pytest.approx(table["mean_error"]["plain"])
     assert table["seconds"].isna().tolist() == [False, False, True]

@@ -56,7 +56,7 @@ def test_given_draws_that_are_not_from_the_posterior_give_no_verdict(wells):
     independent = mean + sd * np.random.default_rng(1).normal(size=noise.shape)
     for draws, fault in [
         (mean + noise + [0, 0.2 * sd[1], 0, 0, 0], r"mean of 'arsenic' is off by 0.1[3-9]"),
-        (mean + 0.7 * noise, r"sd of .* is 0.(69|7\d) times"),
+        (mean + 0.7 * noise, r"sd of .* is 0.(6[7-9]|7[0-3]) times"),
     ]:
         check = model.validate(draws, X=rows)
         assert check.verdict == check.coefficient_verdict == "inconclusive"
