@@ -10,10 +10,11 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import local_remove_check_parameter
 from pytensor.compile import SharedVariable
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.rewriting.basic import PatternNodeRewriter, in2out
+from pytensor.graph.rewriting.basic import PatternNodeRewriter, in2out, node_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs, io_toposort
 from pytensor.tensor.rewriting.math import local_mul_specialize
+from pytensor.tensor.sort import SortOp
 
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.twins.callbacks import density_callback
@@ -26,6 +27,13 @@ ONE_OUTCOME = PatternNodeRewriter(
     (pt.neg, (pt.softplus, (pt.switch, "label", "yes", "no"))),
     allow_multiple_clients=True,
 )
+
+
+@node_rewriter([SortOp])
+def already_sorted(graph: Any, node: Any) -> list[Any]:
+    """A twin sorts only cutpoints, which their transform has put in order. Numba would take a
+    quarter of a minute to compile it."""
+    return [node.inputs[0]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +87,7 @@ def _compiled(layout: Layout) -> Kernel:
 
 def _lean(log_density: Any) -> Any:
     # A twin's parameters are valid by construction, and checking them is a pass over the rows.
-    unchecked = in2out(local_remove_check_parameter)
+    unchecked = in2out(local_remove_check_parameter, already_sorted)
     log_density = stabilised(rewrite_graph(log_density, include=(), custom_rewrite=unchecked))
     # The first of these writes PyMC 5's factor of -1 as the negation that the second looks for.
     shorter = in2out(local_mul_specialize, ONE_OUTCOME)

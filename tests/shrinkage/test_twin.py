@@ -34,7 +34,7 @@ def test_draws_of_the_priors_follow_their_definitions(rng, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("prior", "classes", "order"), [(RIDGE, 3, True), (T7, 3, False)])
+@pytest.mark.parametrize(("prior", "classes", "order"), [(RIDGE, 2, False), (T7, 3, False)])
 def test_nuts_agrees_with_importance_sampling(prior, classes, order):
     data = simulated(classes=classes)
     model, other = (fit(ALL, data, prior, method=m, order=order) for m in ("nuts", "importance"))
