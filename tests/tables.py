@@ -1,6 +1,7 @@
 """Data that the tests share, and the reference values for it (see reference/README.md)."""
 
 import json
+import signal
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -128,3 +129,8 @@ def mcmc_moments(name):
     values = reference(name).get("stan") or reference(name)["nuts"]
     ess = values.get("min_ess") or reference(name)["diagnostics"]["min_ess"]
     return np.ravel(values["mean"]), np.ravel(values["sd"]), ess**-0.5
+
+
+def heed_interrupts():
+    """For a child process. Run as a background job, it would inherit that Ctrl-C is ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -82,6 +82,7 @@ def test_an_interrupt_during_start_up_gets_one_line(as_module, number, tmp_path)
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        preexec_fn=tables.heed_interrupts,
     )
     process.stdout.readline()
     process.send_signal(number)

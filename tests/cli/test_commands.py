@@ -160,7 +160,12 @@ def test_an_interrupt_leaves_no_partial_file(folder):
     tables.table("penguins").to_csv("data.csv", na_rep="NA", index=False)
     command = [sys.executable, "-m", "bayes_linclass", "report", "data.csv", "--target", "sex"]
     command += ["--missing", "drop"]
-    process = subprocess.Popen([*command, "-o", "report.html"], stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [*command, "-o", "report.html"],
+        preexec_fn=tables.heed_interrupts,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
     assert "read as missing" in process.stderr.readline()
     process.send_signal(signal.SIGINT)
     errors = process.communicate(timeout=200)[1]
