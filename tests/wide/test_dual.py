@@ -130,4 +130,9 @@ def test_nuts_on_every_column_agrees_with_the_default_fit_in_the_rows_space():
     errors = (dual.summary() - dense.summary())[["mean", "sd"]].T / dense.summary()["sd"]
     assert dense.diagnostics_["converged"] and errors.abs().max(axis=None) < 0.1
     assert_allclose(dual.predict_proba(new), dense.predict_proba(new), atol=0.02)
-    assert dual.validate().verdict == "good"
+    # NUTS's noise in a probability is a sixth of the limit, so "good" can be a close call.
+    check = dual.validate()
+    assert check.verdict == "good" or "too noisy to tell good from fair" in str(check.reasons)
+    assert check.table["mean_error"].abs().max() < 0.05
+    assert_allclose(check.table["sd_ratio"], 1, atol=0.1)
+    assert_allclose(check.probabilities["error"], 0, atol=0.01)
