@@ -13,7 +13,7 @@ from bayes_linclass.checks.tolerances import BANDS, FAIR, GOOD, POOR, Errors, To
 from bayes_linclass.numerics.density_laplace import LogDensity, Mode
 from bayes_linclass.numerics.logs import log_normalise, log_student_t
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.regression.sampling.importance import weight_problems
+from bayes_linclass.regression.sampling.importance import weight_figures, weight_problems
 from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 
 DRAWS = 4_000
@@ -40,8 +40,7 @@ def gaussian_error(
         ratios = np.maximum(ratios, ratios.max() - FLOOR)
         smoothed, pareto_k = smooth_log_weights(ratios)
         weights, values = np.exp(smoothed), values_at(points)
-        figures = {"draws": DRAWS, "ess": 1 / (weights @ weights), "pareto_k": pareto_k}
-        figures["largest_weight"] = DRAWS * np.exp(log_normalise(ratios).max())
+        figures = weight_figures(ratios, weights, pareto_k)
         true = Reference(
             "importance sampling", {}, values, weights, figures, weight_problems(figures)
         )

@@ -1,7 +1,6 @@
 """`compare_posteriors`: what it is given, turned into entries and a reference."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -244,18 +243,12 @@ def _each(
 ) -> dict[Hashable, Any]:
     found = {}
     for name, each in given.items():
-        with _naming(name):
+        try:
             found[name] = read(name, each)
+        except (TypeError, ValueError) as error:
+            kind = ValueError if isinstance(error, ValueError) else TypeError
+            raise kind(f"{name!r} cannot be compared. {error}") from None
     return found
-
-
-@contextmanager
-def _naming(name: Hashable) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = ValueError if isinstance(error, ValueError) else TypeError
-        raise kind(f"{name!r} cannot be compared. {error}") from None
 
 
 def _listed(names: Sequence[str]) -> list[str]:

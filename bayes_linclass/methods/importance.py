@@ -10,6 +10,7 @@ from bayes_linclass._dialect import option
 from bayes_linclass.checks.agreement import first_settled
 from bayes_linclass.checks.candidates import Fitted
 from bayes_linclass.checks.reference import Reference, from_sample
+from bayes_linclass.checks.tables import largest_errors
 from bayes_linclass.checks.tolerances import GOOD, Tolerances
 from bayes_linclass.data.design import Design
 from bayes_linclass.methods.base import SAFE_ESS, Finding, SamplingMethod
@@ -132,9 +133,7 @@ def against_draws(
     (agreement,) = first_settled([Fitted(ep)], references, rows, tolerances, good_or_not=True)
     if agreement.reference.problems:
         return False, f"importance sampling could not check it: {agreement.reference.problems[0]}"
-    assert agreement.predictions is not None
-    errors = agreement.means, agreement.sds, agreement.predictions.errors
-    mean, sd, probability = (np.abs(each.value).max() for each in errors)
+    mean, sd, probability = largest_errors(agreement).values()
     moments = f"its means are within {mean:.2f} sd, its sds within {sd:.0%}"
     finding = f"against importance sampling {moments}"
     last = f"and its probabilities within {probability:.3f}"

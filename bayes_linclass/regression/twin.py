@@ -36,12 +36,7 @@ class RegressionTwin:
         sizes = tuple(lengths.values()) if len(lengths) > 1 or self.schema.order else ()
         kinds = self.link, len(self.schema.classes), tuple(term.kind for term in model.terms)
         runs = tuple(tuple(factor.sizes) for factor in model.layout.factors)
-        shapes = (
-            tuple(self.prior_data),
-            runs,
-            sizes,
-            model.columns.standardiser.n_omitted,
-        )
+        shapes = (tuple(self.prior_data), runs, sizes, model.columns.standardiser.n_omitted)
         family = "regression", *kinds, *shapes, rows.weights is None, rows.offset is None
         variables = tuple(names.dims_of(model))
         twin = Twin(self._built(rows, by_scores=True), family, variables, whitening, lengths=sizes)
@@ -77,15 +72,10 @@ class RegressionTwin:
         return {name: tuple(axes) for name, axes in names.groupings_of(self.schema).items()}
 
     def further_variables(self, draws: Draws) -> Draws:
-        found, first = self._free(draws) if self._exists else {}, 0
+        free = self._free(draws) if self._exists else {}
         if self.space.has_plain_intercepts:
-            found = {name: v for name, v in found.items() if not name.startswith(OF_SCORES)}
-        by_grouping = {}
-        for name, axes in names.groupings_of(self.schema).items():
-            shape = [len(labels) for labels in axes.values()]
-            own = draws["group_effect"][:, first : (first := first + math.prod(shape))]
-            by_grouping[name] = own.reshape(-1, *shape)
-        return by_grouping | found
+            free = {name: v for name, v in free.items() if not name.startswith(OF_SCORES)}
+        return self._by_grouping(draws) | free
 
     def log_prior(self, draws: Draws) -> Draws:
         model, space = self.space.model, self.space
@@ -95,10 +85,17 @@ class RegressionTwin:
         if model.groups is None:
             return found
         if space.has_plain_intercepts:
-            effects = self.further_variables(draws)
-            own = {name: effects[name] for name in self.groupings}
-            return found | log_prior.of_intercepts(model.groups, draws["group_sd"], own)
+            effects = self._by_grouping(draws)
+            return found | log_prior.of_intercepts(model.groups, draws["group_sd"], effects)
         return found | log_prior.of_scores(space, model.groups, model.layout.roots(hyper), free)
+
+    def _by_grouping(self, draws: Draws) -> Draws:
+        found, first = {}, 0
+        for name, axes in names.groupings_of(self.schema).items():
+            shape = [len(labels) for labels in axes.values()]
+            own = draws["group_effect"][:, first : (first := first + math.prod(shape))]
+            found[name] = own.reshape(-1, *shape)
+        return found
 
     def _free(self, draws: Draws) -> Draws:
         model = self.space.model

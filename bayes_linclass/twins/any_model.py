@@ -72,12 +72,12 @@ class AnyModel:
     def container(self, draws: Draws, n_chains: int, attrs: Mapping[str, Any]) -> Any:
         variables = {}
         for name, values in draws.items():
-            dims = [a.name or f"{name}_dim_{k}" for k, a in enumerate(self.axes(name))]
             chains = values.reshape(n_chains, -1, *values.shape[1:])
-            variables[name] = ["chain", "draw", *dims], chains
+            variables[name] = ["chain", "draw", *self._dims(name, values.ndim - 1)], chains
         coords = {dim: list(v) for dim, v in self.model.coords.items() if v is not None}
         data = {
-            each.name: (self._dims_of_data(each), each.get_value()) for each in self.model.data_vars
+            each.name: (self._dims(each.name, each.ndim), each.get_value())
+            for each in self.model.data_vars
         }
         return container({"posterior": variables, "constant_data": data}, coords, attrs)
 
@@ -102,9 +102,9 @@ class AnyModel:
 
         return sample
 
-    def _dims_of_data(self, data: Any) -> list[str]:
-        dims = self.model.named_vars_to_dims.get(data.name) or (None,) * data.ndim
-        return [dim or f"{data.name}_dim_{k}" for k, dim in enumerate(dims)]
+    def _dims(self, name: str, number: int) -> list[str]:
+        dims = self.model.named_vars_to_dims.get(name) or (None,) * number
+        return [dim or f"{name}_dim_{k}" for k, dim in enumerate(dims)]
 
     @cached_property
     def _log_priors(self) -> Callable[..., list[Array]]:

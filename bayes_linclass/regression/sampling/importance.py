@@ -114,10 +114,7 @@ class ImportanceSample:
 
     @property
     def figures(self) -> dict[str, float]:
-        """The largest weight is a multiple of the average, before any smoothing."""
-        share = float(np.exp(log_normalise(self.log_ratios).max()))
-        tail = {"pareto_k": self.pareto_k, "largest_weight": share * self.size}
-        return {"draws": self.size, "ess": self.ess} | tail | self.of_the_target
+        return weight_figures(self.log_ratios, self.weights, self.pareto_k) | self.of_the_target
 
     @property
     def trustworthy(self) -> bool:
@@ -151,6 +148,13 @@ class ImportanceSample:
 def nearly_equal(figures: Mapping[str, float]) -> bool:
     effective = figures["ess"] >= EVEN_SHARE * figures["draws"]
     return effective and figures["largest_weight"] <= EVEN_WEIGHT
+
+
+def weight_figures(log_ratios: Array, weights: Array, pareto_k: float) -> dict[str, float]:
+    """The largest weight is a multiple of the average, before any smoothing."""
+    size, share = len(weights), float(np.exp(log_normalise(log_ratios).max()))
+    ess = float(1 / np.sum(weights**2))
+    return {"draws": size, "ess": ess, "pareto_k": pareto_k, "largest_weight": share * size}
 
 
 def weight_problems(
