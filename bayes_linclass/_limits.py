@@ -6,6 +6,8 @@ SPARSE_COEFFICIENTS = 100_000
 # Up to this many, a fit takes milliseconds whatever the rows, and does not use their space.
 FEW_COLUMNS = 300
 CLASSES = 200
+# Of one smooth.
+KNOTS = 500
 LEVELS = 2_000
 CELLS = 500_000_000
 # A generative model holds about eight arrays of this size at once.

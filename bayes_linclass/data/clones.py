@@ -112,4 +112,5 @@ def _is_plain(formula: Formula) -> bool:
     """Whether it says no more than which columns to use."""
     has_intercept = INTERCEPT in formula.terms or formula.intercept_withheld
     additive = all(len(term) == 1 for term in formula.terms)
-    return has_intercept and additive and not (formula.computed_factors or formula.groups)
+    more = formula.computed_factors or formula.groups or formula.smooths
+    return has_intercept and additive and not more

@@ -13,7 +13,7 @@ from bayes_linclass._checks import listing
 from bayes_linclass._dialect import drop_them, spelled
 from bayes_linclass.data.classes import labels
 from bayes_linclass.data.classes.roles import Asked, roles_of
-from bayes_linclass.data.columns.kinds import quartiles_among, switches_among
+from bayes_linclass.data.columns.kinds import percentiles_among, quartiles_among, switches_among
 from bayes_linclass.data.formulas.empty_cells import empty_cells
 from bayes_linclass.data.formulas.encoder import (
     FormulaEncoder,
@@ -48,7 +48,8 @@ class Needs:
     regression: bool = False
     discrete: bool = False
     categories: Mapping[Any, Sequence[Any]] | None = None
-    groups: bool = False
+    # Whether it can learn the sds of group terms and smooths.
+    learns_sds: bool = False
     # Whether it can work in the rows' space.
     wide: bool = False
 
@@ -80,6 +81,17 @@ class Design:
     def worked_out(self) -> dict[str, Any]:
         """A place for what the model of these rows would otherwise compute again."""
         return {}
+
+    @property
+    def plain(self) -> "Design":
+        """Without any smooths' penalised columns, which have a prior of their own."""
+        encoder = self.schema.by_formula
+        if encoder is None or not encoder.smooths:
+            return self
+        rows, own = self.rows.in_memory("A smooth"), slice(encoder.n_plain)
+        rows = replace(rows, features=rows.features[:, own])
+        schema = replace(self.schema, encoder=encoder.plain)
+        return Design(schema, rows, self.source, self.mean[own], self.sd[own])
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"worked_out": {}, "others": None}
@@ -141,7 +153,7 @@ class Design:
 def build_design(
     table: Table, needs: Needs, formula: Formula | None = None, classes: Any = None
 ) -> Design:
-    require_groups_allowed(formula, needs)
+    require_terms_allowed(formula, needs)
     require_rows(len(table.labels), table.missing, table.weights is not None)
     if formula is not None and needs.regression and not needs.roles.ordered:
         require_narrow_for_classes(formula, table.labels)
@@ -206,6 +218,7 @@ def finish_design(
     if schema.switches is None:
         switches = switches_among(schema, rows, source, mean, sd)
         schema = replace(schema, switches=switches, quartiles=quartiles_among(schema, rows, source))
+        schema = replace(schema, percentiles=percentiles_among(schema, rows, source))
     return Design(schema, rows, source, mean, sd, fingerprint, others)
 
 
@@ -217,8 +230,17 @@ def cure_for_nan(encoder: Encoder, otherwise: str) -> str:
     return UNDEFINED if isinstance(encoder, BY_FORMULA) else otherwise
 
 
-def require_groups_allowed(formula: Formula | None, needs: Needs) -> None:
-    if formula is not None and formula.groups and not needs.groups:
+def require_terms_allowed(formula: Formula | None, needs: Needs) -> None:
+    if formula is None or needs.learns_sds:
+        return
+    if formula.smooths:
+        raise ValueError(
+            f"{needs.owner} cannot fit a smooth such as s(x): its penalty is a prior, and without "
+            "one the curve would follow the noise. Use "
+            f"BayesianLogisticRegression{spelled('', ', the default model')}, or a spline with a "
+            "few fixed columns: cr(x, df=4, constraints='center')."
+        )
+    if formula.groups:
         raise ValueError(
             f"{needs.owner} cannot fit group terms such as (1 | g). Use "
             f"BayesianLogisticRegression{spelled('', ', the default model')}, or write C(g) for a "
@@ -298,7 +320,7 @@ def _require_few_enough(schema: Schema, needs: Needs, n_rows: int | None) -> Non
     """`n_rows` is None unless they are in memory. A wide table's limits depend on its prior."""
     n_sets = schema.n_sets if needs.regression else 1
     size = len(schema.encoder.names) + (len(schema.cutpoint_names) or schema.intercept)
-    if n_rows is None or not needs.wide or schema.groups:
+    if n_rows is None or not needs.wide or schema.groups or schema.smooths:
         cure = "Use fewer columns or classes: the covariance has an entry for every pair."
         _limits.require(size * n_sets, _limits.COEFFICIENTS, "coefficients", cure)
         require_few_effects(schema.groups, size, n_sets)

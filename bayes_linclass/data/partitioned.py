@@ -21,8 +21,8 @@ from bayes_linclass.data.design import (
     finish_design,
     learn_encoder,
     new_schema,
-    require_groups_allowed,
     require_rows,
+    require_terms_allowed,
 )
 from bayes_linclass.data.formulas.factor_checks import require_steady_label, telling_rows
 from bayes_linclass.data.formulas.formula import Formula
@@ -195,11 +195,16 @@ def _design(
     paired: list[str],
 ) -> Design:
     """A partition is a piece of the table, then a piece of each column named in `paired`."""
-    require_groups_allowed(formula, needs)
+    require_terms_allowed(formula, needs)
     if formula is not None and formula.groups:
         raise ValueError(
             "Group terms cannot be fitted to Dask data, because a group's rows are needed "
             "together. Call .compute() on it first."
+        )
+    if formula is not None and formula.smooths:
+        raise ValueError(
+            "A smooth cannot be fitted to Dask data, because its knots and columns are learned "
+            "from all rows at once. Call .compute() on it first, or on a sample."
         )
     survey = dask.delayed(partial(_survey, prepare, needs, formula), pure=False)
     surveys = _compute([survey(*pieces) for pieces in partitions])

@@ -14,6 +14,7 @@ from bayes_linclass.data.formulas.empty_cells import EmptyCells
 from bayes_linclass.data.formulas.encoder import FormulaEncoder
 from bayes_linclass.data.formulas.expressions import ALIAS
 from bayes_linclass.data.formulas.formula import Formula
+from bayes_linclass.data.formulas.smooth_bases import SmoothBasis
 from bayes_linclass.data.formulas.transforms import unlisted_part
 from bayes_linclass.data.groups.encoder import GroupedEncoder
 from bayes_linclass.data.groups.factor import GroupFactor
@@ -28,7 +29,8 @@ class Schema:
     """All that a fitted model remembers of its data. Classes are sorted.
 
     `switches` are the raw columns that held 0 and 1 only; None if a saved model does not say.
-    `quartiles` are those of the raw columns that a formula transforms. `event`, `reference` and
+    `quartiles` are those of the raw columns that a formula transforms, and `percentiles` are the
+    rounded values at which a column's curve is shown. `event`, `reference` and
     `order` are positions among the classes; a reference that is the first class is None.
     `warnings` are those that the fit gave. `value_labels` has, by column and code, the labels
     from a Stata or SPSS file. A row of counts is up to two of `n_rows`. Under a formula of counts,
@@ -53,6 +55,7 @@ class Schema:
     empty_cells: tuple[EmptyCells, ...] = ()
     value_labels: dict[str, dict[float | str, str]] | None = None
     count_rows: int | None = None
+    percentiles: dict[str, list[float]] | None = None
 
     @property
     def is_of_counts(self) -> bool:
@@ -73,6 +76,29 @@ class Schema:
     @property
     def groups(self) -> tuple[GroupFactor, ...]:
         return self.encoder.factors if isinstance(self.encoder, GroupedEncoder) else ()
+
+    @property
+    def by_formula(self) -> FormulaEncoder | None:
+        """The encoder of a formula's population-level columns."""
+        encoder = self.encoder
+        if isinstance(encoder, GroupedEncoder):
+            return encoder.population
+        return encoder if isinstance(encoder, FormulaEncoder) else None
+
+    @property
+    def smooths(self) -> tuple[SmoothBasis, ...]:
+        return () if self.by_formula is None else self.by_formula.smooths
+
+    @property
+    def smooth_names(self) -> list[str]:
+        if (encoder := self.by_formula) is None:
+            return []
+        return unique_names([encoder.formula.spelled_out(b.term.label) for b in encoder.smooths])
+
+    @property
+    def n_plain(self) -> int:
+        """How many encoded columns come before the smooths' penalised ones."""
+        return len(self.encoder.names) if self.by_formula is None else self.by_formula.n_plain
 
     @property
     def columns_in_terms(self) -> list[str]:
@@ -126,6 +152,14 @@ class Schema:
             return self.column_names
         columns = self.column_names
         return [f"{label}: {name}" for label in self.contrast_names[1:] for name in columns]
+
+    @cached_property
+    def plain_coefficient_names(self) -> list[str]:
+        """Without those of the smooths' penalised columns."""
+        names = self.coefficient_names
+        each = len(names) // self.n_sets
+        plain = each - len(self.encoder.names) + self.n_plain
+        return [name for j, name in enumerate(names) if j % each < plain]
 
     @property
     def reported_classes(self) -> list[int]:

@@ -81,10 +81,11 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
     def _after_batch(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> B:
         fitted = self.__sklearn_is_fitted__()
         formula = self._formula if fitted else self._formula_for(X)
-        if formula is not None and formula.groups and self._needs().groups:
+        if formula is not None and (formula.groups or formula.smooths) and self._needs().learns_sds:
             raise ValueError(
-                "partial_fit cannot update group-level terms: their posterior is no Gaussian that "
-                "could be the next prior. Fit all of the rows at once."
+                f"partial_fit cannot update {'group-level terms' if formula.groups else 'smooths'}"
+                ": their posterior is no Gaussian that could be the next prior. Fit all of the "
+                "rows at once."
             )
         if self._roles.ordered or (fitted and self._schema.order):
             raise ValueError(

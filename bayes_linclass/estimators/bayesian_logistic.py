@@ -271,7 +271,7 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
         return centred and super()._treats_classes_alike()
 
     def _needs(self) -> Needs:
-        return replace(super()._needs(), groups=True, wide=True)
+        return replace(super()._needs(), learns_sds=True, wide=True)
 
     def _fitter(self, design: Design) -> Fitter:
         if self.group_prior is not None and not design.schema.groups:

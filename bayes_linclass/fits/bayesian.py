@@ -178,8 +178,13 @@ class BayesianFit(Fit, ABC):
 
     @property
     def n_coefficients(self) -> int:
-        """How many of those come before any groups' sds and correlations."""
+        """How many of those come before any learned sds and correlations."""
         return self.n_leading
+
+    @property
+    def n_variation(self) -> int:
+        """How many of those there are. After them come any smooths' values at their knots."""
+        return 0
 
     def leading(self, probabilities: tuple[float, ...]) -> tuple[list[str], Array]:
         """The names and marginals of those."""
@@ -335,6 +340,10 @@ class BayesianFit(Fit, ABC):
     # The rest is asked only of a model with linear predictors, which no generative one has.
 
     def predictors_under(self, draws: Draws) -> Predictors:
+        raise NotImplementedError
+
+    def law_of_coefficients(self, sums: Combinations) -> Law:
+        """The distribution of sums of the encoded columns' coefficients."""
         raise NotImplementedError
 
     def strongest_columns(self, count: int) -> Array:

@@ -68,7 +68,7 @@ def require_time_for_chains(problem: Problem, design: Design) -> None:
     """Unasked, for a model that no approximation could stand in for."""
     HamiltonianChains().require(problem, design)
     if not problem.budget.allows_chains:
-        (term, *_), ridge = problem.model.scaled, spelled("prior=blc.RidgePrior()", "--prior ridge")
+        (*_, term), ridge = problem.model.scaled, spelled("prior=blc.RidgePrior()", "--prior ridge")
         cure = "fewer rows or columns" if problem.model.is_large else ridge
         raise ValueError(
             f"On this table only sampling can fit {term.phrase}, and it may take "

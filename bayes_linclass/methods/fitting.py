@@ -22,6 +22,7 @@ from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.priors.default import StatedPrior
 from bayes_linclass.regression.priors.groups import GroupPrior
 from bayes_linclass.regression.priors.shrinkage import ShrinkagePrior
+from bayes_linclass.regression.priors.smooths import describe_smooths, with_smooths
 from bayes_linclass.regression.twin_space import centring_of
 from bayes_linclass.wide.fit import wide_fit
 from bayes_linclass.wide.reduction import reduced_design, reduction_of
@@ -46,15 +47,14 @@ class Fitter:
     ) -> RegressionFit:
         """Unless the rows are kept, the Laplace error cannot wait until it is asked for."""
         with borrowed_threads() if _better_without_blas_threads(design, stated) else nullcontext():
-            space, model, text = reduction_of(stated, design) or (None, *stated._model(design))
-            solved, of_groups = design if space is None else reduced_design(design, space), ""
-            if design.schema.groups:
-                groups, of_groups = self.group_prior._term(design, model.columns)
-                model = replace(model, groups=groups)
+            plain = design.plain
+            space, model, text = reduction_of(stated, design) or (None, *stated._model(plain))
+            solved = design if space is None else reduced_design(design, space)
+            of_terms = self._with_terms(model, design)[1]
 
             def at(scale: float, fitter: Fitter = self) -> RegressionFit:
                 widened = replace(model, base=model.base.widened(scale))
-                return fitter._start(solved, link, widened, seed)
+                return fitter._start(solved, link, self._with_terms(widened, design)[0], seed)
 
             if isinstance(scale, str):
                 nested = replace(self, method=Laplace.name)
@@ -62,19 +62,29 @@ class Fitter:
                 text += f"; its sd is multiplied by {scale:.3g}, chosen by the evidence"
             elif scale != 1:
                 text += f"; its sd is multiplied by {scale:.3g}"
-            text = ". ".join(filter(None, [text, of_groups]))
+            text = ". ".join([text, *of_terms])
             start = replace(at(scale), prior_text=f"Prior: {text}.", prior_scale=float(scale))
             if not stated._pools_levels:
                 point_out_tiny_levels(design.schema)
-                if remark := describe_thin_levels(design):
+                if remark := describe_thin_levels(plain):
                     warn(remark, DataWarning)
-            if not model.terms and not (keep and start.problem(solved).is_screened):
+            if not start.model.terms and not (keep and start.problem(solved).is_screened):
                 start = start.with_error(solved)
-            elif not model.terms and self.method == Laplace.name:
+            elif not start.model.terms and self.method == Laplace.name:
                 start = screened(start, solved)
             fit = self._finished(start, solved)
             fit = fit if keep else fit.with_evidence(solved)
         return fit if space is None else wide_fit(design.schema, space, fit)
+
+    def _with_terms(self, model: Model, design: Design) -> tuple[Model, list[str]]:
+        """With the formula's smooths and groups, and a sentence on the prior of each kind."""
+        schema, texts = design.schema, []
+        if schema.smooths:
+            model, texts = with_smooths(model, schema), [describe_smooths(schema)]
+        if schema.groups:
+            groups, text = self.group_prior._term(design, model.columns)
+            model, texts = replace(model, groups=groups), [*texts, text]
+        return model, texts
 
     def updated(self, last: RegressionFit, design: Design) -> RegressionFit:
         """With a further batch of rows, whose prior is the last posterior."""
@@ -147,7 +157,8 @@ def _better_without_blas_threads(design: Design, stated: StatedPrior) -> bool:
     """They spin on after each small product, and would starve the threads over blocks. NumPy's and
     SciPy's starve one another too, where products and factorisations alternate."""
     n_rows, columns, n_sets = design.schema.n_rows, len(design.mean), design.schema.n_sets
-    if isinstance(stated, ShrinkagePrior) and min(n_rows, columns) <= SMALL_MATRIX:
+    learns_a_scale = isinstance(stated, ShrinkagePrior) or design.schema.smooths
+    if learns_a_scale and min(n_rows, columns) <= SMALL_MATRIX:
         return True
     if design.rows.is_sparse and columns > SMALL_MATRIX // 2:
         # Most of the work is then in a few large factorisations.

@@ -18,6 +18,7 @@ from bayes_linclass.numerics.batches import Moments
 from bayes_linclass.numerics.rows import Rows, spread_positions
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.model import Model
+from bayes_linclass.regression.parameters import variation
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.sampling.importance import (
     MOST_NOISE,
@@ -67,10 +68,10 @@ class Importance(SamplingMethod):
         posterior = resampled(sample, _draws_to_keep(problem, sample), earlier.seed)
         # Equally weighted draws cannot hold a tail that is rarer than one of them.
         moments, first = _leading_moments(sample), earlier.n_coefficients
-        lost = posterior.variation.values.std(axis=0) - sample.leading_moments.sd[first:]
-        noise = moments._replace(
-            sd_error=np.hypot(moments.sd_error, np.pad(lost, (first, 0)))
-        ).noise
+        own, lost = slice(first, first + earlier.model.n_variation), np.zeros(len(moments.sd))
+        lost[own] = variation(earlier.model, posterior).values.std(axis=0)
+        lost[own] -= sample.leading_moments.sd[own]
+        noise = moments._replace(sd_error=np.hypot(moments.sd_error, lost)).noise
         evidence, error = sample.log_evidence()
         figures = {"converged": sample.trustworthy, **sample.figures, "log_evidence_se": error}
         return self.found(earlier, posterior, evidence, **figures, **noise)

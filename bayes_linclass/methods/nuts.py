@@ -39,7 +39,7 @@ class Nuts(SamplingMethod):
         return not (fit.method.name == "chains" and fit.diagnostics["converged"])
 
     def takes_long(self, fit: RegressionFit, design: Design) -> bool:
-        model, size = fit.model, fit.n_coefficients
+        model, size = fit.model, fit.model.n_raw
         # With no more rows than coefficients, the posterior is the prior, truncated by the rows.
         # NUTS then takes many small steps, and a narrower prior is the better cure.
         truncated = not model.terms and size >= fit.schema.total_weight and is_limited()

@@ -18,9 +18,9 @@ from bayes_linclass.fits.bayesian import (
     twin_rows,
 )
 from bayes_linclass.numerics.draws import AtDraws, Draws, room_for
-from bayes_linclass.numerics.laws import Combinations, Drawn, Law
+from bayes_linclass.numerics.laws import Combinations, Law
 from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
-from bayes_linclass.regression import held_draws, names
+from bayes_linclass.regression import held_draws, names, parameters
 from bayes_linclass.regression.algebra.gaussian import DEFAULT_SD
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
 from bayes_linclass.regression.departures import each_slope_freed
@@ -72,7 +72,7 @@ class Reviewer(Method, ABC):
 
 @dataclass(frozen=True, eq=False)
 class RegressionFit(BayesianFit):
-    """Its parameters are the coefficients, and then any groups' sds, correlations and effects.
+    """Its parameters are those of `parameters.py`.
 
     `centring` sets the twin's free variables. `error` is Laplace's, once it is worked out, and
     likewise the `evidence` of a fit by chains or NUTS. After a
@@ -223,42 +223,39 @@ class RegressionFit(BayesianFit):
     def coords(self) -> dict[str, list[str]]:
         return names.coords_of(self.schema, self.model)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
-        checked = (self.dims[name] for name in names.CHECKED if name in self.dims)
-        return [label for (dim,) in checked for label in self.coords[dim]]
+        return parameters.leading_names(self.schema, self.model) + self.coords.get("effect", [])
 
     @property
     def n_coefficients(self) -> int:
-        return len(self.schema.coefficient_names)
+        return len(self.schema.plain_coefficient_names)
+
+    @property
+    def n_variation(self) -> int:
+        return self.model.n_variation
 
     @property
     def n_leading(self) -> int:
-        return self.n_coefficients + self.model.layout.n_variation
+        return self.model.n_leading
 
     def leading(self, probabilities: tuple[float, ...]) -> tuple[list[str], Array]:
-        schema, layout = self.schema, self.model.layout
-        labels = [
-            *schema.coefficient_names,
-            *names.sd_names(schema),
-            *names.correlation_names(schema, layout),
-        ]
-        return labels, self.posterior.marginals(probabilities, with_effects=False)
+        values = parameters.marginals(self.model, self.posterior, probabilities, False)
+        return parameters.leading_names(self.schema, self.model), values
 
     def marginals(self, probabilities: tuple[float, ...]) -> Array:
-        return self.posterior.marginals(probabilities)
+        return parameters.marginals(self.model, self.posterior, probabilities)
 
     def law(self, sums: Combinations) -> Law:
-        first = self.n_coefficients
-        if sums.places.max() < first:
-            return self.posterior.law(sums)
-        if first <= sums.places.min() and sums.places.max() < self.n_leading:
-            return Drawn(sums._replace(places=sums.places - first).of(self.posterior.hyper))
-        return super().law(sums)
+        return parameters.law(self.model, self.posterior, sums) or super().law(sums)
+
+    def law_of_coefficients(self, sums: Combinations) -> Law:
+        return self.posterior.law(sums)
 
     def above_zero(self) -> Array:
-        parts = self.posterior.law(), self.posterior.variation
-        return np.concatenate([each.above_zero() for each in parts])
+        of_coefficients = self.posterior.law().above_zero()[self.model.plain_places]
+        variation = parameters.variation(self.model, self.posterior)
+        return np.append(of_coefficients, variation.above_zero())
 
     def strongest_columns(self, count: int) -> Array:
         scores = np.abs(self.coefficients.mean) / self.coefficients.sd
@@ -269,7 +266,7 @@ class RegressionFit(BayesianFit):
         return self.posterior.of_effects(factor, probabilities)
 
     def correlation(self) -> Array:
-        if self.schema.groups:
+        if self.model.n_variation:
             return np.corrcoef(self.flatten(self.representatives(20_000))[:, : self.n_leading].T)
         sd = np.sqrt((covariance := self.posterior.cov).diagonal())
         return covariance / np.outer(sd, sd)
@@ -277,9 +274,7 @@ class RegressionFit(BayesianFit):
     # Its draws.
 
     def flatten(self, draws: Draws) -> Array:
-        if not self.schema.groups:
-            return draws["w"]
-        return np.hstack([draws[name] for name in names.CHECKED if name in self.dims])
+        return parameters.flattened(self.model, draws)
 
     def draw(self, size: int, rng: np.random.Generator, prior: bool = False) -> Draws:
         return names.named(
@@ -422,11 +417,11 @@ class RegressionFit(BayesianFit):
         return RegressionTwin(self.schema, self.link, space, self.observed)
 
     def twin(self, design: Design) -> Twin:
-        rows = twin_rows(design, self.n_coefficients)
+        rows = twin_rows(design, self.model.n_raw)
         return self._twin.for_nuts(rows, self.problem(design).guide)
 
     def pymc_model(self, design: Design) -> Any:
-        return self._twin.pymc_model(twin_rows(design, self.n_coefficients).as_in_the_table())
+        return self._twin.pymc_model(twin_rows(design, self.model.n_raw).as_in_the_table())
 
     @property
     def prior_data(self) -> dict[str, Array]:

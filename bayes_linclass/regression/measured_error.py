@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayes_linclass.regression.inference.laplace_error import LaplaceError
+from bayes_linclass.regression.parameters import marginals
 from bayes_linclass.regression.posterior import Posterior
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.sampling.resampling import resampled
@@ -23,7 +24,7 @@ def laplace_error_of(problem: Problem, seed: int) -> LaplaceError | None:
         better = resampled(problem.sample(seed), size, seed)
     else:
         return None
-    mean, sd = problem.mixture(problem.laplace).marginals(())
-    true_mean, true_sd = better.marginals(())
+    mean, sd = marginals(problem.model, problem.mixture(problem.laplace), ())
+    true_mean, true_sd = marginals(problem.model, better, ())
     errors = np.abs(mean - true_mean) / true_sd, np.abs(sd / true_sd - 1)
     return LaplaceError(true_mean - mean, *errors)

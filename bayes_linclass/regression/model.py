@@ -12,6 +12,7 @@ import numpy as np
 from bayes_linclass import _limits
 from bayes_linclass._dialect import option
 from bayes_linclass.numerics.draws import Draws
+from bayes_linclass.numerics.laws import Combinations
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.algebra.columns import Columns
 from bayes_linclass.regression.algebra.diagonal import DiagonalPrecision, class_unmixing
@@ -21,13 +22,18 @@ from bayes_linclass.regression.algebra.grouped import GroupedColumns, GroupedGau
 from bayes_linclass.regression.algebra.layout import Layout
 from bayes_linclass.regression.terms.base import ScaledTerm, Term
 from bayes_linclass.regression.terms.groups import Groups
+from bayes_linclass.regression.terms.smooths import Smooths
 
 STEP = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`base` is the coefficients' prior where every scale is 1. h runs term by term."""
+    """`base` is the coefficients' prior where every scale is 1. h runs term by term.
+
+    Under `base`, a scaled term's slopes are independent of all other coefficients. Any smooths are
+    the first of those terms.
+    """
 
     columns: Columns
     base: Gaussian
@@ -37,6 +43,48 @@ class Model:
     @property
     def terms(self) -> tuple[Term, ...]:
         return self.scaled if self.groups is None else (self.groups, *self.scaled)
+
+    @property
+    def smooths(self) -> Smooths | None:
+        return next((term for term in self.scaled if isinstance(term, Smooths)), None)
+
+    @property
+    def n_variation(self) -> int:
+        """How many of the hyperparameters are reported: the groups', then the smooths' sds."""
+        return self.layout.n_variation + (0 if self.smooths is None else len(self.smooths.start))
+
+    @cached_property
+    def plain_places(self) -> Array | slice:
+        """Of the raw coefficients, those that are no smooth's."""
+        if self.smooths is None:
+            return slice(None)
+        return np.delete(np.arange(self.n_raw), self.at_knots.places)
+
+    @cached_property
+    def at_knots(self) -> Combinations:
+        """Each smooth's departure from its straight line at its knots, class by class."""
+        assert self.smooths is not None
+        n_sets, own = self.columns.n_sets, self.columns.n_fixed + self.smooths.columns
+        places = own + np.arange(0, self.n_raw, self.n_raw // n_sets)[:, None]
+        factors = np.kron(np.eye(n_sets), self.smooths.at_knots)
+        return Combinations(places.ravel(), factors, np.zeros(len(factors)))
+
+    def leading(self, raw: Array, hyper: Array) -> Array:
+        """From draws of the raw coefficients, what is reported and checked of the population.
+
+        A smooth's coefficients mean nothing alone, so its values at the knots take their place.
+        """
+        parts = [raw[:, self.plain_places], hyper[:, : self.n_variation]]
+        return np.hstack(parts if self.smooths is None else [*parts, self.at_knots.of(raw)])
+
+    @property
+    def n_leading(self) -> int:
+        return self.leading(np.empty((0, self.n_raw)), np.empty((0, self.n_hyper))).shape[1]
+
+    @property
+    def n_raw(self) -> int:
+        """The coefficients, once those of reference levels are folded into the others."""
+        return self.columns.size - self.columns.n_sets * self.columns.standardiser.n_omitted
 
     @cached_property
     def layout(self) -> Layout:
@@ -72,8 +120,7 @@ class Model:
     @property
     def is_large(self) -> bool:
         """Whether its coefficients are too many for a covariance."""
-        omitted = self.columns.n_sets * self.columns.standardiser.n_omitted
-        return self.columns.size - omitted > _limits.COEFFICIENTS
+        return self.n_raw > _limits.COEFFICIENTS
 
     def obstacle(self, method: str) -> str | None:
         if self.is_large and method != "chains":
@@ -85,8 +132,14 @@ class Model:
         return next(filter(None, (term.obstacle(method) for term in self.terms)), None)
 
     def widened(self, scale: float) -> "Model":
+        """With every prior sd multiplied by it. Of groups and smooths, that is their sds' prior."""
         groups = self.groups and replace(self.groups, sd_means=scale * self.groups.sd_means)
-        return replace(self, base=self.base.widened(scale), groups=groups)
+        if (smooths := self.smooths) is None:
+            return replace(self, base=self.base.widened(scale), groups=groups)
+        scales = np.full(self.columns.size, float(scale))
+        scales[self.places(smooths)] = 1.0
+        scaled = replace(smooths, sd_means=scale * smooths.sd_means), *self.scaled[1:]
+        return replace(self, base=self.base.widened(scales), scaled=scaled, groups=groups)
 
     def hyper(self, h: Array) -> Array:
         of_groups = [] if self.groups is None else [self.groups.hyper(h)]
@@ -98,6 +151,12 @@ class Model:
         first = self.layout.n_variation
         for term in self.scaled:
             yield term, values[..., first : (first := first + len(term.start))]
+
+    def by_piece(self) -> Iterator[tuple[ScaledTerm, Array]]:
+        """Each piece of a scaled term, with its places in h."""
+        first = self.layout.n_variation
+        for piece in (piece for term in self.scaled for piece in term.pieces):
+            yield piece, np.arange(first, first := first + len(piece.start))
 
     def places(self, term: ScaledTerm) -> Array:
         """The (columns, sets) positions of its slopes among the coefficients."""
@@ -118,11 +177,7 @@ class Model:
 
     def squares(self, theta: Array) -> Array:
         """Of each column's slopes, in units of the base's sds and summed over the classes."""
-        return self._every_square(theta[..., -self.columns.size :])[..., self.columns.n_fixed :]
-
-    def _every_square(self, coefficients: Array) -> Array:
-        white = self.units.whiten(coefficients - self.base.mean)
-        white = white.reshape(*white.shape[:-1], self.columns.n_sets, -1)
+        white = self.by_column(self.units.whiten(theta[..., -self.columns.size :]))
         return np.einsum("...sc,...sc->...c", white, white)
 
     def variables(
@@ -162,13 +217,13 @@ class Model:
         """Of the coefficients alone, along the last axis."""
         if not self.scaled:
             return self.base.log_normaliser + self.base.log_kernel(coefficients)
-        squares, n_fixed = self._every_square(coefficients), self.columns.n_fixed
-        total, plain = np.array(self.base.log_normaliser), np.ones(squares.shape[-1])
+        squares, is_unscaled = self.squares(coefficients), np.ones(self.columns.size)
+        total = np.array(self.base.log_normaliser)
         for term, own in self.by_scaled_term(hyper):
-            places = n_fixed + term.columns
-            total = total + term.log_density(own, squares.take(places, -1), self.columns.n_sets)
-            plain[places] = 0.0
-        return total - squares @ plain / 2
+            of_term = squares.take(term.columns, -1)
+            total = total + term.log_density(own, of_term, self.columns.n_sets)
+            is_unscaled[self.places(term)] = 0.0
+        return total + self.base.log_kernel(coefficients * is_unscaled)
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Theta and the hyperparameters."""

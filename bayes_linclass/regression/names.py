@@ -11,7 +11,7 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.algebra.layout import Layout
 from bayes_linclass.regression.model import Model
 
-CHECKED = ("w", "group_sd", "group_cor", "group_effect")
+OF_GROUPS = ("group_sd", "group_cor", "group_effect")
 
 
 def dims_of(model: Model) -> dict[str, tuple[str, ...]]:
@@ -43,6 +43,8 @@ def _labels(dim: str, schema: Schema, model: Model) -> list[str]:
             return correlation_names(schema, model.layout)
         case "effect":
             return effect_names(schema)
+        case "smooth":
+            return schema.smooth_names
         case "reference":
             return unique_names(by_class(schema, omitted))
         case "slope":
@@ -59,7 +61,7 @@ def named(model: Model, theta: Array, hyper: Array, rng: np.random.Generator) ->
     draws = {"w": columns.to_raw(coefficients)} | model.variables(hyper, theta, rng)
     if layout.factors:
         variation = np.split(hyper[:, : layout.n_variation], [layout.n_sds], axis=1)
-        draws |= zip(CHECKED[1:], [*variation, layout.raw_effects(theta)], strict=True)
+        draws |= zip(OF_GROUPS, [*variation, layout.raw_effects(theta)], strict=True)
     if columns.standardiser.n_omitted:
         draws["reference_effect"] = columns.omitted_slopes(coefficients)
     return {name: draws[name] for name in dims_of(model)}
@@ -68,7 +70,7 @@ def named(model: Model, theta: Array, hyper: Array, rng: np.random.Generator) ->
 def unnamed(model: Model, draws: Draws) -> tuple[Array, Array]:
     """Theta and the hyperparameters. Only those that predictions need are required."""
     theta = model.columns.from_raw(draws["w"], draws.get("reference_effect"))
-    names = [*CHECKED[1:3], *(name for t in model.scaled if len(t.start) for name in t.dims)]
+    names = [*OF_GROUPS[:2], *(name for t in model.scaled if len(t.start) for name in t.dims)]
     hyper = np.hstack([theta[:, :0], *(draws[name] for name in names if name in draws)])
     if model.layout.factors:
         theta = np.hstack([model.layout.standardised_effects(draws["group_effect"]), theta])

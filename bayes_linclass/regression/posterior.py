@@ -90,20 +90,8 @@ class Posterior(Coefficients):
     def representatives(self, size: int, seed: int) -> tuple[Array, Array]:
         """Up to `size` draws for averaging over, the same at every call."""
 
-    @property
-    def variation(self) -> Drawn:
-        return Drawn(self.hyper[:, : self.layout.n_variation])
-
     def quantiles(self, probabilities: Sequence[float]) -> Array:
         return self.law().marginals(probabilities)[2:]
-
-    def marginals(self, probabilities: Sequence[float], with_effects: bool = True) -> Array:
-        """Of the coefficients, any groups' variation, and every factor's effects."""
-        parts, factors = [self.of_coefficients(probabilities)], range(len(self.layout.factors))
-        parts += [self.variation.marginals(probabilities)] if factors else []
-        return np.hstack(
-            parts + [self.of_effects(f, probabilities) for f in factors if with_effects]
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -206,9 +194,9 @@ def mixture_of(nested: Nested, model: Model) -> Mixture:
         return one_gaussian(nested.centre.gaussian)
     h, owners = nested.smoothed(HYPER_DRAWS)
     nodes, at_nodes = [node.gaussian for node in nested.nodes], model.hyper(nested.points)
-    # Groups' sds are reported, and so are smoothed. A wide fit draws from its prior at the scale of
-    # each draw, which must then be its node's.
-    hyper = model.hyper(h) if model.groups else at_nodes[owners]
+    # Sds that are reported are smoothed. A wide fit draws from its prior at the scale of each draw,
+    # which must then be its node's.
+    hyper = model.hyper(h) if model.n_variation else at_nodes[owners]
     return Mixture(model.layout, nested.weights, nodes, at_nodes, hyper, owners)
 
 

@@ -76,14 +76,23 @@ class TwinSpace:
         if not model.scaled:
             return model.base.twin_data(columns.to_raw)
         by, (fixed, sds) = columns.standardiser, np.split(model.units.sds, [columns.n_fixed])
-        data = {"slope_sd": sds / by.scale, "centring": self.centring[model.layout.n_effects :]}
-        if len(fixed):
-            name = "cutpoint" if isinstance(columns, Cutpoints) else "intercept"
-            data |= {f"{name}_mean": model.base.mean[: len(fixed)], f"{name}_sd": fixed}
+        data = {"centring": self.centring[model.layout.n_effects :]}
+        if is_ordered := isinstance(columns, Cutpoints):
+            data |= {"cutpoint_mean": model.base.mean[: len(fixed)], "cutpoint_sd": fixed}
+        if model.base.precision.kind != "diagonal":
+            part = slice(len(fixed) * is_ordered, None)
+            root = columns.to_raw(model.base.precision.spread(np.eye(columns.size))).T
+            data["prior_mean"] = columns.to_raw(model.base.mean)[part]
+            data["prior_root"] = root[part, part]
+        else:
+            data["slope_sd"] = sds / by.scale
+            if len(fixed) and not is_ordered:
+                data |= {"intercept_mean": model.base.mean[:1], "intercept_sd": fixed}
+        if is_ordered or "intercept_mean" in data:
             data["column_mean"] = by.centre
         if by.omitted is not None:
             data["omitted"] = by.omitted.toarray()
-        if len(model.scaled[0].columns) < len(sds):
+        if model.smooths is not None or len(model.scaled[0].columns) < len(sds):
             data["scale_of"] = np.zeros(len(sds), np.int64)
             own = model.variables(model.hyper(model.start))
             for term in model.scaled:
@@ -181,7 +190,8 @@ class TwinSpace:
             raw = columns.to_raw(theta)
             free |= {"slope": raw[:, first:]} if ordered else {"w": raw}
             return {name: values for name, values in free.items() if values.size}
-        white = model.units.whiten(theta - model.base.mean).reshape(size, columns.n_sets, -1)
+        white = model.base.precision.whiten(theta - model.base.mean)
+        white = white.reshape(size, columns.n_sets, -1)
         free = free or ({"intercept_score": white[..., 0]} if first else {})
         factors = model.by_column(model.scales(own)) ** (
             self.centring[model.layout.n_effects :] - 1

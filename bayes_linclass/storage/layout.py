@@ -9,7 +9,6 @@ import pandas as pd
 
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.formulas.empty_cells import EmptyCells
-from bayes_linclass.data.formulas.encoder import FormulaEncoder
 from bayes_linclass.data.formulas.formula import Formula
 from bayes_linclass.data.formulas.group_terms import GroupTerm
 from bayes_linclass.data.groups.encoder import GroupedEncoder
@@ -39,6 +38,7 @@ from bayes_linclass.storage.fields import (
     Part,
     Several,
 )
+from bayes_linclass.storage.smooth_layout import BASIS, SMOOTH_TERM, formula_encoder
 
 LEVELS = dict[str, list]
 
@@ -47,13 +47,13 @@ FORMULA = Part(
     Formula,
     {"text": str, "aliases": dict[str, str], "response": list[str], "terms": list[list[str]]}
     | {"uses_every_column": bool, "intercept_withheld": bool}
-    | {"groups": Several(GROUP_TERM).or_absent()},
+    | {"groups": Several(GROUP_TERM).or_absent(), "smooths": Several(SMOOTH_TERM).or_absent()},
 )
 FORMULA_ENCODER = Part(
-    FormulaEncoder,
+    formula_encoder,
     {"formula": FORMULA, "names": list[str], "levels": LEVELS, "categories": LEVELS}
     | {"text_columns": list[str], "boolean_columns": tuple | None}
-    | {"state": Field(dict[str, Any], finite=True)},
+    | {"state": Field(dict[str, Any], finite=True), "smooths": Several(BASIS).or_absent()},
 )
 ENCODERS = {
     "numbers": Part(MatrixEncoder, {"columns": list[str], "named": bool}),
@@ -80,7 +80,8 @@ SCHEMA = Part(
     | {"reference": Field(int).or_absent(), "order": Field(tuple).or_absent()}
     | {"empty_cells": Several(EMPTY_CELLS).or_absent()}
     | {"value_labels": Field(dict[str, dict[float | str, str]]).or_absent()}
-    | {"warnings": Field(tuple[str, ...]).or_absent(), "count_rows": Field(int).or_absent()},
+    | {"warnings": Field(tuple[str, ...]).or_absent(), "count_rows": Field(int).or_absent()}
+    | {"percentiles": Field(dict[str, list[float]], finite=True).or_absent()},
 )
 ROWS = Part(
     Rows,

@@ -19,9 +19,11 @@ from bayes_linclass.regression.parts import columns_of
 from bayes_linclass.regression.priors.gaussian import GaussianPrior
 from bayes_linclass.regression.priors.groups import LKJ_RANGE, GroupPrior
 from bayes_linclass.regression.priors.shrinkage import HorseshoePrior, RidgePrior, StudentTPrior
+from bayes_linclass.regression.priors.smooths import smooths_of
 from bayes_linclass.regression.terms.groups import Groups
 from bayes_linclass.regression.terms.horseshoe import Horseshoe
 from bayes_linclass.regression.terms.ridge import Ridge
+from bayes_linclass.regression.terms.smooths import Smooths
 from bayes_linclass.regression.terms.student_t import StudentT
 from bayes_linclass.storage.fields import (
     POSITIVE,
@@ -88,15 +90,26 @@ def _groups(schema: Schema, columns: Columns, effects_to_raw: Array, **prior: Ar
     return Groups(Layout(columns, factors), **prior)
 
 
+def _smooths(schema: Schema) -> Smooths:
+    """The formula says all that there is to know of them."""
+    if not schema.smooths:
+        raise ValueError("its terms do not match the formula's smooths")
+    return smooths_of(schema)
+
+
 def _model(schema: Schema, **fields: Any) -> Model:
     model = Model(**fields)
     if (model.groups is None) == bool(schema.groups):
         raise ValueError("its terms do not match the formula's groups")
+    if schema.smooths and (model.smooths is None or model.smooths is not model.scaled[0]):
+        raise ValueError("its terms do not match the formula's smooths")
     if model.scaled:
         require_columns(
             np.concatenate([term.columns for term in model.scaled]), model.columns.standardiser
         )
-        if model.base.precision.kind != "diagonal" or not all(len(t.columns) for t in model.scaled):
+        is_shrunk = model.scaled[-1] is not model.smooths
+        is_dense = model.base.precision.kind != "diagonal"
+        if (is_shrunk and is_dense) or not all(len(term.columns) for term in model.scaled):
             raise ValueError("its terms do not match its prior")
     return model
 
@@ -113,7 +126,7 @@ def _of_model(model: Model) -> Known:
         "hyper": model.n_hyper,
         "centred": layout.n_effects + len(by.scale) * bool(model.scaled),
     }
-    sizes["parameter"] = layout.size + layout.n_variation - by.n_omitted * layout.n_sets
+    sizes["parameter"] = model.n_leading + layout.n_effects
     if layout.factors:
         sizes["level"], sizes["of_a_level"] = layout.shape(layout.largest)
     return {"model": model} | sizes
@@ -154,6 +167,7 @@ BASES = Kinds(
 SCALED = {"columns": Numbers("scaled", least=0)}
 TERMS = Kinds(
     {
+        "smooths": Part(_smooths, {}, ["schema"]),
         "ridge": Part(Ridge, SCALED),
         "student_t": Part(StudentT, SCALED | {"df": POSITIVE, "lacks_moments": bool}),
         "horseshoe": Part(Horseshoe, SCALED | {"width": POSITIVE}),

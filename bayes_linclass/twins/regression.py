@@ -53,7 +53,7 @@ def regression_model(
         given = {name: pm.Data(name, values) for name, values in data.items()}
         # The rows see the coefficients only through `w`, so that pm.do can set them.
         if terms:
-            w = scaled_coefficients(terms, given, n_classes)
+            w = scaled_coefficients(terms, given, n_classes, intercept)
             w = pm.Deterministic("w", w, dims="coefficient")
         elif ordered:
             w = cutpoints_and_slopes(given, n_classes - 1)

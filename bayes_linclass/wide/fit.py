@@ -113,6 +113,14 @@ class WideFit(RegressionFit):
         own = {"coefficient": [every[j] for j in self._places], "direction": self.inner.names}
         return self.inner.coords | own
 
+    @cached_property
+    def names(self) -> list[str]:
+        return self.coords["coefficient"]
+
+    @property
+    def n_leading(self) -> int:
+        return self.n_coefficients
+
     def leading(self, probabilities: tuple[float, ...]) -> tuple[list[str], Array]:
         return self.names, self.marginals(probabilities)
 
@@ -125,6 +133,9 @@ class WideFit(RegressionFit):
         few = replace(self, checked=columns[columns >= 0])
         own = sums._replace(places=np.searchsorted(few._places, places))
         return self.wide.law(own, few._columns, few._places)
+
+    def law_of_coefficients(self, sums: Combinations) -> Law:
+        return self.whole.law(sums)
 
     def above_zero(self) -> Array:
         return self.wide.above_zero()[self._places]

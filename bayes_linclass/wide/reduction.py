@@ -21,7 +21,7 @@ from bayes_linclass.wide.row_space import RowSpace, row_space_of
 def reduction_of(stated: StatedPrior, design: Design) -> tuple[RowSpace, Model, str] | None:
     """The rows' space, with the model there and its description. None if the plain form serves."""
     schema, rows, n_columns = design.schema, design.rows, len(design.mean)
-    if schema.groups or not isinstance(rows, Rows):
+    if schema.groups or schema.smooths or not isinstance(rows, Rows):
         return None
     is_wide, size = _limits.is_wide(schema.n_rows, n_columns), n_columns + n_fixed(schema)
     if (

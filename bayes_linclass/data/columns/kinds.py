@@ -8,6 +8,7 @@ from bayes_linclass.data.tables import frames
 from bayes_linclass.numerics.rows import Array, Rows, RowSource, spread_positions
 
 QUARTILE_ROWS = 20_000
+PERCENTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
 
 def switches_among(
@@ -48,10 +49,47 @@ def quartiles_among(
     }
 
 
+def percentiles_among(
+    schema: Schema, rows: RowSource, source: pd.DataFrame | None
+) -> dict[str, list[float]] | None:
+    """Of each numeric column that is more than a term of its own, where a curve needs values."""
+    formula = schema.formula
+    if formula is None or source is None or not isinstance(rows, Rows):
+        return None
+    factors = [factor for part in formula.parts for factor in part.computed_factors]
+    factors += [factor for term in formula.terms if len(term) > 1 for factor in term]
+    factors += [factor for smooth in formula.smooths for factor in smooth.factors]
+    chosen = spread_positions(rows.n_rows, QUARTILE_ROWS)
+    found = {
+        name: percentiles(
+            frames.as_numbers(source[name]).to_numpy()[chosen], rows.frequencies[chosen]
+        )
+        for name in formula.columns_in(factors)
+        if name not in schema.encoder.levels
+    }
+    return found or None
+
+
 def quartiles(values: Array, weights: Array) -> list[float]:
     """The finite values nearest the quartiles of the repeated rows, or else the extremes."""
+    low, high = _nearest(values, weights, np.array([0.25, 0.75]))
+    return np.nan_to_num([values.min(), values.max()] if low == high else [low, high]).tolist()
+
+
+def percentiles(values: Array, weights: Array) -> list[float]:
+    """Rounded for a reader, but within the values' range. If all are equal, the ends are its."""
+    values = np.nan_to_num(values)
+    found, least, most = _nearest(values, weights, PERCENTILES), values.min(), values.max()
+    if found[0] == found[-1]:
+        found[[0, -1]] = least, most
+    sizes = np.minimum(np.where(found == 0, np.inf, np.abs(found)), found[-1] - found[0] or 1.0)
+    decimals = np.maximum(1 - np.floor(np.log10(sizes)), 0).astype(int)
+    rounded = np.array(list(map(round, found.tolist(), decimals.tolist())))
+    return np.where((least <= rounded) & (rounded <= most), rounded, found).tolist()
+
+
+def _nearest(values: Array, weights: Array, shares: Array) -> Array:
     order = np.argsort(values)
     ends = np.cumsum(weights[order]) / weights[weights > 0].min(initial=1.0)
-    places = np.searchsorted(ends, np.round([0.25, 0.75] * (ends[-1:] - 1)), "right")
-    low, high = values[order][places.clip(max=len(values) - 1)]
-    return np.nan_to_num([values.min(), values.max()] if low == high else [low, high]).tolist()
+    places = np.searchsorted(ends, np.round(shares * (ends[-1:] - 1)), "right")
+    return values[order][places.clip(max=len(values) - 1)].astype(np.float64)

@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import listing
 from bayes_linclass._dialect import numbered
-from bayes_linclass.data.formulas.extrapolation import point_out_extrapolation, spline_inputs
+from bayes_linclass.data.formulas.extrapolation import (
+    point_out_extrapolation,
+    smooth_inputs,
+    spline_inputs,
+)
 from bayes_linclass.data.formulas.factor_checks import (
     check_factor,
     point_out_constants,
@@ -25,6 +30,7 @@ from bayes_linclass.data.formulas.matrix import (
     learn_factors,
     require_narrow,
 )
+from bayes_linclass.data.formulas.smooth_bases import SmoothBasis, learn_smooth, not_numbers
 from bayes_linclass.data.formulas.term_algebra import count_columns
 from bayes_linclass.data.formulas.transforms import unlisted_part, widest_step
 from bayes_linclass.data.tables import frames
@@ -42,6 +48,7 @@ class FormulaEncoder:
 
     `boolean_columns` held booleans when it was fitted, so functions get them as such again. It is
     None if a saved model does not say, and then a column is taken as it is stored.
+    The columns of the `smooths` come after the plain ones.
     """
 
     formula: Formula
@@ -51,6 +58,7 @@ class FormulaEncoder:
     state: dict[str, Any]
     names: list[str]
     boolean_columns: tuple[str, ...] | None = ()
+    smooths: tuple[SmoothBasis, ...] = ()
 
     named = True
     kind = "formula"
@@ -83,23 +91,52 @@ class FormulaEncoder:
         if len(frame) == 0:
             return Rows(np.empty((0, len(self.names))))
         columns, state = self.read(frame, note), deepcopy(self.state)
-        values = {
-            factor: factor_values(self.formula, factor, columns, state, len(frame))
-            for factor in self.formula.variable_factors
-        }
+        values = self.values(columns, state, len(frame))
         features, offset = self._plan(values).matrix(values, len(frame))
         if offset is not None and not np.isfinite(offset).all():
             row = numbered(frame.index[~np.isfinite(offset)][:1])
             raise ValueError(f"The offset is NaN or infinite in row {row}. Correct that row.")
-        point_out_extrapolation(spline_inputs(self.formula, columns, state))
-        return Rows(features, offset=offset)
+        of_smooths = smooth_inputs(self.formula, self.smooths, values)
+        point_out_extrapolation([*spline_inputs(self.formula, columns, state), *of_smooths])
+        return Rows(self._with_smooths(features, values), offset=offset)
+
+    def values(self, columns: Columns, state: dict[str, Any], n_rows: int) -> dict[str, Any]:
+        """Of each factor."""
+        return {
+            factor: factor_values(self.formula, factor, columns, state, n_rows)
+            for factor in self.formula.variable_factors
+        }
+
+    @property
+    def n_plain(self) -> int:
+        return len(self.names) - sum(basis.width for basis in self.smooths)
+
+    @property
+    def plain(self) -> "FormulaEncoder":
+        """Of the plain columns alone. It must have encoded rows."""
+        formula, names = replace(self.formula, smooths=()), self.names[: self.n_plain]
+        encoder = replace(self, formula=formula, names=names, smooths=())
+        vars(encoder)["plan"] = vars(self)["plan"]
+        return encoder
+
+    def _with_smooths(self, plain: Any, values: Mapping[str, Any]) -> Any:
+        if not self.smooths:
+            return plain
+        (n_rows, end), is_sparse = plain.shape, sparse.issparse(plain)
+        end *= not is_sparse
+        matrix = np.zeros((n_rows, end + len(self.names) - self.n_plain))
+        if not is_sparse:
+            matrix[:, :end] = plain
+        for basis in self.smooths:
+            basis.fill(matrix[:, end : (end := end + basis.width)], self.formula, values)
+        return sparse.hstack([plain, sparse.csr_array(matrix)], "csr") if is_sparse else matrix
 
     def _plan(self, values: Mapping[str, Any]) -> MatrixPlan:
         """A file does not hold it, so it is made from the first rows that come."""
         if "plan" not in vars(self):
             # Earlier releases gave some levels no column. Their models must keep their columns.
             plan = MatrixPlan.of(self.formula, values, self.categories, legacy=True)
-            if len(plan.names) < len(self.names):
+            if len(plan.names) < self.n_plain:
                 plan = MatrixPlan.of(self.formula, values, self.categories)
             vars(self)["plan"] = plan
         return vars(self)["plan"]
@@ -142,9 +179,10 @@ def learn_formula(
 ) -> FormulaEncoder:
     frame = frames.select(frame, formula.feature_columns)
     reader, computed = _reader(formula, frame), formula.computed_factors
+    _require_numbers_to_smooth(formula, reader.text_columns)
     if computed:
         _require_narrow_as_written(formula, reader.levels, len(frame))
-    rows = frame if computed else frame.iloc[:1]
+    rows = frame if computed or formula.smooths else frame.iloc[:1]
     columns, state = reader.read(rows), dict[str, Any]()
     values, categories = learn_factors(formula, columns, state, len(rows), len(frame))
     whole = weights is not None and not (weights % 1).any() and weights.sum() <= _REPEATED_ROWS
@@ -159,11 +197,25 @@ def learn_formula(
     plan = MatrixPlan.of(formula, values, categories)
     for factor in computed:
         check_factor(formula, factor, columns, state, values[factor])
+    smooths = tuple(learn_smooth(formula, term, values, weights) for term in formula.smooths)
+    names = plan.names + [name for basis in smooths for name in basis.names(formula)]
+    if smooths:
+        filled = len(names) - len(plan.names) * plan.is_sparse
+        require_room(len(names), len(frame), "Use fewer smooths, or lower k.", filled)
     point_out_constants(formula, state)
     point_out_repeats(formula, values)
-    encoder = replace(reader, formula=formula, categories=categories, state=state, names=plan.names)
+    encoder = replace(
+        reader, formula=formula, categories=categories, state=state, names=names, smooths=smooths
+    )
     vars(encoder)["plan"] = plan
     return encoder
+
+
+def _require_numbers_to_smooth(formula: Formula, text_columns: list[str]) -> None:
+    for term in formula.smooths:
+        for factor in term.inputs:
+            if formula.aliases.get(factor) in text_columns:
+                raise not_numbers(formula, term, factor)
 
 
 def _require_narrow_as_written(formula: Formula, raw: Mapping[str, list[Any]], n_rows: int) -> None:
@@ -206,7 +258,7 @@ def _reader(formula: Formula, frame: pd.DataFrame) -> FormulaEncoder:
                 point_out_dates(column, levels[name])
         if (formula.uses_every_column or name in text_columns) and name not in declared:
             frames.point_out_identifier(column)
-    termless = replace(formula, terms=[])
+    termless = replace(formula, terms=[], smooths=())
     return FormulaEncoder(termless, levels, text_columns, {}, {}, [], tuple(booleans))
 
 

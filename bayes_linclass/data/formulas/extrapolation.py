@@ -14,6 +14,7 @@ from bayes_linclass._warnings import DataWarning, setting, warn
 from bayes_linclass.data.formulas.factors import Columns, evaluate
 from bayes_linclass.data.formulas.formula import Formula
 from bayes_linclass.data.formulas.functions import CONSTANT, DATA_RANGE, unwrapped
+from bayes_linclass.data.formulas.smooth_bases import SmoothBasis
 from bayes_linclass.numerics.rows import Array
 
 # As a share of the training range.
@@ -50,6 +51,15 @@ def spline_inputs(
             if (ends := _training_range(state.get(call, {}))) is not None:
                 values = unwrapped(evaluate(formula, argument, columns, state))
                 yield SplineInput(formula.spelled_out(argument), np.asarray(values, float), *ends)
+
+
+def smooth_inputs(
+    formula: Formula, bases: Iterable[SmoothBasis], values: Mapping[str, Any]
+) -> Iterator[SplineInput]:
+    for basis in (basis for basis in bases if basis.term.period is None):
+        for factor, low, high in zip(basis.term.inputs, basis.low, basis.high, strict=True):
+            given = np.asarray(unwrapped(values[factor]), float)
+            yield SplineInput(formula.spelled_out(factor), given, low, high)
 
 
 def point_out_extrapolation(inputs: Iterable[SplineInput]) -> None:

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -14,9 +15,10 @@ import numpy as np
 from formulaic.errors import FormulaicError
 
 from bayes_linclass._warnings import DataWarning, warn
-from bayes_linclass.data.formulas.expressions import ALIAS
+from bayes_linclass.data.formulas.expressions import ALIAS, run
 from bayes_linclass.data.formulas.functions import FUNCTIONS
 from bayes_linclass.data.formulas.group_terms import GroupTerm, read_sides
+from bayes_linclass.data.formulas.smooth_terms import SmoothTerm, calls_a_smooth, split_smooths
 from bayes_linclass.data.formulas.spellings import asks_for_slopes_by_class, our_spelling
 from bayes_linclass.data.formulas.term_reading import TermError
 from bayes_linclass.data.tables.frames import unknown_column
@@ -41,6 +43,7 @@ class Formula:
     `context` holds the caller's own functions and constants that the terms use.
     `intercept_withheld` says that the text has an intercept and the estimator wanted none.
     `terms` and the factors are the population's alone; `parts` has those of the `groups` too.
+    The terms include the straight lines of the `smooths`, and the factors what those are of.
     """
 
     text: str
@@ -51,6 +54,7 @@ class Formula:
     uses_every_column: bool = False
     intercept_withheld: bool = False
     groups: tuple[GroupTerm, ...] = ()
+    smooths: tuple[SmoothTerm, ...] = ()
 
     @property
     def parts(self) -> list["Formula"]:
@@ -58,7 +62,7 @@ class Formula:
         if not self.groups:
             return [self]
         population = replace(self, groups=())
-        bare = replace(population, uses_every_column=False, intercept_withheld=False)
+        bare = replace(population, uses_every_column=False, intercept_withheld=False, smooths=())
         return [population, *(replace(bare, terms=group.terms) for group in self.groups)]
 
     @property
@@ -69,7 +73,12 @@ class Formula:
 
     @property
     def factors(self) -> list[str]:
-        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+        return list(dict.fromkeys(factor for term in self.with_smooths for factor in term))
+
+    @property
+    def with_smooths(self) -> list[list[str]]:
+        """The terms, and then each smooth as if it multiplied its factors."""
+        return self.terms + [smooth.factors for smooth in self.smooths]
 
     @property
     def variable_terms(self) -> list[list[str]]:
@@ -78,7 +87,7 @@ class Formula:
 
     @property
     def variable_factors(self) -> list[str]:
-        return list(dict.fromkeys(factor for term in self.variable_terms for factor in term))
+        return [factor for factor in self.factors if not _NUMBER.fullmatch(factor)]
 
     @property
     def computed_factors(self) -> list[str]:
@@ -160,6 +169,8 @@ def parse_formula(
         taken = set(ALIAS.findall(left))
         available = [a for a, name in aliases.items() if a not in taken and name not in reserved]
         terms, groups, remarks = read_sides(right, available, columns)
+        terms, smooths = split_smooths(terms, partial(_constant, columns, namespace))
+        _require_no_smooth_in(groups)
     except TermError as error:
         cause = _spell_out(error.msg, aliases)
         raise ValueError(f"Cannot read the formula {text!r}: {cause}.") from None
@@ -172,7 +183,7 @@ def parse_formula(
         raise ValueError(f"Cannot read the formula {text!r}: {cause}.{hint}") from None
 
     grouped = [f for group in groups for term in [*group.terms, group.grouping] for f in term]
-    factors = [factor for term in terms for factor in term] + grouped
+    factors = Formula(text, aliases, response, terms, smooths=smooths).factors + grouped
     outside: dict[str, Any] = {}
     for expression, names in [*((e, {}) for e in response), *((f, namespace) for f in factors)]:
         if asks_for_slopes_by_class(expression):
@@ -193,8 +204,24 @@ def parse_formula(
     used = set(ALIAS.findall(" ".join([*factors, *response])))
     aliases = {alias: name for alias, name in aliases.items() if alias in used}
     has_dot = re.search(r"(?<![\w.)])\.(?![\w.])", right) is not None
-    formula = Formula(text, aliases, response, terms, outside, has_dot, groups=groups)
+    formula = Formula(text, aliases, response, terms, outside, has_dot, False, groups, smooths)
     return formula.for_a_fit(intercept)
+
+
+def _constant(columns: Sequence[str], namespace: Mapping[str, Any], expression: str) -> Any:
+    """An option of a smooth, which may use the caller's own constants."""
+    names = FUNCTIONS | _outside_names(expression, columns, namespace)
+    try:
+        return run(expression, names, lambda _, function, args, options: function(*args, **options))
+    except Exception as error:
+        raise TermError(f"{expression} cannot be computed ({error})") from None
+
+
+def _require_no_smooth_in(groups: Iterable[GroupTerm]) -> None:
+    if any(calls_a_smooth(f) for group in groups for term in group.terms for f in term):
+        raise TermError(
+            "a smooth cannot be in a group term. For a curve for each level, write s(x, by=g)"
+        )
 
 
 def _aliases_for(columns: Sequence[str]) -> dict[str, str]:

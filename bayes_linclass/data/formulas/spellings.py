@@ -13,6 +13,8 @@ _CALLS = {
         f"{_SPLINE} is a natural spline too, but puts its knots at quantiles of the distinct "
         "values, so they differ where values repeat"
     ),
+    "te ti t2": "s(a, b), whose columns may have different units",
+    "gp pspline lo": "s(x), or s(a, b) for a surface",
     "ifelse if_else": "np.where(condition, a, b)",
     "as.numeric as.integer as.double": "I(1 * x)",
     "interaction": "a:b",
@@ -41,10 +43,6 @@ _SYNTAX = {
 }
 # What each of these calls asks for, and the nearest thing here.
 _NOT_OFFERED = {
-    "s te ti t2 gp pspline": (
-        "a penalised smooth",
-        f"For a spline with a fixed number of columns, write {_SPLINE}; for s(g, bs='re'), (1 | g)",
-    ),
     "strata": (
         "conditional logistic regression or a stratified survival model",
         "With a few large strata, write C(g). That is biased for small matched sets, which need "

@@ -41,7 +41,10 @@ class GroupedEncoder:
     def __post_init__(self) -> None:
         """Of a record from a file only `formula` is checked, so the rest must agree with it."""
         ours, theirs = (
-            [(each.terms, each.aliases, each.response, each.groups) for each in formulas]
+            [
+                (each.terms, each.aliases, each.response, each.groups, each.smooths)
+                for each in formulas
+            ]
             for formulas in (self.formula.parts, [each.formula for each in self._encoders])
         )
         groupings = _terms_by_factor(self.formula)

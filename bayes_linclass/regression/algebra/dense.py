@@ -61,6 +61,10 @@ class DensePrecision:
         full, thin = root[is_full], sparse.csr_array(root * ~is_full[:, None])
         return full.T @ full + thin.T @ thin
 
+    def among(self, places: Array) -> Array:
+        """The `curvature` of those entries."""
+        return self.curvature[np.ix_(places, places)]
+
     @cached_property
     def log_determinant(self) -> float:
         if self._cholesky is not None:

@@ -105,7 +105,7 @@ class Coordinates:
             return values[..., None].astype(dtype)
 
         prior, tails = model.base.precision, []
-        curvature = _dense(prior.among(own)) if prior.kind == "diagonal" else prior.curvature.copy()
+        curvature = _dense(prior.among(own))
         for term in (term for term in model.scaled if term.tail_weight(1)):
             places, sds = np.searchsorted(own, model.places(term).T), prior.sd[model.places(term).T]
             curvature[places.ravel()] = 0.0

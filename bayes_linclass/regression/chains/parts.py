@@ -54,7 +54,7 @@ def has_many_levels(layout: Layout) -> bool:
 def of_scaled_terms(model: Model, scales: Array) -> Iterator[Part]:
     """From each coefficient's scale. Slopes with heavy tails have no scale to learn."""
     layout, typical = model.layout, model.variables(model.hyper(model.start))
-    for term, entries in model.by_scaled_term(np.arange(model.n_hyper)):
+    for term, entries in model.by_piece():
         if not term.tail_weight(1):
             places, is_shared = model.places(term).T, term.scales(typical).size == 1
             root = scales[places].reshape(1, 1, -1)[..., : 1 if is_shared else None]

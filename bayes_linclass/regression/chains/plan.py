@@ -38,7 +38,7 @@ def plan_for(model: Model, rows: Rows, likelihood: Likelihood) -> Plan:
     each = products + 1e-9 * size * (25 if model.terms else 15)
     n_chains = next(count for count, most in SIZES if each <= most)
     n_teams = 1 + (n_chains * products > WORTH_A_THREAD)
-    overhead = 7e-5 + 1.2e-4 * (len(model.scaled) + len(model.layout.factors))
+    overhead = 7e-5 + 1.2e-4 * (len(list(model.by_piece())) + len(model.layout.factors))
     seconds = n_teams * overhead + n_chains * each / (1.7 if n_teams > 1 else 1)
     steps = (4 if any(term.is_hard for term in model.scaled) else 1.9) * size**0.25
     transitions = WARM_UP + DRAWS * (2 if model.n_hyper else 1) / n_chains

@@ -213,15 +213,14 @@ class Chains:
         return self
 
     def _reported(self, h: Array, theta: Array) -> Array:
-        """The raw coefficients, any groups' variation, and their effects.
+        """What is checked of the population, and any levels' effects.
 
         They are measured from the start, so that single precision holds their variation.
         """
-        layout, moves = self.model.layout, theta - self.origin
-        figures = [layout.columns.to_raw(moves[:, layout.n_effects :])]
-        if layout.factors:
-            variation = self.density.quantiles.hyper(h)[:, : layout.n_variation]
-            figures += [variation, layout.raw_effects(moves)]
+        model, layout, moves = self.model, self.model.layout, theta - self.origin
+        hyper = self.density.quantiles.hyper(h) if model.n_variation else h
+        figures = [model.leading(layout.columns.to_raw(moves[:, layout.n_effects :]), hyper)]
+        figures += [layout.raw_effects(moves)] if layout.factors else []
         return np.hstack(figures, dtype=theta.dtype)
 
     def _probabilities(self, h: Array, theta: Array) -> Array:

@@ -41,7 +41,7 @@ class Quantiles:
                 add(logs, np.arange(len(logs)))
                 shapes, own = np.unique(groups.beta_shapes, return_inverse=True)
                 add(np.arctanh(groups.partial_correlations(KNOTS[:, None], shapes)).T, own)
-            for term in (term for term in model.scaled if len(term.start)):
+            for term in (term for term, entries in model.by_piece() if len(entries)):
                 h = KNOTS[:, None].repeat(len(term.dims), axis=1)
                 logs = np.log(replace(term, columns=term.columns[:1]).hyper(h)).T
                 add(logs, np.arange(len(logs)).repeat(term.lengths))

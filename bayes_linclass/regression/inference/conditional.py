@@ -111,7 +111,8 @@ class Conditional:
         likelihood = ep.require_two_classes(self.likelihood)
         rows = self.rows.in_memory("Expectation propagation")
         times: Callable[[Array], Any] = partial(ep.ByCoefficients, objective)
-        if by_rows := model.shares_one_scale and rows.n_rows <= KERNEL_ROWS * model.columns.size:
+        has_a_kernel = model.shares_one_scale and model.base.precision.kind == "diagonal"
+        if by_rows := has_a_kernel and rows.n_rows <= KERNEL_ROWS * model.columns.size:
             times = partial(ByRows, self._kernel, self._kernel.at(h))
             start = np.zeros((2, rows.n_rows)) if start is None else start
         elif start is None:

@@ -129,9 +129,7 @@ class ImportanceSample:
 
     @property
     def leading(self) -> Array:
-        """The raw coefficients, and then any groups' sds and correlations."""
-        variation = self.values.hyper[:, : self.model.layout.n_variation]
-        return np.hstack([self.model.columns.to_raw(self.coefficients), variation])
+        return self.model.leading(self.model.columns.to_raw(self.coefficients), self.values.hyper)
 
     @cached_property
     def leading_moments(self) -> Moments:

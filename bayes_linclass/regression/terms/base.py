@@ -5,7 +5,7 @@ prior's quantile there. In h the posterior has Gaussian tails even if a scale ma
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -51,7 +51,8 @@ class ScaledTerm(Term):
     """It multiplies the prior sds of some `columns`, whose slopes are independent around zero.
 
     A column's scale serves all classes, so that none is special. `dims` has its variables in the
-    twin, which are positive: each is "shared" by the columns, or has an entry for each "slope".
+    twin, which are positive: each is "shared" by the columns, or has an entry for each "slope",
+    unless the term says otherwise in `lengths`.
     Below, `squares` are the columns' squared slopes in units of those sds, summed over `n_sets`.
     """
 
@@ -81,6 +82,11 @@ class ScaledTerm(Term):
         """By name. Any that it integrates out are drawn, or without `rng` are typical ones."""
         parts = np.split(hyper, np.cumsum(self.lengths)[:-1], axis=-1)
         return dict(zip(self.dims, parts, strict=True))
+
+    @property
+    def pieces(self) -> Sequence["ScaledTerm"]:
+        """Terms that make it up, in the order of h. Chains move each one's slopes together."""
+        return [self]
 
     def scales_with_gradient(self, logs: Array) -> tuple[Array, Callable[[Array], Array]]:
         """From (H, S) logarithms of its hyperparameters, the (1 or columns, S) scales; and from a

@@ -40,31 +40,30 @@ def _horseshoe(data: dict[str, Any]) -> Any:
     return pt.sqrt(slab * free / (slab + free))
 
 
+def _smooths(data: dict[str, Any]) -> Any:
+    return pm.Exponential("smooth_sd", 1 / data["smooth_sd_mean"], dims="smooth")[data["smooth_of"]]
+
+
 # By kind: a function of the data that adds the term's variables, and gives its scales.
-SCALES = {"ridge": _ridge, "student_t": _student_t, "horseshoe": _horseshoe}
+SCALES = {"ridge": _ridge, "student_t": _student_t, "horseshoe": _horseshoe, "smooths": _smooths}
 
 
-def scaled_coefficients(terms: dict[str, bool], data: dict[str, Any], n_classes: int) -> Any:
+def scaled_coefficients(
+    terms: dict[str, bool], data: dict[str, Any], n_classes: int, intercept: bool
+) -> Any:
     """The raw coefficients, any cutpoints first.
 
     `terms` are kinds, and whether each has heavy tails. `scale_of` has each column's place among a
     1 and their scales. `centring` says whether a free variable is its slope (1), that over its
     scale (0), or between.
     """
-    ordered, n_slopes = "cutpoint_mean" in data, len(data["slope_sd"].get_value())
-    n_sets = 1 if ordered else n_classes - 1
-    between = np.linalg.cholesky((np.eye(n_sets) + 1) / 2)
-
-    def by_class(scores: Any) -> Any:
-        """Any two classes' coefficients differ as much as any other two."""
-        return scores if n_sets == 1 else (between[:, :, None] * scores[None]).sum(axis=1)
-
-    first = None
+    ordered, n_slopes = "cutpoint_mean" in data, len(data["centring"].get_value())
+    n_sets, first = 1 if ordered else n_classes - 1, None
     if ordered:
         first = centred_cutpoints(data, n_classes - 1)
-    elif "intercept_mean" in data:
-        scores = by_class(pm.Normal("intercept_score", shape=n_sets)[:, None])
-        first = data["intercept_mean"][0] + data["intercept_sd"][0] * scores
+    elif intercept:
+        first = pm.Normal("intercept_score", shape=n_sets)[:, None]
+
     log_scale, *others = (pt.log(SCALES[kind](data)) for kind in terms)
     if "scale_of" in data:
         parts = map(pt.atleast_1d, [log_scale, *others])
@@ -72,8 +71,30 @@ def scaled_coefficients(terms: dict[str, bool], data: dict[str, Any], n_classes:
     own = pt.concatenate([pt.exp(data["centring"] * log_scale)] * n_sets)
     warp = Arcsinh() if any(terms.values()) else None
     scores = pm.Normal("slope_score", 0, own, shape=n_sets * n_slopes, default_transform=warp)
-    sds = data["slope_sd"] * pt.exp((1 - data["centring"]) * log_scale)
-    slopes = by_class(scores.reshape((n_sets, n_slopes))) * sds
+    scaled = scores.reshape((n_sets, n_slopes)) * pt.exp((1 - data["centring"]) * log_scale)
+    if "prior_root" in data:
+        return _correlated(first, scaled, data, ordered)
+    return _independent(first, scaled, data, ordered, n_sets)
+
+
+def _correlated(first: Any, scaled: Any, data: dict[str, Any], ordered: bool) -> Any:
+    """Under a Gaussian prior of the user's, or that of ordered classes, for the other columns."""
+    if first is not None and not ordered:
+        scaled = pt.concatenate([first, scaled], axis=1)
+    raw = data["prior_mean"] + (data["prior_root"] * scaled.ravel()).sum(axis=1)
+    return pt.concatenate([first + (raw * data["column_mean"]).sum(), raw]) if ordered else raw
+
+
+def _independent(first: Any, scaled: Any, data: dict[str, Any], ordered: bool, n_sets: int) -> Any:
+    between = np.linalg.cholesky((np.eye(n_sets) + 1) / 2)
+
+    def by_class(scores: Any) -> Any:
+        """Any two classes' coefficients differ as much as any other two."""
+        return scores if n_sets == 1 else (between[:, :, None] * scores[None]).sum(axis=1)
+
+    if first is not None and not ordered:
+        first = data["intercept_mean"][0] + data["intercept_sd"][0] * by_class(first)
+    slopes = by_class(scaled) * data["slope_sd"]
     if first is not None:
         at_the_means = (slopes * data["column_mean"]).sum(axis=1, keepdims=True)
     if "omitted" in data:

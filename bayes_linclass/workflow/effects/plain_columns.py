@@ -39,13 +39,13 @@ def plain_columns(fit: BayesianFit) -> dict[str, int | None]:
     formula = getattr(encoder, "formula", None)
     if formula is None or len(places) < len(encoder.names):
         return places if formula is None else {}
-    terms = [term for part in formula.parts for term in part.terms]
+    terms = [term for part in formula.parts for term in part.with_smooths]
     uses = Counter(name for term in terms for name in formula.columns_in(term))
     uses.update(formula.grouping_columns)
     alone = [term[0] for term in formula.terms if len(term) == 1]
     bare = {formula.aliases[f]: formula.spelled_out(f) for f in alone if f in formula.aliases}
     found = {name: places[spelled] for name, spelled in bare.items() if spelled in places}
-    declared = replace(formula, terms=[alone]).declared_columns
+    declared = replace(formula, terms=[alone], smooths=()).declared_columns
     found |= {name: None for name in (*bare, *declared) if name in encoder.levels}
     return {name: place for name, place in found.items() if uses[name] == 1}
 
