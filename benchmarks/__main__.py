@@ -25,6 +25,7 @@ PARTS = (
     "wide",
     "chains",
     "large_both_ways",
+    "smooths",
 )
 PEERS = (
     "scikit-learn",

@@ -6,10 +6,7 @@ An error is the largest distance of a coefficient or an sd from the mean of a lo
 import json
 import logging
 import os
-import shutil
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 import bayes_linclass as blc
+from benchmarks.in_r import has_r, run_r
 from benchmarks.measure import line, require_agreement, seconds, timed
 from benchmarks.tables import grouped
 
@@ -29,15 +27,13 @@ TABLES, WITH_MCMC = (
 )
 GLMER = """
 suppressMessages(library(lme4))
-given <- commandArgs(TRUE)
-rows <- read.csv(given[1])
 times <- c()
 while (length(times) < 6 && sum(times[-1]) < 5) {
-  took <- system.time(fit <- suppressWarnings(glmer(as.formula(given[2]), rows, binomial)))
+  took <- system.time(fit <- suppressWarnings(glmer(as.formula(given[1]), rows, binomial)))
   times <- c(times, took[["elapsed"]])
 }
 sds <- sapply(VarCorr(fit), function(each) attr(each, "stddev")[[1]])
-cat(median(times[-1]), fixef(fit), sds[given[-(1:2)]])
+cat(median(times[-1]), fixef(fit), sds[given[-1]])
 """
 
 
@@ -67,21 +63,8 @@ def as_numbers(formula: str, data: pd.DataFrame, groups: list[str]) -> Numbers:
 
 
 def glmer(table: Numbers) -> tuple[float, np.ndarray]:
-    with tempfile.TemporaryDirectory() as folder:
-        rows, script = Path(folder, "rows.csv"), Path(folder, "fit.R")
-        table.frame.to_csv(rows, index=False)
-        script.write_text(GLMER)
-        command = ["Rscript", str(script), str(rows), table.formula, *table.groups]
-        took, *estimates = map(float, subprocess.check_output(command, text=True).split())
-    return took, np.array(estimates)
-
-
-def has_lme4() -> bool:
-    command = ["Rscript", "-e", "library(lme4)"]
-    return (
-        bool(shutil.which("Rscript"))
-        and not subprocess.run(command, capture_output=True).returncode
-    )
+    found = run_r(GLMER, table.frame, table.formula, *table.groups)
+    return found[0], found[1:]
 
 
 def gpboost(table: Numbers) -> tuple[float, np.ndarray]:
@@ -138,7 +121,7 @@ def compared(name: str, with_r: bool) -> Iterator[str]:
 
 
 def run() -> Iterator[str]:
-    if not (with_r := has_lme4()):
+    if not (with_r := has_r("lme4")):
         print("R with lme4 is not installed, so glmer is left out.", file=sys.stderr)
     for name in TABLES:
         yield from compared(name, with_r)

@@ -58,9 +58,10 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         `direction` adds `p_direction`, the probability of the parameter's likelier sign.
         """
         names, values = self._fit.leading(_checks.tails(level))
-        table = pd.DataFrame(values.T, names, ["mean", "sd", "lower", "upper"])
+        size = self._fit.n_coefficients
+        table = pd.DataFrame(values.T[:size], names[:size], ["mean", "sd", "lower", "upper"])
         if direction:
-            table["p_direction"] = self._fit.direction()
+            table["p_direction"] = self._fit.direction()[:size]
         return self._labelled(table, level)
 
     def partial_fit(
@@ -285,7 +286,7 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         """How far each mean moves, in sd, when the prior's sd is multiplied by each scale.
 
         `sensitive` marks a move of more than 0.35 sd: there the prior matters. With group-level
-        terms, the prior of their sds is scaled too.
+        terms or smooths, the prior of their sds is scaled too.
         """
         names, (mean, sd) = self._fit.leading(())
         shifts = {}

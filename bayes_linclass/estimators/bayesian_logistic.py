@@ -14,6 +14,7 @@ from bayes_linclass.data.design import Design, Needs
 from bayes_linclass.data.tables.strongest import strongest
 from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.bayesian import BayesianClassifier
+from bayes_linclass.estimators.curves import WithCurves
 from bayes_linclass.estimators.logistic import as_odds_ratios
 from bayes_linclass.estimators.probabilistic import as_probabilities
 from bayes_linclass.methods.fitting import Fitter
@@ -45,14 +46,15 @@ from bayes_linclass.workflow.effects.groups import (
     grouped,
     variation_table,
 )
+from bayes_linclass.workflow.effects.smooths import degrees_in_words, smooth_table
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_group_out
 
 
-class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
+class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
     """Logistic, probit, cloglog, softmax or ordinal regression.
 
-    Through `blc.fit` it takes group-level terms, such as `(1 | g)`. A fit that knows its posterior
-    to be poor gives an `ApproximationWarning`.
+    Through `blc.fit` it takes smooths, such as `s(x)`, and group-level terms, such as `(1 | g)`. A
+    fit that knows its posterior to be poor gives an `ApproximationWarning`.
 
     Parameters
     ----------
@@ -109,7 +111,8 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
 
     posterior_: Coefficients = of_fit(
         "coefficients",
-        "Has `mean`, `cov` and `sd` of the raw coefficients, in the order of `summary()`.",
+        "Has `mean`, `cov` and `sd` of the raw coefficients, in the order of `summary()`. Those of "
+        "any smooths' basis columns come after each class's others.",
     )
     method_: str = of_fit(
         "method.name", 'The method that gave the posterior: what "auto" settled on.'
@@ -178,22 +181,27 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
     ) -> pd.DataFrame:
         """A row for each coefficient: `mean`, `sd`, and the interval's `lower` and `upper`.
 
-        `odds_ratios` adds the exponentials of the posterior median and of the interval's ends.
-        `direction` adds `p_direction`, the probability of the coefficient's likelier sign.
+        A smooth has only the slope of its straight line here; `curve()` gives the whole.
+        `odds_ratios` adds the exponentials of the posterior median and of the interval's ends, and
+        puts a few contrasts in the place of each curved term. `direction` adds `p_direction`, the
+        probability of the coefficient's likelier sign.
         """
-        table = super().summary(level=level, direction=direction)
-        table = table.iloc[: self._fit.n_coefficients] if self._schema.groups else table
-        if self._fit.by_quantiles:
-            caption = f"{table.columns.name}; from medians and quantiles"
-            table = table.rename_axis(columns=caption)
-        if odds_ratios:
-            logs = self._fit.coefficients.quantiles((0.5, *_checks.tails(level)))
-            table = table.assign(**as_odds_ratios(self._fit.link, *logs))
-        return table
+        tabulate = self._summary_for_readers if odds_ratios else self._coefficients
+        return tabulate(level, odds_ratios, direction=direction)
+
+    def smooth_summary(self, *, level: float = 0.95) -> pd.DataFrame:
+        """A row for each smooth: the `mean`, `sd`, `lower` and `upper` of its sd, and its `edf`.
+
+        That sd is its typical departure from a straight line, in log odds. `edf` is a curve's
+        effective degrees of freedom: 1 for a straight line, and at most one fewer than its `k`
+        knots. `k_too_small` is true if the rows are shown to curve more than those allow.
+        """
+        return self._labelled(smooth_table(self._fit, level), level)
 
     def group_summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """A row for each sd and correlation of the group-level terms, on the raw columns."""
-        return self._labelled(variation_table(grouped(self._fit, "group_summary()"), level), level)
+        table = variation_table(grouped(self._fit, "group_summary()"), level)
+        return self._labelled(table[: self._fit.model.layout.n_variation], level)
 
     def group_effects(self, group: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
         """How far each level of a grouping departs from the coefficients, by (level, term).
@@ -239,6 +247,23 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
         if error is None:
             raise ValueError("The Laplace error of this model cannot be estimated. Use validate().")
         return pd.Series(error.mean_error, fit.names, name="laplace_error")
+
+    def _coefficients(
+        self, level: float, odds_ratios: bool, direction: bool = False
+    ) -> pd.DataFrame:
+        fit = self._fit
+        table = super().summary(level=level, direction=direction)
+        if fit.by_quantiles:
+            caption = f"{table.columns.name}; from medians and quantiles"
+            table = table.rename_axis(columns=caption)
+        if odds_ratios:
+            logs = fit.coefficients.quantiles((0.5, *_checks.tails(level)))
+            table = table.assign(**as_odds_ratios(fit.link, *logs[:, fit.model.plain_places]))
+        return table
+
+    def _completed(self, figures: pd.DataFrame, odds_ratios: bool) -> pd.DataFrame:
+        logs = figures[["median", "lower", "upper"]].to_numpy().T
+        return figures.assign(**as_odds_ratios(self._fit.link, *logs)) if odds_ratios else figures
 
     def _check_parameters(self) -> None:
         _checks.choice("link", self.link, list(LINKS))
@@ -325,13 +350,17 @@ class BayesianLogisticRegression(BayesianClassifier[RegressionFit]):
         return fit
 
     def _card(self) -> Card:
-        fit, table = self._with_evidence(self._fit), self.summary()
-        if fit.schema.groups:
-            table = pd.concat([table, self.group_summary()])
+        fit, table = self._with_evidence(self._fit), self._summary_for_readers(0.95, False)
+        if fit.n_variation:
+            table = pd.concat([table, variation_table(fit, 0.95)])
         if fit.method.estimates_error and (error := (fit := self._settled()).coefficient_error):
-            table["laplace_error"] = error.mean_error[: len(table)].round(2)
+            errors = pd.Series(error.mean_error.round(2), fit.names)
+            if table.index.isin(errors.index).all() and errors.index.is_unique:
+                table["laplace_error"] = errors
         notes, band = fit.review()
-        if len(table) > MOST_ROWS and not fit.schema.groups:
+        if fit.smoothness is not None:
+            notes = [degrees_in_words(self.smooth_summary()), *notes]
+        if len(table) > MOST_ROWS and not fit.n_variation:
             table, rest = strongest(table, MOST_ROWS // 4)
             notes = [f"The strongest coefficients are shown. {rest} summary() has all.", *notes]
         return Card(fit.title, fit.describe(), table, notes, band)

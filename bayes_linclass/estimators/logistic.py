@@ -1,5 +1,6 @@
 """Logistic regression by maximum likelihood (Bishop 4.3)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from bayes_linclass._dialect import option
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.thin_levels import point_out_tiny_levels
 from bayes_linclass.estimators.base import of_fit
+from bayes_linclass.estimators.curves import WithCurves
 from bayes_linclass.estimators.probabilistic import ProbabilisticClassifier
 from bayes_linclass.fits.base import kept
+from bayes_linclass.fits.curves import FIGURES
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.likelihoods import LINKS
 from bayes_linclass.regression.likelihoods.logit import Logit
@@ -23,9 +26,10 @@ from bayes_linclass.regression.maximum_likelihood import (
     MaximumLikelihoodFit,
     fit_maximum_likelihood,
 )
+from bayes_linclass.report.cards import Card
 
 
-class LogisticRegression(ProbabilisticClassifier[MaximumLikelihoodFit]):
+class LogisticRegression(WithCurves, ProbabilisticClassifier[MaximumLikelihoodFit]):
     """Logistic, probit, cloglog, softmax or ordinal regression by plain maximum likelihood.
 
     Separated classes give a `SeparationWarning` and dependent columns an `AliasingWarning`. The
@@ -107,16 +111,36 @@ class LogisticRegression(ProbabilisticClassifier[MaximumLikelihoodFit]):
         return kept(self._fit.losses)
 
     def summary(self, *, level: float = 0.95, odds_ratios: bool = False) -> pd.DataFrame:
-        """A row for each coefficient: `estimate`, `se`, and Wald's `z`, `p_value`, interval."""
-        fit, se = self._fit, self.standard_errors_
-        estimate = fit.estimate.mean
+        """A row for each coefficient: `estimate`, `se`, and Wald's `z`, `p_value`, interval.
+
+        `odds_ratios` adds their exponentials, and puts a few contrasts in the place of each spline
+        or polynomial.
+        """
+        tabulate = self._summary_for_readers if odds_ratios else self._coefficients
+        return tabulate(level, odds_ratios)
+
+    def _coefficients(self, level: float, odds_ratios: bool) -> pd.DataFrame:
+        estimate, se = self._fit.estimate.mean, self.standard_errors_
         lower, upper = estimate + ndtri(_checks.tails(level))[:, None] * se
-        z = estimate / se
+        columns = {"mean": estimate, "sd": se, "lower": lower, "upper": upper}
+        figures = pd.DataFrame(columns, index=self._schema.coefficient_names)
+        return self._labelled(self._completed(figures, odds_ratios), level)
+
+    def _completed(self, figures: pd.DataFrame, odds_ratios: bool) -> pd.DataFrame:
+        estimate, se, lower, upper = figures[FIGURES].to_numpy().T
+        with np.errstate(invalid="ignore"):
+            z = estimate / se
         columns = {"estimate": estimate, "se": se, "z": z, "p_value": 2 * ndtr(-np.abs(z))}
         columns |= {"lower": lower, "upper": upper}
         if odds_ratios:
-            columns |= as_odds_ratios(fit.link, estimate, lower, upper)
-        return self._labelled(pd.DataFrame(columns, index=self._schema.coefficient_names), level)
+            columns |= as_odds_ratios(self._fit.link, estimate, lower, upper)
+        return pd.DataFrame(columns, index=figures.index)
+
+    def _in_own_words(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.rename(columns={"mean": "estimate", "sd": "se"})
+
+    def _card(self) -> Card:
+        return replace(super()._card(), table=self._summary_for_readers(0.95, False))
 
     def _check_parameters(self) -> None:
         _checks.choice("link", self.link, list(LINKS))

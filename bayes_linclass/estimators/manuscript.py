@@ -10,7 +10,13 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass._dialect import option
 from bayes_linclass._warnings import ApproximationWarning, DataWarning, warn
-from bayes_linclass.data.columns.term_labels import effect_labels, effect_scale, lines_of
+from bayes_linclass.data.columns.term_labels import (
+    as_contrasts,
+    effect_labels,
+    effect_scale,
+    is_a_curve,
+    lines_of,
+)
 from bayes_linclass.data.columns.term_names import term_of
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import unique_names
@@ -36,14 +42,16 @@ def manuscript_table(
 ) -> pd.DataFrame:
     """A frame of text such as "1.84 (1.12 to 3.05)", with the reference levels shown.
 
+    A model's curved term is shown as a few contrasts with its column's median.
+
     Its `to_markdown`, `to_latex`, `to_excel` and `to_csv` escape what their formats would misread.
     A fit that knows itself to be less than good gives an `ApproximationWarning`, and models
     that were fitted to different rows a `DataWarning`.
 
     Parameters
     ----------
-    results : a model; a table of `contrast`, `marginal_effects`, `hypothesis`, `performance` or
-        `group_summary`; or `{name: either}`, for a column each.
+    results : a model; a table of `curve`, `contrast`, `marginal_effects`, `hypothesis`,
+        `performance`, `group_summary` or `smooth_summary`; or `{name: either}`, for a column each.
     odds_ratios : whether a model's coefficients are given as odds ratios; by default, if they are
         log odds.
     intercept : whether a model's intercept or cutpoints are included.
@@ -53,6 +61,7 @@ def manuscript_table(
     """
     digits = None if digits is None else _checks.count("digits", digits, least=0)
     named, columns = results if isinstance(results, Mapping) else {None: results}, []
+    named = {n: as_contrasts(each) if is_a_curve(each) else each for n, each in named.items()}
     if not named:
         raise ValueError("There is nothing to tabulate: the mapping is empty.")
     if direction and all(isinstance(each, pd.DataFrame) for each in named.values()):
@@ -168,7 +177,9 @@ def _of_model(
     if not model._regression:
         return _of_table(model.summary(**options), ratios, digits)
     ratios = fit.link == "logit" if ratios is None else ratios
-    table = for_readers(model.summary(odds_ratios=ratios, **options), fit.schema, intercept)
+    table = for_readers(
+        model._summary_for_readers(odds_ratios=ratios, **options), fit.schema, intercept
+    )
     parts = []
     for compares, own in table.groupby("compares", sort=False) if len(table) else [("", table)]:
         own.attrs = {"level": level}
@@ -203,6 +214,9 @@ def _of_table(
     ratio = scale in ("ratio", "odds_ratio")
     rows = table[figures].to_numpy(float).tolist()
     cells = [interval_text(point, low, high, ratio, digits) for point, low, high in rows]
+    if "contrasts" in table.attrs:
+        pairs, nothing = zip(rows, cells, strict=True), [float(ratio)] * 3
+        cells = [f"{ratio:d} (reference)" if row == nothing else cell for row, cell in pairs]
     texts = {f"{SCALES.get(str(scale), title)} ({span})": cells}
     texts |= {
         own: list(map(probability_text, table[n])) for n, own in CHANCES.items() if n in table

@@ -9,7 +9,12 @@ from bayes_linclass.checks.reference import importance_references
 from bayes_linclass.checks.tolerances import Tolerances
 from bayes_linclass.data.design import Design
 from bayes_linclass.methods.base import Finding, RegressionMethod, Trust
-from bayes_linclass.methods.importance import against_draws, against_the_sample, most_uncertain
+from bayes_linclass.methods.importance import (
+    DRAWS_ARE_BETTER,
+    against_draws,
+    against_the_sample,
+    most_uncertain,
+)
 from bayes_linclass.methods.laplace import NEAR_GAP, NEAR_MEAN_ERROR, NEAR_SD_ERROR
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.inference.costs import seconds_per_sweep
@@ -37,12 +42,15 @@ class ExpectationPropagation(RegressionMethod):
         problem.rows.in_memory("Expectation propagation")
 
     def takes_long(self, fit: RegressionFit, design: Design) -> bool:
-        """With terms it is the first fit, and so has been run."""
+        """With terms it is the first fit, and so has been run, or else is ruled out."""
         if fit.model.terms:
             return False
         problem = fit.problem(design)
         sweeps = FEW_SWEEPS if problem.quick_error.worst_mean <= NEAR_MEAN_ERROR else MANY_SWEEPS
         return affordable(seconds_per_sweep(problem.objective), sweeps) < sweeps
+
+    def ruled_out(self, fit: RegressionFit, design: Design) -> str | None:
+        return DRAWS_ARE_BETTER if fit.problem(design).is_better_drawn else None
 
     def run(self, earlier: RegressionFit, design: Design, max_iter: int) -> RegressionFit:
         problem = earlier.problem(design)

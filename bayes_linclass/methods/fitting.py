@@ -23,6 +23,7 @@ from bayes_linclass.regression.priors.default import StatedPrior
 from bayes_linclass.regression.priors.groups import GroupPrior
 from bayes_linclass.regression.priors.shrinkage import ShrinkagePrior
 from bayes_linclass.regression.priors.smooths import describe_smooths, with_smooths
+from bayes_linclass.regression.smoothness import smoothness_of, too_few_knots
 from bayes_linclass.regression.twin_space import centring_of
 from bayes_linclass.wide.fit import wide_fit
 from bayes_linclass.wide.reduction import reduced_design, reduction_of
@@ -73,6 +74,7 @@ class Fitter:
             elif not start.model.terms and self.method == Laplace.name:
                 start = screened(start, solved)
             fit = self._finished(start, solved)
+            fit = _with_smoothness(fit, start, design) if design.schema.smooths else fit
             fit = fit if keep else fit.with_evidence(solved)
         return fit if space is None else wide_fit(design.schema, space, fit)
 
@@ -108,7 +110,7 @@ class Fitter:
     def _start(self, design: Design, link: str, model: Model, seed: int) -> RegressionFit:
         """With terms, by EP where it applies: every method either needs it or is judged by it.
 
-        Where chains are to follow, this is no more than a start for them.
+        Where draws are to follow, this is no more than a start for them.
         """
         problem = problem_of(design, link, model, self.max_iter)
         # Refusals come before the first fit, which can take minutes.
@@ -121,8 +123,11 @@ class Fitter:
                     require_time_for_chains(problem, design)
         guide = problem.guide
         method = METHODS["ep" if guide.model.n_hyper and guide.allows_ep else "laplace"]
+        is_rough = self.method not in ("laplace", "ep") and guide.is_better_drawn
         if is_a_start:
             nested = guide.peak
+        elif is_rough:
+            nested, method = guide.rough, METHODS["shifted"] if guide.is_expanded else method
         else:
             nested = guide.laplace if method.name == "laplace" else guide.ep(self.max_iter)
         found = (
@@ -151,6 +156,14 @@ class Fitter:
         if fit.diagnostics["converged"] and not confirmed:
             warn(unconfirmed(fit), ApproximationWarning)
         return fit
+
+
+def _with_smoothness(fit: RegressionFit, start: RegressionFit, design: Design) -> RegressionFit:
+    near = start.posterior.gaussians
+    found = smoothness_of(fit.model, near, fit.posterior, fit.likelihood, design)
+    for remark in too_few_knots(design.schema, found):
+        warn(remark, DataWarning)
+    return replace(fit, smoothness=found)
 
 
 def _better_without_blas_threads(design: Design, stated: StatedPrior) -> bool:

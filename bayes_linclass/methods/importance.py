@@ -19,6 +19,7 @@ from bayes_linclass.numerics.rows import Rows, spread_positions
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.parameters import variation
+from bayes_linclass.regression.posterior import Sample
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.sampling.importance import (
     MOST_NOISE,
@@ -39,6 +40,7 @@ TAIL_DRAWS, TAIL_CELLS = 40_000, 1_000_000
 UNCERTAIN_ROWS, SAMPLED_ROWS = 64, 128
 # A Gaussian can have the right moments and, where the posterior is skewed, the wrong intervals.
 TAILS, END_ERROR = (0.025, 0.975), 0.15
+DRAWS_ARE_BETTER = "draws are needed to judge it, and are better"
 
 
 class Importance(SamplingMethod):
@@ -65,16 +67,8 @@ class Importance(SamplingMethod):
         problem = earlier.problem(design)
         earlier = earlier if earlier.model.terms else earlier.with_error(design)
         sample = problem.sample(earlier.seed, earlier.proposal)
-        posterior = resampled(sample, _draws_to_keep(problem, sample), earlier.seed)
-        # Equally weighted draws cannot hold a tail that is rarer than one of them.
-        moments, first = _leading_moments(sample), earlier.n_coefficients
-        own, lost = slice(first, first + earlier.model.n_variation), np.zeros(len(moments.sd))
-        lost[own] = variation(earlier.model, posterior).values.std(axis=0)
-        lost[own] -= sample.leading_moments.sd[own]
-        noise = moments._replace(sd_error=np.hypot(moments.sd_error, lost)).noise
-        evidence, error = sample.log_evidence()
-        figures = {"converged": sample.trustworthy, **sample.figures, "log_evidence_se": error}
-        return self.found(earlier, posterior, evidence, **figures, **noise)
+        posterior, evidence, figures = equally_weighted(earlier, problem, sample)
+        return self.found(earlier, posterior, evidence, **figures)
 
     def check(self, fit: RegressionFit, design: Design, bands: Tolerances | None) -> Finding:
         problems = weight_problems(fit.diagnostics, SAFE_K, SAFE_ESS)
@@ -92,6 +86,22 @@ class Importance(SamplingMethod):
 
     def failure(self, fit: RegressionFit) -> str:
         return f"{super().failure(fit)} Use {option('method', 'chains')}."
+
+
+def equally_weighted(
+    earlier: RegressionFit, problem: Problem, sample: ImportanceSample
+) -> tuple[Sample, float, dict[str, Any]]:
+    """The posterior, with its log evidence and its diagnostics."""
+    posterior = resampled(sample, _draws_to_keep(problem, sample), earlier.seed)
+    # Equally weighted draws cannot hold a tail that is rarer than one of them.
+    moments, first = _leading_moments(sample), earlier.n_coefficients
+    own, lost = slice(first, first + earlier.n_variation), np.zeros(len(moments.sd))
+    lost[own] = variation(earlier.model, posterior).values.std(axis=0)
+    lost[own] -= sample.leading_moments.sd[own]
+    noise = moments._replace(sd_error=np.hypot(moments.sd_error, lost)).noise
+    evidence, error = sample.log_evidence()
+    figures = {"converged": sample.trustworthy, **sample.figures, "log_evidence_se": error}
+    return posterior, evidence, figures | noise
 
 
 def _draws_to_keep(problem: Problem, sample: ImportanceSample) -> int:

@@ -16,7 +16,7 @@ from bayes_linclass.methods.base import (
     how_to_check,
     ridge_advice,
 )
-from bayes_linclass.methods.importance import against_the_sample
+from bayes_linclass.methods.importance import DRAWS_ARE_BETTER, against_the_sample
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.inference.laplace_error import SMALL_MEAN_ERROR, SMALL_SD_ERROR
 from bayes_linclass.regression.inference.sketch import sketch_error
@@ -44,6 +44,8 @@ class Laplace(RegressionMethod):
 
     def ruled_out(self, fit: RegressionFit, design: Design) -> str | None:
         problem = fit.problem(design)
+        if problem.is_better_drawn:
+            return DRAWS_ARE_BETTER
         if not (fit.model.terms and problem.allows_ep):
             return None
         if fit.model.groups is None:

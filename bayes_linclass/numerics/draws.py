@@ -25,6 +25,16 @@ def by_quantiles(values: Array) -> tuple[Array, Array]:
     return median, (high - low) / 2
 
 
+def with_quantiles(
+    marginals: Callable[[Sequence[float]], Array], probabilities: Sequence[float], robust: bool
+) -> Array:
+    """The mean, the sd and those quantiles. If `robust`, the first two are as in `by_quantiles`."""
+    if not robust:
+        return marginals(probabilities)
+    _, _, median, low, high, *quantiles = marginals((0.5, *ONE_SD, *probabilities))
+    return np.array([median, (high - low) / 2, *quantiles])
+
+
 def room_for(draw_size: int) -> int:
     """How many draws of this size to hold at once."""
     return max(DRAW_CELLS // draw_size, 200)

@@ -14,6 +14,7 @@ from bayes_linclass.plot._groups import group_effects
 from bayes_linclass.plot._marginals import marginals, pairs
 from bayes_linclass.plot._performance import calibration, roc
 from bayes_linclass.plot._plane import decision_regions, discriminant_geometry
+from bayes_linclass.plot._term_curves import curves
 
 __all__ = [
     "calibration",
@@ -21,6 +22,7 @@ __all__ = [
     "coefficients",
     "comparison",
     "convergence",
+    "curves",
     "decision_regions",
     "discriminant_geometry",
     "error_against_time",

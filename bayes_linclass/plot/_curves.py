@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayes_linclass.data.columns.curves import value_text
 from bayes_linclass.data.formulas.extrapolation import each_spline_once
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot import _style
 from bayes_linclass.plot._data import classifier_of, inputs_of
-from bayes_linclass.plot._predictions import Prediction, described, predicted, value_text
+from bayes_linclass.plot._predictions import Prediction, described, predicted
 from bayes_linclass.plot._scenarios import scenarios_for
 from bayes_linclass.plot._series import already_on, by_name, dodged, joined, numbers_of, redrawn
 from bayes_linclass.plot._style import GREY, INK, PALE, axes_for, dashed, legend, literal, marked

@@ -44,8 +44,9 @@ def coefficients(
 ) -> Axes:
     """A forest plot: of a model, of a table, or of `{name: either}`.
 
-    A table is that of `summary()`, `contrast()`, `marginal_effects()` or `hypothesis()`. Ratios
-    are drawn at their medians, on a log axis. Of more than 80 rows, the strongest are shown.
+    A table is that of `summary()`, `curve()`, `contrast()`, `marginal_effects()` or
+    `hypothesis()`. Ratios are drawn at their medians, on a log axis. A model's curved term is drawn
+    as a few contrasts. Of more than 80 rows, the strongest are shown.
 
     Parameters
     ----------

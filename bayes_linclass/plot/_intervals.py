@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass._checks import listing, suggestion
-from bayes_linclass.data.columns.term_labels import Line, effect_labels, effect_scale, lines_of
+from bayes_linclass.data.columns.curved_terms import slopes_for_readers
+from bayes_linclass.data.columns.term_labels import (
+    Line,
+    as_contrasts,
+    effect_labels,
+    effect_scale,
+    is_a_curve,
+    lines_of,
+)
 from bayes_linclass.data.columns.term_names import by_coefficient
 from bayes_linclass.data.schema import Schema, unique_names
 from bayes_linclass.plot._data import classifier_of
@@ -39,7 +47,7 @@ class Intervals:
 
 def intervals_of(source: Any, odds_ratios: bool, level: float) -> Intervals:
     if isinstance(source, pd.DataFrame):
-        return _of_table(source, odds_ratios)
+        return _of_table(as_contrasts(source) if is_a_curve(source) else source, odds_ratios)
     model = classifier_of(source)
     takes = inspect.signature(model.summary).parameters if hasattr(model, "summary") else {}
     if "level" not in takes:
@@ -48,7 +56,7 @@ def intervals_of(source: Any, odds_ratios: bool, level: float) -> Intervals:
             "a table with the columns mean, lower and upper."
         )
     if "odds_ratios" in takes:
-        table = model.summary(level=level, odds_ratios=odds_ratios)
+        table = model._summary_for_readers(level, odds_ratios)
         return _of_regression(table, model._schema, odds_ratios, level, _step_names(source))
     if odds_ratios:
         raise ValueError(
@@ -100,16 +108,16 @@ def _of_regression(
     # With several sets of slopes, each column has a coefficient for each class but the baseline.
     classes = schema.contrast_names[1:] if schema.n_sets > 1 else [""]
     width = len(table) // len(classes)
-    slopes = schema.column_names[schema.intercept :]
+    slopes, like = (found := slopes_for_readers(schema)).names, found.like
     leading = (schema.cutpoint_names or ["Intercept"])[: width - len(slopes)]
     place = {name: j for j, name in enumerate([*leading, *slopes])}
-    lines = [Line(name, name, name) for name in (leading if odds_ratios else place)]
+    lines = [Line(name, name, like.get(name, name)) for name in (leading if odds_ratios else place)]
     lines += lines_of(schema) if odds_ratios else []
     labels, records = [], []
     values = table[ODDS_RATIOS if odds_ratios else _ends_of(table)].to_numpy()
     for k, label in enumerate(classes):
         for line in lines:
-            j, text = place[line.like], renamed.get(line.label, line.label)
+            j, text = place[line.name or line.like], renamed.get(line.label, line.label)
             if schema.n_sets > 1:
                 text = f"{text} → {label}" if odds_ratios else f"{label}: {text}"
             ends = (1.0, np.nan, np.nan) if line.name is None else values[k * width + j]

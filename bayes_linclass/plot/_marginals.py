@@ -14,7 +14,7 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.plot import _style
 from bayes_linclass.plot._densities import mass_contours, mass_levels
 from bayes_linclass.plot._series import by_name
-from bayes_linclass.plot._style import PALE, axes_for, dashed, legend, literal, padded
+from bayes_linclass.plot._style import PALE, axes_for, dashed, grid_of, legend, literal, padded
 
 
 def marginals(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Any = None) -> Any:
@@ -26,7 +26,7 @@ def marginals(checks: Any, coefficients: Sequence[str] | None = None, *, ax: Any
     named = by_name(checks)
     first = next(iter(named.values()))
     chosen = positions_of(named.values(), coefficients, 12 if ax is None else np.size(ax))
-    panels = np.ravel(_grid(len(chosen)) if ax is None else ax)
+    panels = np.ravel(grid_of(len(chosen)) if ax is None else ax)
     if len(panels) < len(chosen):
         raise ValueError(f"There are {len(chosen)} coefficients to draw and {len(panels)} axes.")
     reference, outcome = first._samples, _style.outcome_line([first.table.attrs["outcome"]], 32)
@@ -123,16 +123,6 @@ def _span(ends: Array, checks: Iterable[Any], j: int) -> tuple[float, float]:
     room = 2 * (ends[1] - ends[0])
     own = np.ravel([check.table[["lower", "upper"]].iloc[j] for check in checks])
     return padded(np.append(ends, own.clip(ends[0] - room, ends[1] + room)))
-
-
-def _grid(panels: int) -> Any:
-    """New axes, in rows and columns that leave few gaps."""
-    from matplotlib import pyplot
-
-    columns = 4 if panels in (4, 7, 8) or panels > 9 else min(panels, 3)
-    rows = -(-panels // columns)
-    size = np.clip(3.2 * columns, 4.8, 9.6), 2.2 * rows + 0.4
-    return pyplot.subplots(rows, columns, figsize=size, layout="constrained")[1]
 
 
 def _smoothed(draws: Array, axes: list[Array]) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayes_linclass.data.columns.curves import value_text
 from bayes_linclass.data.columns.group_scenarios import with_known_levels
 from bayes_linclass.data.formulas.empty_cells import point_out_reached, reached
 from bayes_linclass.data.formulas.extrapolation import rows_beyond
@@ -137,13 +138,6 @@ def described(predictions: Sequence[Prediction]) -> tuple[list[str], str]:
     common = _settings({c: value for c, value in shared.items() if c not in differing}, MOST_HELD)
     over = averages.pop() if len(averages) == 1 else ""
     return labels, joined("held at" * bool(common), *common, over, by="\n")
-
-
-def value_text(value: Any) -> str:
-    if isinstance(value, float):
-        # Every digit of a whole number counts: it may be a year or an identifier.
-        return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e15 else f"{value:.6g}"
-    return str(value)
 
 
 def _settings(values: dict[str, Any], most: int) -> list[str]:

@@ -54,6 +54,17 @@ def axes_for(ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Axes:
     return ax
 
 
+def grid_of(panels: int, most: int = 4, each: tuple[float, float] = (3.2, 2.2)) -> Any:
+    """New axes of about that size, at `most` in a row, laid out to leave few gaps."""
+    from matplotlib import pyplot
+
+    columns = most if panels in (4, 7, 8) or panels > 9 else min(panels, 3)
+    columns = 2 if panels == 4 > most else columns
+    rows = -(-panels // columns)
+    size = np.clip(each[0] * columns, 4.8, 3 * each[0]), each[1] * rows + 0.4
+    return pyplot.subplots(rows, columns, figsize=size, layout="constrained")[1]
+
+
 def legend(ax: Axes, *, beside: bool = False, **options: Any) -> None:
     """The axes' one legend, with each label once. `beside` puts it to their right."""
     handles, labels = ax.get_legend_handles_labels()

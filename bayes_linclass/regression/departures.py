@@ -67,7 +67,7 @@ class Freed(NamedTuple):
 def _fitted(problem: Problem, scales: Array | None, design: Design) -> Fitted:
     """With groups, at their likeliest sds."""
     model, rows = problem.model, design.rows.in_memory("proportional_odds()")
-    h = problem.guide.nested.centre.h[: model.layout.n_variation] if model.groups else np.empty(0)
+    h = problem.guide.rough.centre.h[: model.layout.n_variation] if model.groups else np.empty(0)
     if scales is not None:
         problem = problem.but(model=replace(model, base=model.base.widened(scales), scaled=()))
     objective, count = problem.conditional.at(h), model.columns.size
@@ -93,7 +93,7 @@ def each_slope_freed(
     """For each column, how far its slopes depart from the shared one, after a zero for that one
     itself; what they add to its variance; and the p-value. `scales` fix any scaled terms."""
     model, order = _fitted(problem, scales, design), design.schema.order
-    columns = design.standardiser.dense(model.rows).T[1:]
+    columns = design.standardiser.dense(model.rows).T[1 : 1 + design.schema.n_plain]
     predictor, apart = model.predictors(model.mode), model.apart
     slope = model.likelihood.slope(predictor, model.rows.target)
     bend = _information(model.likelihood, predictor, order)

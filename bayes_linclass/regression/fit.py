@@ -37,6 +37,7 @@ from bayes_linclass.regression.posterior import Coefficients, OfDraws, Posterior
 from bayes_linclass.regression.predictive import Predictive, jointly
 from bayes_linclass.regression.problem import Problem
 from bayes_linclass.regression.sampling.importance import ImportanceSample
+from bayes_linclass.regression.smoothness import Smoothness
 from bayes_linclass.regression.twin import RegressionTwin
 from bayes_linclass.regression.twin_space import TwinSpace
 from bayes_linclass.twins.twin import Twin
@@ -96,6 +97,7 @@ class RegressionFit(BayesianFit):
     batches: int = 1
     remarks: list[str] = field(default_factory=list)
     trace: held_draws.Trace | None = None
+    smoothness: Smoothness | None = None
 
     generative = False
 

@@ -12,6 +12,7 @@ from bayes_linclass._warnings import AliasingWarning, ConvergenceWarning, Separa
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.fits.base import Discriminants, Fit
+from bayes_linclass.numerics.laws import Combinations, Mixed
 from bayes_linclass.numerics.rank import Spectrum, spectrum
 from bayes_linclass.numerics.rows import Array, Rows, RowSource, Terms
 from bayes_linclass.regression.algebra.columns import Columns
@@ -52,6 +53,8 @@ class MaximumLikelihoodFit(Fit):
     path: Array | None
     losses: Array | None
 
+    by_quantiles = False
+
     @property
     def likelihood(self) -> Likelihood:
         return likelihood_of(self.schema, self.link)
@@ -78,6 +81,12 @@ class MaximumLikelihoodFit(Fit):
         scores = f"{self.log_likelihood:,.2f}, AIC {self.aic:,.2f}, BIC {self.bic:,.2f}"
         notes = [f"Intervals are Wald's, 95%. Log likelihood {scores}.", *self.problems]
         return notes, "poor" if self.problems else None
+
+    def law_of_coefficients(self, sums: Combinations) -> Mixed:
+        """Wald's Gaussian. A sum has no variance if it involves a coefficient that has none."""
+        is_unknown = sums.factors[:, self.unidentified[sums.places] > 0].any(axis=1)
+        variances = np.where(is_unknown, np.nan, sums.variances(self.estimate.cov))
+        return Mixed(np.ones(1), sums.of(self.estimate.mean)[None], variances[None])
 
     def log_predictive(self, rows: RowSource) -> Array:
         return Predictive(one_gaussian(self.estimate), self.likelihood, 0).log_probabilities(

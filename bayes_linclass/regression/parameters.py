@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from bayes_linclass.data.schema import Schema, unique_names
-from bayes_linclass.numerics.draws import ONE_SD, Draws
+from bayes_linclass.numerics.draws import Draws, with_quantiles
 from bayes_linclass.numerics.laws import Combinations, Drawn, Law
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression import names
@@ -44,16 +44,8 @@ def marginals(
         others.append(posterior.law(model.at_knots).marginals)
     if with_effects:
         others += [partial(posterior.of_effects, f) for f in range(len(model.layout.factors))]
-    parts = [figures(each, probabilities, model.lacks_moments) for each in others]
+    parts = [with_quantiles(each, probabilities, model.lacks_moments) for each in others]
     return np.hstack([posterior.of_coefficients(probabilities)[:, model.plain_places], *parts])
-
-
-def figures(of: Marginals, probabilities: Sequence[float], by_quantiles: bool) -> Array:
-    """With `by_quantiles`, the median and half the central 68% stand for the mean and the sd."""
-    if not by_quantiles:
-        return of(probabilities)
-    _, _, median, low, high, *quantiles = of((0.5, *ONE_SD, *probabilities))
-    return np.array([median, (high - low) / 2, *quantiles])
 
 
 def flattened(model: Model, draws: Draws) -> Array:

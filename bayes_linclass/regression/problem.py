@@ -20,9 +20,10 @@ from bayes_linclass.regression.chains.plan import Plan, plan_for
 from bayes_linclass.regression.chains.rows import distinct
 from bayes_linclass.regression.chains.sampler import Chains
 from bayes_linclass.regression.inference.conditional import Conditional
-from bayes_linclass.regression.inference.costs import seconds_per_draw
+from bayes_linclass.regression.inference.costs import seconds_given_h, seconds_per_draw
 from bayes_linclass.regression.inference.diagonal_start import by_diagonal, diagonal_start
 from bayes_linclass.regression.inference.ep import EP_SWEEPS, laplace_sites
+from bayes_linclass.regression.inference.expansion import Expansion, expansion_of
 from bayes_linclass.regression.inference.laplace_error import LaplaceError, laplace_error
 from bayes_linclass.regression.inference.nested import (
     Nested,
@@ -38,13 +39,17 @@ from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.posterior import Mixture, mixture_of
 from bayes_linclass.regression.sampling.collapsed import EVEN_ESS, Collapsed, least_seconds
 from bayes_linclass.regression.sampling.importance import ImportanceSample, Sampler, Target
-from bayes_linclass.regression.sampling.targets import OfTheta, OverH
+from bayes_linclass.regression.sampling.targets import OfTheta, OverExpansion, OverH
 from bayes_linclass.regression.terms.base import Frozen, ScaledTerm
 from bayes_linclass.twins.arviz_adapter import smooth_log_weights
 
 T = TypeVar("T")
-# The effective draws that are aimed at, under a term with scales of columns.
-SCALED_ESS = 10_000
+# The effective draws that are aimed at, under a term with scales of columns. With smooths every
+# figure is checked, so draws go on for as long as one of them needs it.
+SCALED_ESS, SMOOTH_ESS = 10_000, 4_500
+# From this many rows for each coefficient, an expansion of the log likelihood is worth trying. Up
+# to this error, it proposes draws about as well as EP does.
+EXPANSION_ROWS, PROPOSING_ERROR = 200, 0.7
 # A pilot sample, and then enough for a usable effective size.
 FEWEST_DRAWS = 10_000
 # In h, from the mode to the second fit that the chains' coordinates rest on.
@@ -129,6 +134,45 @@ class Problem:
     def nested(self) -> Nested:
         """The better of the two that applies."""
         return self.ep() if self.allows_ep else self.laplace
+
+    @property
+    def rough(self) -> Nested:
+        """Enough to propose draws from."""
+        if self.is_expanded:
+            return self.expansion.nested
+        return self._of_few_nodes if self.is_better_drawn else self.nested
+
+    @property
+    def is_better_drawn(self) -> bool:
+        """Whether a mixture of Gaussians is not worth checking against draws, which could be kept.
+
+        A smooth's posterior has long tails, and with many rows each node costs a pass over them.
+        """
+        return self.has_many_rows or self.model.smooths is not None
+
+    @cached_property
+    def _of_few_nodes(self) -> Nested:
+        with borrowed_threads() if self.model.groups else nullcontext():
+            return integrate(self._solver, self.model, "Finding the sds", few=True)
+
+    @property
+    def can_expand(self) -> bool:
+        model = self.model
+        is_gaussian = not (model.has_heavy_tails or model.obstacle("laplace"))
+        return is_gaussian and model.n_hyper > 0 and model.groups is None
+
+    @property
+    def has_many_rows(self) -> bool:
+        least = max(WARM_START_ROWS, EXPANSION_ROWS * self.model.columns.size)
+        return self.can_expand and self.rows.n_rows >= least
+
+    @property
+    def is_expanded(self) -> bool:
+        return self.has_many_rows and self.expansion.error <= PROPOSING_ERROR
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        return expansion_of(self.conditional)
 
     def mixture(self, nested: Nested) -> Mixture:
         return self.latest(f"mixture {id(nested)}", nested, lambda: mixture_of(nested, self.model))
@@ -215,12 +259,13 @@ class Problem:
     def collapsed(self) -> Collapsed:
         guide = self.guide
         assert guide.model.groups is not None
-        parts = guide.conditional, guide.model, guide.nested, self.total_weight
+        parts = guide.conditional, guide.model, guide.rough, self.total_weight
         return Collapsed(*parts, guide.model.groups)
 
     @cached_property
     def _over_h(self) -> OverH:
-        return OverH(self.conditional, self.model, self.nested, self.total_weight)
+        parts = self.conditional, self.model, self.rough, self.total_weight
+        return OverH(*parts, at_modes=not (self.allows_ep or self.is_expanded))
 
     @property
     def can_sample(self) -> bool:
@@ -232,7 +277,8 @@ class Problem:
         with self.budget.for_importance():
             if self.model.groups is not None:
                 return self.collapsed.has_time
-            return affordable(seconds_per_draw(self.objective), FEWEST_DRAWS) == FEWEST_DRAWS
+            seconds = seconds_per_draw(self.objective) + seconds_given_h(self.model)
+            return affordable(seconds, FEWEST_DRAWS) == FEWEST_DRAWS
 
     @property
     def sampling_comes_first(self) -> bool:
@@ -244,8 +290,10 @@ class Problem:
     @property
     def wanted_ess(self) -> int:
         """A nearly Gaussian posterior is a narrow one, whose probabilities few draws pin down."""
+        if self.model.groups is not None:
+            return EVEN_ESS
         if self.model.terms:
-            return SCALED_ESS if self.model.groups is None else EVEN_ESS
+            return SCALED_ESS if self.model.smooths is None else SMOOTH_ESS
         return max(4_000 if self.error.is_small else 16_000, 16 * self.model.columns.size)
 
     def sample(
@@ -262,6 +310,11 @@ class Problem:
         if self.model.terms:
             return self.latest("sample", seed, partial(drawn, self.wanted_ess, 4))
         return drawn(ess or self.wanted_ess, 0)
+
+    def sample_of_expansion(self, seed: int) -> ImportanceSample:
+        found, rng = self.expansion, np.random.default_rng([seed, 5])
+        parts = self.conditional, self.model, found.nested, self.total_weight, found.quadratic
+        return Sampler(OverExpansion(*parts), smooth_log_weights, rng).sample(SCALED_ESS)
 
     # Chains.
 

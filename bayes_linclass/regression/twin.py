@@ -30,7 +30,7 @@ class RegressionTwin:
 
     def for_nuts(self, rows: Rows, guide: Problem) -> Twin:
         model = self.space.model
-        nested = guide.nested if model.n_hyper else guide.laplace
+        nested = guide.rough if model.n_hyper else guide.laplace
         whitening, lengths = self.space.whitening(nested, guide.model)
         # A single free vector's length is an argument of the compiled code.
         sizes = tuple(lengths.values()) if len(lengths) > 1 or self.schema.order else ()

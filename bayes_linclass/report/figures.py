@@ -1,5 +1,6 @@
 """A report's figures. Each panel is an image of its own, so that a narrow screen can stack them."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayes_linclass import plot
+from bayes_linclass.data.columns.curved_terms import slopes_for_readers
 from bayes_linclass.plot._intervals import ODDS_RATIOS
 from bayes_linclass.plot._marginals import positions_of
-from bayes_linclass.plot._style import literal
+from bayes_linclass.plot._style import axes_for, literal
+from bayes_linclass.plot._term_curves import Source, panels_of
 from bayes_linclass.twins import arviz_adapter
 
 PANELS, RANK_PANELS, LEVEL_PANELS, COMPARED_PANELS = 12, 6, 6, 6
@@ -39,6 +42,21 @@ def of_the_model(
             figures["roc"] = [plot.roc(loo, ax=_axes(WIDTH - 0.2)).figure]
         figures["calibration"] = [plot.calibration(curve, ax=_axes(WIDTH - 0.2)).figure]
     return figures
+
+
+def curve_panels(fit: Any, design: Any, level: float) -> list[Any]:
+    is_curved = not (fit.generative or fit.unchecked) and slopes_for_readers(fit.schema).curves
+    return panels_of({None: Source(fit, design)}, None, level) if is_curved else []
+
+
+def of_curves(panels: list[Any]) -> Figures:
+    drawn = []
+    for draw in panels[:PANELS]:
+        # A transform need not be defined between the training values. The tables still stand.
+        with suppress(ValueError):
+            draw(ax := axes_for(_axes(3.2, WIDTH - 0.2)))
+            drawn.append(ax.figure)
+    return {"curves": drawn} if drawn else {}
 
 
 def of_the_check(check: Any) -> Figures:

@@ -32,10 +32,11 @@ def render(record: dict[str, Any], findings: Any, check: Any, title: str | None)
     """`check` is None if the posterior could not be checked."""
     terms = [(table, term) for table in findings.level_effects() for term in table.index.unique(1)]
     with _drawing():
-        drawn = figures.of_the_model(record, findings.loo, terms)
+        curves = figures.curve_panels(findings.fit, findings.design, findings.level)
+        drawn = figures.of_the_model(record, findings.loo, terms) | figures.of_curves(curves)
         images = _images(drawn | ({} if check is None else figures.of_the_check(check)))
     heading = title or record["model"]["heading"]
-    return _page("report.html", record, heading, images, terms=len(terms))
+    return _page("report.html", record, heading, images, terms=len(terms), curves=len(curves))
 
 
 def render_check(record: dict[str, Any], check: Any, title: str | None) -> str:

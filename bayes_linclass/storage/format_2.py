@@ -21,7 +21,11 @@ def upgraded(content: Fields) -> Fields:
         model = _bayesian(model, content["params"]["max_iter"], content["data"] is not None)
     elif content["estimator"] == "LogisticRegression":
         model = model | {"estimate": _moments(model["estimate"])}
-    return content | {"schema": without_on_floats(content["schema"]), "model": model}
+    schema = without_on_floats(content["schema"])
+    if quartiles := schema["quartiles"]:
+        # Only the quartiles are known, so a curved term is shown as the upper against the lower.
+        schema["percentiles"] = {n: [q[0]] * 3 + [q[1]] * 2 for n, q in quartiles.items()}
+    return content | {"schema": schema, "model": model}
 
 
 def _bayesian(old: Fields, max_iter: int, has_rows: bool) -> Fields:

@@ -18,6 +18,7 @@ from bayes_linclass.regression.many_draws import ManyDraws
 from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.posterior import Mixture, Sample
 from bayes_linclass.regression.predictive import PREDICTIVES, THINNED
+from bayes_linclass.regression.smoothness import Smoothness
 from bayes_linclass.storage.fields import (
     POSITIVE,
     TINY,
@@ -107,6 +108,7 @@ STATISTIC = Part(Statistic, {"name": str, "values": Numbers("draw")})
 TRACE = Part(Trace, {"places": Numbers("draw", least=0), "statistics": Several(STATISTIC)})
 ERRORS = dict.fromkeys(["shift", "mean_error", "sd_error"], Numbers("parameter", finite=False))
 ERROR = Part(LaplaceError, ERRORS | {"gap_error": Field(float).or_absent()})
+SMOOTHNESS = Part(Smoothness, dict.fromkeys(["edf", "misfit"], Numbers("smooth", least=0)))
 LINK = {"link": Choice(LINKS.keys())}
 NARROW = Part(
     RegressionFit,
@@ -121,6 +123,7 @@ NARROW = Part(
         | {"seed": int, "max_iter": int, "batches": int, "centring": Numbers("centred", least=0)},
         "posterior": POSTERIORS,
         "trace": TRACE.or_absent(),
+        "smoothness": SMOOTHNESS.or_absent(),
         "diagnostics": {
             "log_evidence": ("evidence", Field(float).or_none()),
             "n_iter": int,

@@ -58,6 +58,7 @@ def _read(estimator: str, params: dict[str, Any], schema: Any, model: Any, data:
     schema = layout.SCHEMA.read("schema", schema, {})
     classes, columns = len(schema.classes), len(schema.encoder.names)
     usable = schema.classes.ndim == 1 and 1 < classes <= _limits.CLASSES
+    usable &= all(len(each) == 5 for each in (schema.percentiles or {}).values())
     if not (usable and _has_possible_roles(schema, "order" in params) and _is_brief(schema)):
         raise ValueError("its Schema does not match any model")
     schema.require_saveable()
@@ -67,6 +68,7 @@ def _read(estimator: str, params: dict[str, Any], schema: Any, model: Any, data:
     known |= {"given": columns, "moment": 0 if discrete else columns}
     known |= {
         "grouping": len(schema.groups),
+        "smooth": len(schema.smooths),
         "group_term": sum(len(g.terms) for g in schema.groups),
     }
     known |= {"schema": schema, "intercept": schema.intercept}

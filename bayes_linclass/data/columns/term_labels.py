@@ -4,8 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from bayes_linclass.data.columns.curved_terms import slopes_for_readers
+from bayes_linclass.data.columns.curves import contrast_labels
 from bayes_linclass.data.schema import Schema, unique_names
 
 EFFECT_COLUMNS = ["column", "change", "class", "scale", "mean", "median", "sd", "lower", "upper"]
@@ -17,7 +20,8 @@ _DECLARED = re.compile(r"C\(([^,()]+)(,.*)?\)", re.DOTALL)
 class Line(NamedTuple):
     """`name` is the column's own. A reference level has no column, and so None.
 
-    `like` is the name of a column of the same term: for all but a reference level, its own.
+    `like` is the name of a column of the same term: its own, but for a reference level or a
+    contrast that stands for a curved term.
     """
 
     label: str
@@ -27,12 +31,16 @@ class Line(NamedTuple):
 
 def lines_of(schema: Schema) -> list[Line]:
     """One for each column but the intercept: "race: black" for C(race)[T.black], and so on."""
-    names = schema.column_names[schema.intercept :]
+    slopes = slopes_for_readers(schema)
+    names = slopes.names
     if schema.formula is None and not schema.encoder.levels:
         return [Line(name, name, name) for name in names]
     pieces, references = _levels(getattr(schema.encoder, "population", schema.encoder), names)
     lines = []
     for name in names:
+        if name in slopes.like:
+            lines.append(Line(name, name, slopes.like[name]))
+            continue
         if name in references:
             lines.append(Line(references[name], None, name))
         label = " × ".join(_parts(name, pieces))
@@ -92,6 +100,34 @@ def effect_labels(table: pd.DataFrame) -> list[str]:
         change = _QUOTED.sub(r"\2", change)
         labels.append(f"{column}: {change}{''.join(within)}" + f" → {label}" * several)
     return unique_names(labels)
+
+
+def is_a_curve(table: Any) -> bool:
+    return isinstance(table, pd.DataFrame) and "curve" in table.attrs
+
+
+def curve_labels(table: pd.DataFrame) -> list[str]:
+    """One for each row of the table of a curve, such as "age: 50 vs 40, sex = f"."""
+    about = table.attrs["curve"]
+    labels = contrast_labels(table[about["splits"]], about["reference"], about["held"])
+    if "class" not in table:
+        return labels
+    return [f"{label} → {own}" for label, own in zip(labels, table["class"], strict=True)]
+
+
+def as_contrasts(table: pd.DataFrame) -> pd.DataFrame:
+    """The table of a curve by those labels, with odds ratios if it holds log odds."""
+    labels, medians = curve_labels(table), table.attrs["curve"].get("medians")
+    found = table.drop(columns=[*table.attrs["curve"]["splits"], "class"], errors="ignore")
+    found = found.set_axis(unique_names(labels))
+    found.attrs = {name: value for name, value in table.attrs.items() if name != "curve"}
+    found.attrs["contrasts"] = True
+    if medians is None:
+        return found
+    logs = {"odds_ratio": [medians.get(label, np.nan) for label in labels]}
+    logs |= {f"odds_ratio_{end}": found[end] for end in ("lower", "upper")}
+    with np.errstate(over="ignore"):
+        return found.assign(**{name: np.exp(values) for name, values in logs.items()})
 
 
 def effect_scale(table: pd.DataFrame) -> str | None:

@@ -112,6 +112,12 @@ class FormulaEncoder:
         return len(self.names) - sum(basis.width for basis in self.smooths)
 
     @property
+    def factors_by_column(self) -> list[frozenset[str]]:
+        """What each plain column is a product of. It must have encoded rows."""
+        products = vars(self)["plan"].features
+        return [frozenset(c.factor for c in each.codings) for each in products for _ in each.names]
+
+    @property
     def plain(self) -> "FormulaEncoder":
         """Of the plain columns alone. It must have encoded rows."""
         formula, names = replace(self.formula, smooths=()), self.names[: self.n_plain]

@@ -2,6 +2,7 @@
 
 from bayes_linclass.numerics.rows import Rows
 from bayes_linclass.regression.inference.objective import Objective
+from bayes_linclass.regression.model import Model
 
 
 def seconds_per_draw(objective: Objective) -> float:
@@ -10,6 +11,12 @@ def seconds_per_draw(objective: Objective) -> float:
     links = min(likelihood.n_predictors, 3) if likelihood.ordered else likelihood.n_predictors
     products = likelihood.n_sets * _entries(objective) * (0.3 if objective.rows.is_sparse else 0.03)
     return 1e-9 * (objective.rows.n_rows * (6 * links + products) + 300 + 25 * size + 0.1 * size**2)
+
+
+def seconds_given_h(model: Model) -> float:
+    """What a draw of the coefficients adds, where each h needs a factorisation of its own."""
+    size = model.columns.size * (model.n_hyper > 0 and not model.shares_one_scale)
+    return 1e-9 * (5 * size**2 + 0.01 * size**3)
 
 
 def seconds_per_sweep(objective: Objective) -> float:

@@ -119,7 +119,8 @@ def around(node: Node, axes: Array, converged: bool, n_iter: int = 0) -> Nested:
     return Nested(to_h, node, np.zeros((1, len(axes))), [node], masses, 1.0, converged, n_iter)
 
 
-def integrate(solve: Solver, model: Model, title: str) -> Nested:
+def integrate(solve: Solver, model: Model, title: str, few: bool = False) -> Nested:
+    """With `few`, there are only nodes enough to propose draws."""
     with progress_bar(title, "fits") as progress:
         walk = _Walk(solve, progress.update)
         # Along a single axis, the profile makes up for any miss.
@@ -128,7 +129,7 @@ def integrate(solve: Solver, model: Model, title: str) -> Nested:
         quantiles = np.array([_profile(walk, centre, axis) for axis in axes.T])
         to_h = ScoreMap(centre.h, axes, quantiles)
         cells = centre.gaussian.precision.cells + centre.state.size
-        few = norm(axes, axis=1).max() < NARROW
+        few |= bool(norm(axes, axis=1).max() < NARROW)
         scores, log_weights, overlap = _rule(len(axes), 0 if few else NODE_CELLS // cells)
         points, log_jacobian = to_h(scores)
         # A node of little mass need not be fitted as closely.

@@ -1,6 +1,6 @@
 """A posterior for importance sampling: of theta alone, or of h and then theta given h."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,8 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.algebra.dense import DensePrecision
 from bayes_linclass.regression.algebra.gaussian_posterior import GaussianPosterior
 from bayes_linclass.regression.inference.conditional import Conditional
-from bayes_linclass.regression.inference.costs import seconds_per_draw
+from bayes_linclass.regression.inference.costs import seconds_given_h, seconds_per_draw
+from bayes_linclass.regression.inference.expansion import Quadratic
 from bayes_linclass.regression.inference.heavy_tails import stretched
 from bayes_linclass.regression.inference.laplace_error import laplace_error
 from bayes_linclass.regression.inference.nested import Nested
@@ -76,17 +77,20 @@ class OfTheta(Target):
 
 @dataclass(frozen=True, eq=False)
 class OverH(Target):
-    """The scores are normal ones of h and of the coefficients. Pairs of them share their h."""
+    """The scores are normal ones of h and of the coefficients. Pairs of them share their h.
+
+    With `at_modes`, the nodes' Gaussians are Laplace's, and have yet to be moved to the means.
+    """
 
     conditional: Conditional
     model: Model
     nested: Nested
     total_weight: float
+    at_modes: bool = field(default=False, kw_only=True)
 
     @property
     def seconds_per_draw(self) -> float:
-        size = 0 if self.model.shares_one_scale else self.model.columns.size
-        return seconds_per_draw(self._objective) + 1e-11 * size**3
+        return seconds_per_draw(self._objective) + seconds_given_h(self.model)
 
     @cached_property
     def first_guess(self) -> PairedProposal:
@@ -113,9 +117,7 @@ class OverH(Target):
             return None
         normals = np.random.default_rng(0).standard_normal((100, model.columns.size))
         theta = centre.gaussian.location + centre.gaussian.precision.spread(normals)
-        logs = self._objective.log_likelihood(theta) + model.log_density(
-            theta, model.hyper(centre.h)
-        )
+        logs = self.log_likelihood(theta) + model.log_density(theta, model.hyper(centre.h))
         spread = np.std(logs - log_normal(normals))
         return f"its log weights would have an sd of {spread:.0f}" if spread > MOST_LOG_SD else None
 
@@ -124,7 +126,10 @@ class OverH(Target):
 
     def weigh(self, scores: Array, log_density: Array, sampler: Sampler, room: int) -> Weighed:
         _, (log_prior, hyper, theta, own) = self.proposed(scores, sampler.rng)
-        return Weighed(log_prior + self._objective.log_likelihood(theta), hyper, theta, own)
+        return Weighed(log_prior + self.log_likelihood(theta), hyper, theta, own)
+
+    def log_likelihood(self, theta: Array) -> Array:
+        return self._objective.log_likelihood(theta)
 
     def proposed(self, scores: Array, rng: np.random.Generator) -> tuple[Array, Weighed]:
         """h and the rest of theta, with the log density of the scores under their prior alone.
@@ -154,10 +159,24 @@ class OverH(Target):
             return Refactorised(self.nested, self.model)
         nodes = [self.nested.centre] if self.model.columns.size >= MANY else self.nested.nodes
         gaussians = [node.gaussian for node in nodes]
-        for k, node in enumerate([] if self.conditional.allows_ep else nodes):
+        for k, node in enumerate(nodes if self.at_modes else []):
             error = laplace_error(self.conditional.at(node.h), node.gaussian, self.total_weight)
             gaussians[k] = node.gaussian.moved(error.shift)
         return Rescaled(np.array([node.h for node in nodes]), gaussians, self.model)
+
+
+@dataclass(frozen=True, eq=False)
+class OverExpansion(OverH):
+    """The same with a quadratic in the place of the log likelihood, so that no row is read."""
+
+    quadratic: Quadratic
+
+    @property
+    def seconds_per_draw(self) -> float:
+        return 1e-10 * self.model.columns.size**2 + seconds_given_h(self.model)
+
+    def log_likelihood(self, theta: Array) -> Array:
+        return self.quadratic.log_likelihood(theta)
 
 
 def _merit(sample: ImportanceSample) -> float:

@@ -51,7 +51,7 @@ def obstacle(fit: BayesianFit) -> str | None:
             "needs more rows than columns. Check a model with fewer columns, or set this one "
             "against the unordered one with blc.compare."
         )
-    return None if schema.encoder.names else "needs a slope to check, and the model has none."
+    return None if schema.n_plain else "needs a slope to check, and the model has none."
 
 
 def proportional_odds(fit: BayesianFit, design: Design) -> ProportionalOdds:
@@ -61,10 +61,10 @@ def proportional_odds(fit: BayesianFit, design: Design) -> ProportionalOdds:
     count, standardiser = len(schema.order) - 1, design.standardiser
     cells = rows.n_rows * max(count**2, standardiser.size)
     _limits.require(cells, _limits.CELLS, "cells", "Check a fit to a sample of the rows.")
-    names = schema.coefficient_names[count:]
+    names = schema.plain_coefficient_names[count:]
     departures, variances, p_values = fit.departures(design)
     mean, sd = fit.leading(())[1][:, count : fit.n_coefficients, None]
-    scale = standardiser.scale[:, None]
+    scale = standardiser.scale[: len(names), None]
     *columns, last = unique_names(["shared", *schema.coefficient_names[:count], "p_value"])
     table = pd.DataFrame(mean + departures / scale, names, columns)
     sds = pd.DataFrame(np.sqrt(sd**2 + variances / scale**2), names, columns)
@@ -100,11 +100,13 @@ def _finding(table: pd.DataFrame, differing: list[str]) -> list[str]:
 
 def _cautions(fit: BayesianFit, counts: Array) -> list[str]:
     notes = ["Each line frees one slope. A small p-value, from a score test, says that it differs."]
-    if (tests := len(fit.schema.encoder.names)) > 1:
+    if (tests := fit.schema.n_plain) > 1:
         notes.append(
             f"With {tests:,} tests, none counts unless the least is below {LEVEL / tests:.3g} "
             f"(Holm's rule, at {LEVEL:.0%})."
         )
+    if fit.schema.smooths:
+        notes.append("Of a smooth, only the slope of its straight line is tested.")
     if few := [fit.schema.classes[k] for k in fit.schema.order if counts[k] < FEW_ROWS]:
         which = "the class" if len(few) == 1 else "each of the classes"
         notes.append(f"The test is rough: under {FEW_ROWS} rows are of {which} {listing(few)}.")

@@ -8,9 +8,8 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass.data.schema import Schema, unique_names
 from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.fits.curves import FIGURES
 from bayes_linclass.regression.names import by_class
-
-COLUMNS = ["mean", "sd", "lower", "upper"]
 
 
 def grouped(fit: BayesianFit, purpose: str) -> BayesianFit:
@@ -37,7 +36,7 @@ def factor_named(schema: Schema, name: Any) -> int:
 
 def variation_table(fit: BayesianFit, level: float) -> pd.DataFrame:
     names, values = fit.leading(_checks.tails(level))
-    return pd.DataFrame(values.T, names, COLUMNS).iloc[fit.n_coefficients :]
+    return pd.DataFrame(values.T, names, FIGURES).iloc[fit.n_coefficients :][: fit.n_variation]
 
 
 def effects_table(fit: BayesianFit, name: Any, level: float) -> pd.DataFrame:
@@ -47,4 +46,4 @@ def effects_table(fit: BayesianFit, name: Any, level: float) -> pd.DataFrame:
     codes = np.divmod(np.arange(len(labels) * len(terms)), len(terms))
     index = pd.MultiIndex([labels, terms], codes, names=unique_names([group.name, "term"]))
     values = fit.level_effects(f, _checks.tails(level))
-    return fit.schema.captioned(pd.DataFrame(values.T, index, COLUMNS))
+    return fit.schema.captioned(pd.DataFrame(values.T, index, FIGURES))

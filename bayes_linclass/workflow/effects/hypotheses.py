@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayes_linclass import _checks
 from bayes_linclass.fits.bayesian import BayesianFit
-from bayes_linclass.numerics.draws import ONE_SD
+from bayes_linclass.numerics.draws import with_quantiles
 from bayes_linclass.numerics.laws import Combinations
 from bayes_linclass.workflow.effects.linear_text import inequalities
 from bayes_linclass.workflow.effects.wide_averaging import DRAWS, is_wide_matrix
@@ -20,11 +20,9 @@ def hypothesis_table(fit: BayesianFit, given: str | Sequence[str], level: float)
         # One at a time, so that a sum which needs draws does not make the others inexact.
         used = np.flatnonzero(factors)
         law = fit.law(Combinations(sums.places[used], factors[None, used], constant))
-        mean, sd, lower, upper, median, low, high = law.marginals((*tails, 0.5, *ONE_SD))[:, 0]
-        if fit.by_quantiles:
-            mean, sd = median, (high - low) / 2
+        figures = with_quantiles(law.marginals, tails, fit.by_quantiles)[:, 0]
         chance = law.above_zero()[0]
-        rows.append((mean, sd, lower, upper, chance if is_above else 1 - chance))
+        rows.append((*figures, chance if is_above else 1 - chance))
     columns = ["mean", "sd", "lower", "upper", "probability"]
     table = pd.DataFrame(rows, pd.Index(texts, name="hypothesis"), columns)
     table.attrs["level"] = level

@@ -81,8 +81,9 @@ def _interacting(schema: Schema) -> list[set[str]]:
     if formula is None:
         return []
     slopes = [term + group.grouping for group in formula.groups for term in group.terms]
-    terms = [set(formula.columns_in(term)) for term in formula.terms + slopes]
-    curved = (f for f in formula.computed_factors if formula.column_of(f) is None)
+    terms = [set(formula.columns_in(term)) for term in formula.with_smooths + slopes]
+    curved = [f for f in formula.computed_factors if formula.column_of(f) is None]
+    curved += [factor for smooth in formula.smooths for factor in smooth.inputs]
     return [each for each in terms if len(each) > 1] + [
         set(formula.columns_in([f])) for f in curved
     ]

@@ -3,24 +3,25 @@
 import numpy as np
 import pandas as pd
 
+from bayes_linclass.data.columns.curved_terms import slopes_for_readers
 from bayes_linclass.data.columns.term_labels import Line, lines_of
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.regression.priors.independent import n_fixed
 
 
 def for_readers(summary: pd.DataFrame, schema: Schema, intercept: bool) -> pd.DataFrame:
-    """A regression's summary by label, with each row's own `name` and what it `compares`.
+    """A regression's summary for readers by label, with each row's `name` and what it `compares`.
 
     That is "b vs a" where unordered classes have a set of coefficients each, and otherwise empty.
     A reference level has no name, and no figures.
     """
     lines, first = lines_of(schema), n_fixed(schema)
-    slopes = {name: first + j for j, name in enumerate(schema.column_names[schema.intercept :])}
+    slopes = {name: first + j for j, name in enumerate(slopes_for_readers(schema).names)}
     if intercept:
         fixed = schema.cutpoint_names or ["Intercept"] * schema.intercept
         lines = [*(Line(name, name, name) for name in fixed), *lines]
         slopes |= {name: j for j, name in enumerate(fixed)}
-    places = np.array([slopes[line.like] for line in lines], dtype=np.intp)
+    places = np.array([slopes[line.name or line.like] for line in lines], dtype=np.intp)
     shown = np.array([line.name is not None for line in lines], dtype=bool)
     baseline, *others = schema.contrast_names
     parts = []

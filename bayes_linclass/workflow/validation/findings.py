@@ -1,17 +1,19 @@
 """What a report says of the model itself, whatever the check of its computation finds."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_linclass import _checks
+from bayes_linclass.data.columns.curved_terms import slopes_for_readers
 from bayes_linclass.data.columns.term_labels import reference_levels
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.tables.strongest import strongest
 from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.fits.curves import contrast_figures, with_contrasts
 from bayes_linclass.methods.sensitivity import Refits, under_other_priors
 from bayes_linclass.regression.priors.independent import n_fixed
 from bayes_linclass.report.digits import interval_text
@@ -19,6 +21,7 @@ from bayes_linclass.workflow.assumptions.proportional_odds import obstacle, prop
 from bayes_linclass.workflow.effects.averaging import training_rows
 from bayes_linclass.workflow.effects.changes import marginal_effects, wide_marginal_effects
 from bayes_linclass.workflow.effects.groups import effects_table
+from bayes_linclass.workflow.effects.smooths import sd_places, smooth_table
 from bayes_linclass.workflow.prediction.calibration import calibration_of
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out
 from bayes_linclass.workflow.prediction.performance import measure_title, performance_of
@@ -127,9 +130,9 @@ class Findings:
     def _estimates(self) -> dict[str, Any] | None:
         if (fit := self.fit).generative:
             return None
-        schema, size = fit.schema, fit.n_coefficients
-        table = self._parameters[:size].assign(p_direction=fit.direction()[:size])
-        slopes, note = len(schema.encoder.names) * schema.n_sets, None
+        schema, table = fit.schema, self._for_readers()
+        size, note = len(table), None
+        slopes = size - n_fixed(schema) * schema.n_sets + fit.unchecked
         if slopes > MOST_ESTIMATES or fit.unchecked:
             each = size // schema.n_sets
             table = strongest(table[np.arange(size) % each >= n_fixed(schema)], STRONGEST)[0]
@@ -154,11 +157,28 @@ class Findings:
         rows["text"] = rows["text"].where(rows["name"].notna(), f"{int(ratios)} (reference)")
         return {"odds_ratios": ratios, "table": rows, "text": words.how_to_read(fit), "note": note}
 
+    def _for_readers(self) -> pd.DataFrame:
+        """The coefficients, with contrasts in the place of curved terms."""
+        fit, size = self.fit, self.fit.n_coefficients
+        table = self._parameters[:size].assign(p_direction=fit.direction()[:size])
+        if fit.unchecked or not slopes_for_readers(fit.schema).curves:
+            return table
+        tabulate = partial(contrast_figures, level=self.level)
+        contrasts = tabulate(fit)
+        contrasts["rests_on_prior"] = self._refits.marked(contrasts, tabulate)
+        return with_contrasts(table, contrasts, fit.schema)
+
     def _variation(self) -> dict[str, Any]:
-        if not self.fit.schema.groups:
-            return {}
-        table = self._parameters[self.fit.n_coefficients :].rename_axis("name").reset_index()
-        return {"variation": {"text": self.fit.schema.describe_groups(), "table": table}}
+        fit, found, of_smooths = self.fit, {}, sd_places(self.fit)
+        table = self._parameters.rename_axis("name").reset_index()
+        if fit.schema.groups:
+            own = table[fit.n_coefficients : of_smooths.start]
+            found["variation"] = {"text": fit.schema.describe_groups(), "table": own}
+        if fit.schema.smooths:
+            more = smooth_table(fit, self.level).rename_axis("name").reset_index()
+            own = table[of_smooths].reset_index(drop=True).drop(columns="name")
+            found["smooths"] = {"table": more[["name", "edf", "k", "k_too_small"]].join(own)}
+        return found
 
     def _effects(self) -> dict[str, Any]:
         fit, design, level = self.fit, self._in_memory, self.level

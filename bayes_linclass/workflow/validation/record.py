@@ -14,6 +14,7 @@ from bayes_linclass._limits import COEFFICIENTS
 from bayes_linclass._version import __version__
 from bayes_linclass.checks.agreement import Agreement
 from bayes_linclass.fits.bayesian import BayesianFit
+from bayes_linclass.workflow.effects.smooths import sd_places
 from bayes_linclass.workflow.validation.findings import Findings
 
 LIBRARIES = ("pymc", "arviz", "nutpie", "numpy", "scipy")
@@ -90,15 +91,16 @@ def _completed(record: dict[str, Any], findings: Findings) -> dict[str, Any]:
 
 
 def _parameters(fit: BayesianFit | None, table: pd.DataFrame) -> dict[str, Any]:
-    if fit is None or not fit.schema.groups:
+    if fit is None or not fit.n_variation:
         return {"coefficients": table}
-    first, last = fit.n_coefficients, fit.n_leading
-    groups = {
-        "text": fit.schema.describe_groups(),
-        "summary": table[first:last],
-        "effects": table[last:],
-    }
-    return {"coefficients": table[:first], "groups": groups}
+    first, last, sds = fit.n_coefficients, fit.n_leading, sd_places(fit)
+    found: dict[str, Any] = {"coefficients": table[:first]}
+    if fit.schema.groups:
+        found["groups"] = {"text": fit.schema.describe_groups()}
+        found["groups"] |= {"summary": table[first : sds.start], "effects": table[last:]}
+    if fit.schema.smooths:
+        found["smooths_checked"] = {"summary": table[sds], "at_knots": table[sds.stop : last]}
+    return found
 
 
 def _as_json(record: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from bayes_linclass.data.columns.curved_terms import BASES, slopes_for_readers
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array
@@ -47,6 +48,9 @@ def model_in_words(fit: BayesianFit) -> str:
         sentences.append("It assumes that a column has the same effect at every step of the order.")
     if pairs := _interactions(schema):
         sentences.append(f"It includes the interaction{'s' * (len(pairs) > 1)} {_joined(pairs)}.")
+    if schema.smooths and (formula := schema.formula) is not None:
+        curved = formula.columns_in(x for smooth in formula.smooths for x in smooth.inputs)
+        sentences.append(f"The data choose the shape of the effect of {_joined(curved)}.")
     for group in schema.groups:
         parts = [
             "the baseline" if t == "Intercept" else f"the effect of {_LEVEL.sub(_of_a_level, t)}"
@@ -85,7 +89,9 @@ def how_to_read(fit: BayesianFit) -> str:
     if not schema.intercept:
         text += " A line marked as a baseline is that level's own, and is no comparison."
     factors = [] if schema.formula is None else schema.formula.factors
-    if any(factor.startswith(("bs(", "cr(", "cs(", "cc(", "poly(")) for factor in factors):
+    if slopes_for_readers(schema).curves:
+        text += " A curved column has a line for each of a few values, against its median."
+    elif any(factor.startswith(BASES) for factor in factors):
         text += " The parts of a spline or a polynomial mean little one at a time."
     if any(re.search(r"contr\.(?!treatment)", factor) for factor in factors):
         text += " A column with another coding of its levels compares what that coding defines."
