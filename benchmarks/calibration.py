@@ -11,7 +11,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import stats
+from scipy.interpolate import CubicSpline
 
 import bayes_linclass as blc
 from bayes_linclass.generative.wishart import weakest_prior
@@ -77,6 +79,46 @@ def horseshoe(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return np.append(w[:4], overall), draws
 
 
+def penalised_splines(x: np.ndarray, k: int) -> np.ndarray:
+    """Natural cubic splines, turned and scaled by the eigenvectors of their penalty."""
+    distinct = np.unique(x)
+    knots = np.quantile(distinct, np.linspace(0, 1, min(k, len(distinct))))
+    cardinal = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    # Between two knots a second derivative is linear, so two Gauss points are exact.
+    gaps = np.repeat(np.diff(knots), 2)
+    points = np.repeat(knots[:-1], 2) + gaps * np.resize(
+        0.5 + np.array([-1, 1]) / 12**0.5, len(gaps)
+    )
+    values, axes = np.linalg.eigh(cardinal(points, 2).T * gaps @ cardinal(points, 2))
+    return cardinal(x) @ axes[:, 2:] / np.sqrt(values[2:])
+
+
+def departures(splines: np.ndarray, lines: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Less their fit on the lines, and with a mean sum of squares of 1."""
+    root = np.sqrt(weights)[:, None]
+    left = splines - lines @ np.linalg.lstsq(root * lines, root * splines)[0]
+    return left / np.sqrt(np.average((left**2).sum(axis=1), weights=weights))
+
+
+def with_smooths(method: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """100 rows and two smooths: their sds, and the log odds at four ends and two other rows."""
+    while True:
+        x, z, sds = rng.standard_normal(100), rng.gamma(2, size=100), rng.exponential(size=2)
+        predictor = np.full(100, rng.normal(0, 2.5))
+        for column, sd in zip((x, z), sds, strict=True):
+            basis = departures(penalised_splines(column, 10), np.c_[x**0, column], x**0)
+            predictor += rng.normal(0, 2.5) * stats.zscore(column) + basis @ rng.normal(0, sd, 8)
+        y = predictor + rng.logistic(size=100) > 0
+        if 0 < y.sum() < len(y):
+            break
+    model = blc.fit("y ~ s(x) + s(z)", {"y": y, "x": x, "z": z}, method=method, random_state=rng)
+    rows = [x.argmin(), x.argmax(), z.argmin(), z.argmax(), 0, 1]
+    drawn = model.to_arviz(DRAWS, 1)["posterior"]
+    encoded = model._rows(pd.DataFrame({"x": x[rows], "z": z[rows]})).dense()
+    at_rows = drawn["w"].to_numpy()[0] @ np.c_[np.ones(len(rows)), encoded].T
+    return np.append(sds, predictor[rows]), np.hstack([drawn["smooth_sd"].to_numpy()[0], at_rows])
+
+
 def gaussian(form: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """12 rows. The estimator scales its prior to the data, so this fixes one for its solver."""
     prior, labels = weakest_prior(form, np.ones(2)).in_full(form, 2), np.arange(12) % 2
@@ -127,6 +169,8 @@ STUDIES: dict[str, Study] = {
     'groups, "auto"': partial(with_groups, "auto"),
     'groups, "chains"': partial(with_groups, "chains"),
     'horseshoe, "chains"': horseshoe,
+    'smooth, "auto"': partial(with_smooths, "auto"),
+    'smooth, "chains"': partial(with_smooths, "chains"),
 }
 
 

@@ -17,6 +17,8 @@ from benchmarks.in_r import has_r, run_r
 from benchmarks.measure import line, once, process_peak_bytes, seconds, within
 
 FOLDS, MANY_ROWS = 10, 1_000_000
+# Of Gu and Wahba's functions as log odds, as in mgcv's own examples.
+SHRINKAGE = 0.33
 # The label and its event, the columns that get a smooth, and the others.
 TABLES = {
     "pima": ("type", "Yes", "npreg glu bp skin bmi ped age", ""),
@@ -62,9 +64,8 @@ def gu_and_wahba(x: np.ndarray) -> np.ndarray:
 
 
 def simulated(n_rows: int, rng: np.random.Generator, columns: int = 4) -> pd.DataFrame:
-    """On the scale of the log odds, the functions are shrunk as in mgcv's own examples."""
     x = rng.random((n_rows, columns))
-    truth = 0.33 * (gu_and_wahba(x).sum(axis=1) - 5)
+    truth = SHRINKAGE * (gu_and_wahba(x).sum(axis=1) - 5)
     return pd.DataFrame(x).add_prefix("x").assign(truth=truth, y=rng.binomial(1, expit(truth)))
 
 

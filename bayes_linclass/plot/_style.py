@@ -86,6 +86,12 @@ def legend(ax: Axes, *, beside: bool = False, **options: Any) -> None:
     ax.set_in_layout(True)
 
 
+def plain_ticks(ax: Axes) -> None:
+    """Years and coordinates in full, and few enough of them not to run together."""
+    ax.ticklabel_format(useOffset=False, scilimits=(-5, 8))
+    ax.locator_params("x", nbins=6 if np.abs(ax.get_xlim()).max() < 1e4 else 3)
+
+
 def padded(values: Array, margin: float = 0.08) -> tuple[float, float]:
     low, high = float(np.min(values)), float(np.max(values))
     room = margin * (high - low) or 1.0

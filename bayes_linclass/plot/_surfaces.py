@@ -11,7 +11,7 @@ from scipy.ndimage import distance_transform_edt
 from bayes_linclass.data.columns.curves import differences, typical, value_text
 from bayes_linclass.numerics.laws import Combinations
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.plot._style import INK, literal, outcome_line
+from bayes_linclass.plot._style import INK, literal, outcome_line, plain_ticks
 
 STEPS, CELLS = 48, 16
 # Further from every row than this share of a side, the surface is left blank.
@@ -52,6 +52,7 @@ def draw_surface(
         against + outcome_line([fit.schema.outcome], 36) + f"\n{literal(title, 44)}" * bool(title)
     )
     ax.set_title(heading, fontsize="medium")
+    plain_ticks(ax)
     ax.set(**dict(zip(("xlabel", "ylabel"), map(literal, spans), strict=True)))
 
 

@@ -29,6 +29,7 @@ from bayes_linclass.plot._style import (
     literal,
     outcome_line,
     padded,
+    plain_ticks,
 )
 from bayes_linclass.plot._surfaces import draw_surface
 
@@ -168,6 +169,7 @@ def _draw(column: str, sources: dict[Any, Source], level: float, ax: Axes) -> No
         xlabel=literal(joined(column, _settings_text(held), by=", at "), 44),
         ylabel=scale + outcomes,
     )
+    plain_ticks(ax)
     legend(ax)
 
 

@@ -293,7 +293,9 @@ class Problem:
         if self.model.groups is not None:
             return EVEN_ESS
         if self.model.terms:
-            return SCALED_ESS if self.model.smooths is None else SMOOTH_ESS
+            # Among more coefficients, the largest Monte Carlo error is larger.
+            of_smooths = int(np.clip(48 * self.model.columns.size, SMOOTH_ESS, SCALED_ESS))
+            return SCALED_ESS if self.model.smooths is None else of_smooths
         return max(4_000 if self.error.is_small else 16_000, 16 * self.model.columns.size)
 
     def sample(

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from bayes_linclass import plot
 from bayes_linclass.data.columns.curved_terms import slopes_for_readers
+from bayes_linclass.plot._forest import SHORT_LINE
 from bayes_linclass.plot._intervals import ODDS_RATIOS
 from bayes_linclass.plot._marginals import positions_of
 from bayes_linclass.plot._style import axes_for, literal
@@ -100,7 +101,9 @@ def _forest(rows: pd.DataFrame, ratios: bool, compares: str) -> Figure:
         table.columns = ODDS_RATIOS
     else:
         table = table[~references]
-    ax = _axes(0.8 + 0.27 * len(table) + 0.3 * bool(compares))
+    # A long label takes two lines.
+    row = 0.36 if table.index.str.len().max() > SHORT_LINE + 6 else 0.27
+    ax = _axes(0.8 + row * len(table) + 0.3 * bool(compares))
     plot.coefficients(table, odds_ratios=ratios, intercept=True, ax=ax)
     ax.set_title(literal(compares, 36), fontsize=10)
     return ax.figure

@@ -29,14 +29,23 @@ def tolerance(kind, first, second):
     if getattr(first, "method_", None) != getattr(second, "method_", None):
         # "auto" may settle on either side of a close call, and each is then good.
         return 2 * blc.Tolerances().mean[0]
-    nested = kind.groups or not isinstance(kind.prior, blc.GaussianPrior | None)
+    nested = kind.groups or kind.smooth or not isinstance(kind.prior, blc.GaussianPrior | None)
     sampling = MARGIN * np.hypot(monte_carlo_error(first), monte_carlo_error(second))
     return max(sampling, NESTED if nested else ROUNDING)
+
+
+def every_coefficient(model, level=0.95):
+    """Those of a smooth's basis too."""
+    figures = model.posterior_.of_coefficients([(1 - level) / 2, (1 + level) / 2]).T
+    return pd.DataFrame(figures, model._schema.coefficient_names, model.summary().columns)
 
 
 def parameters(kind, model, **options):
     """The summary, and with groups their sds, correlations and effects, named as draws are."""
     tables = [model.summary(**options)]
+    if kind.smooth:
+        tables = [every_coefficient(model, **options), model.smooth_summary(**options).iloc[:, :4]]
+        tables[1].index = ["sd(s(z))"]
     if kind.groups:
         tables.append(model.group_summary(**options))
     for group in kind.groups:

@@ -30,7 +30,9 @@ def named(draws):
     """A frame with a row for each draw, and a column for each parameter as the tables name it."""
     if "w" in draws:
         parts = [draws[v] for v in ("w", "group_sd", "group_cor", "group_effect") if v in draws]
-        names = np.concatenate([part[part.dims[-1]].values for part in parts])
+        names = [name for part in parts for name in part[part.dims[-1]].values]
+        if "smooth_sd" in draws:
+            parts, names = [*parts, draws["smooth_sd"]], [*names, "sd(s(z))"]
         return pd.DataFrame(np.hstack([part.values for part in parts]), columns=names)
     patterns = {"class_probability[{}]": draws["class_probability"]}
     if "state_probability" in draws:
@@ -122,6 +124,12 @@ def reported(kind):
 
 
 def _predictor(kind, draws, rows):
+    if kind.smooth:
+        # Its columns are set against their definition elsewhere.
+        encoded = kind.model._rows(rows).dense().T
+        rows = rows.assign(
+            **dict(zip(kind.model._schema.encoder.names[3:], encoded[3:], strict=True))
+        )
     X = np.reshape([column(name, rows) for name in draws], (-1, len(rows)))
     return draws.to_numpy() @ X + (rows["o"].to_numpy() if kind.offset else 0.0)
 

@@ -56,6 +56,7 @@ class Kind:
         self.counts = left.startswith("cbind")
         self.label = None if self.counts else left
         self.groups = re.findall(r"\| (\w+)\)", right)
+        self.smooth = "s(z)" in right
         self.offset, self.wide = "offset(o)" in right, NOISE[-1] in right
         self.columns = list(dict.fromkeys(re.findall(r"\b[a-z]\w*\b(?!\()", right)))
         self.order, self.prior = params.get("order"), params.get("prior")
@@ -155,6 +156,8 @@ KINDS = [
     ),
     Kind("horseshoe-groups", TWO + GROUPS, **HORSESHOE, slow=True),
     Kind("ridge-exempt", TWO, **EXEMPT, costly=True),
+    Kind("smooth", "two ~ x + s(z) + arm", costly=True),
+    Kind("smooth-softmax-ridge", "three ~ x + s(z) + arm", **RIDGE, method="laplace", slow=True),
     Kind("wide", TWO + WIDE, method="ep", costly=True),
     Kind("wide-ridge", TWO + WIDE, **RIDGE, method="ep", slow=True),
     Kind("wide-draws", TWO + WIDE, **STATED, method="importance", slow=True),

@@ -25,7 +25,9 @@ def test_the_tables_summarise_the_draws(kind):
 
 @over(lambda kind: kind.bayesian and kind.regression)
 def test_the_posterior_has_the_moments_of_the_draws(kind):
-    posterior, summary = kind.model.posterior_, kind.model.summary()
+    posterior, summary = kind.model.posterior_, parameters(kind, kind.model)
+    summary = summary[: len(posterior.mean)]
+    assert_allclose(summary.loc[kind.model.summary().index], kind.model.summary())
     assert_allclose(np.transpose([posterior.mean, posterior.sd]), summary[["mean", "sd"]])
     draws = by_hand.named_draws(kind)[summary.index[:12]].to_numpy()
     apart = draws - draws.mean(axis=0)

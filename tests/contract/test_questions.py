@@ -80,7 +80,10 @@ def test_prior_sensitivity_is_a_refit(kind):
     changes = {"group_prior": blc.GroupPrior(sd=scale)} if kind.groups else {}
     if kind.regression:
         changes["method"] = model.method_
+    if kind.smooth:
+        changes["formula"] = kind.formula.replace("s(z)", f"s(z, sd={scale})")
     narrow, table = kind.fit(prior_scale=scale, **changes), model.prior_sensitivity([scale])
+    table = table[~table.index.str.contains(" at ")]
     found = table[f"shift_at_{scale}"]
     before, after = (agreement.parameters(kind, each).loc[table.index] for each in (model, narrow))
     within = agreement.tolerance(kind, model, narrow)

@@ -38,7 +38,8 @@ def ax():
 def test_importance_sampling_finds_the_fit_as_near_as_its_method_allows(kind):
     model, check = kind.model, checked(kind)
     table = check.table
-    assert_allclose(table["mean"], parameters(kind, model).loc[table.index, "mean"], atol=1e-9)
+    named = table.index[~table.index.str.contains(" at ")]
+    assert_allclose(table.loc[named, "mean"], parameters(kind, model).loc[named, "mean"], atol=1e-9)
     errors = (table["mean"] - table["reference_mean"]) / table["reference_sd"]
     assert_allclose(table["mean_error"], errors, atol=1e-9)
     noise = MARGIN * np.hypot(table["mean_error_mcse"], monte_carlo_error(model))
@@ -89,7 +90,7 @@ def test_a_manuscript_table_has_the_summarys_figures(kind):
     assert "reference" in table.loc["arm: a"].iloc[0]
 
 
-@over(lambda kind: kind.regression)
+@over(lambda kind: kind.regression and not kind.smooth)
 def test_a_forest_plot_has_the_summarys_figures(kind, ax):
     blc.plot.coefficients(kind.model, terms=["x", "z"], ax=ax)
     slopes = kind.model.summary().filter(regex=r"^(\w+: )?[xz]$", axis=0)

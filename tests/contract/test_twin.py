@@ -25,7 +25,7 @@ def solvers_log_density(problem, h, theta, variances):
     if not model.has_heavy_tails:
         assert gap == pytest.approx(0, abs=1e-8)
     else:
-        (term,) = model.scaled
+        term = model.scaled[-1]
         shape, rate = term.df + model.columns.n_sets, term.df + model.squares(theta)[term.columns]
         total += gap + stats.invgamma.logpdf(variances, shape / 2, scale=rate / 2).sum()
         total += np.log(variances).sum()
@@ -50,7 +50,9 @@ def assert_same_density(estimator, rng):
 
     def flat(points):
         h, theta, _ = parts(points)
-        own = {name: v for name, v in draws_at(points).items() if name not in names.CHECKED}
+        own = {
+            name: v for name, v in draws_at(points).items() if name not in ("w", *names.OF_GROUPS)
+        }
         own.pop("reference_effect", None)
         return space.flat(
             space.variables(theta, own, model.groups.roots(h) if model.groups else [])
@@ -103,6 +105,11 @@ OF_GROUPS = blc.GroupPrior(sd={"g": {"Intercept": 0.5, "x": 0.2}, "site": 2.0}, 
         ("three ~ x + (1 + x | g)", {}),
         ("three ~ x + site", {"prior": blc.StudentTPrior(exempt="x"), "reference": "mid"}),
         ("grade ~ x + z + site + (1 | g)", {"order": ORDER, "prior": blc.HorseshoePrior(1)}),
+        ("three ~ s(x, k=4, by=arm, sd=0.5) + s(z, k=3)", {"prior": blc.GaussianPrior(sd=2)}),
+        slow("grade ~ s(x, z, k=6) + (1 | g)", {"order": ORDER, "prior": OF_SLOPES}),
+        slow("two ~ 0 + s(z, k=4, period=3)", {}),
+        slow("two ~ s(z, k=4) + x + site", {"prior": blc.HorseshoePrior(1)}),
+        slow("two ~ s(z, k=4) + site + (1 | g)", {"prior": blc.StudentTPrior(exempt="z")}),
         slow("arm ~ x", {"order": ["b", "a"]}),
         slow("grade ~ x + offset(z) + (1 + x | g)", {"order": ORDER}),
         slow("grade ~ (1 | g) + (1 | site)", {"order": ORDER, "link": "cloglog"}),

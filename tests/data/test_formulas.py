@@ -253,7 +253,7 @@ def test_the_usual_crossings_draw_no_remark(terms):
         ("x + strata(z)", "conditional logistic"),
         ("mi(x)", "missing or mismeasured"),
         ("mo(z)", "monotonic"),
-        ("s(x, k=5)", "penalised smooth"),
+        ("te(x, z)", "write s(a, b)"),
         ("x + cluster(z)", "(1 | g)"),
         ("ifelse(x > 1, 1, 0)", "np.where"),
         ("pmax(x, 2)", "np.maximum"),

@@ -52,7 +52,7 @@ DATA = pd.DataFrame(
         "b": RNG.integers(4, size=ROWS),
     }
 )
-NEEDS = Needs("Model", regression=True, groups=True)
+NEEDS = Needs("Model", regression=True, learns_sds=True)
 
 
 def design_of(text, data=DATA, weights=None, missing="raise"):

@@ -13,6 +13,7 @@ from tests import tables
 
 FORMULA = "y ~ bs(x, df=4) + scale(size) + g + poly(size, 2):flag"
 SLOPES = "y ~ x + (1 + x | g)"
+SMOOTHS = "y ~ s(x, k=4, by=flag) + s(size, k=3, period=2, sd=0.5)"
 WIDE = "y ~ poly(x, 7) * poly(size, 7) * poly(x + size, 4)"
 
 
@@ -49,6 +50,8 @@ def main():
         "student_t": blc.fit("y ~ x", two, prior=heavy, method="laplace", random_state=0),
         "horseshoe": blc.fit("y ~ 0 + x + size", two, prior=blc.HorseshoePrior(1), random_state=0),
         "ridge_groups": blc.fit("y ~ x + size + (1 | g)", two, prior=exempt, method="ep"),
+        "smooths": blc.fit(SMOOTHS, two, method="ep"),
+        "surface": blc.fit("y ~ s(x, size, k=6)", two, method="ep"),
         "wide": blc.fit(
             WIDE, two[:12], prior=blc.GaussianPrior(sd=2), method="laplace", random_state=0
         ),

@@ -210,7 +210,7 @@ def parse_formula(
 
 def _constant(columns: Sequence[str], namespace: Mapping[str, Any], expression: str) -> Any:
     """An option of a smooth, which may use the caller's own constants."""
-    names = FUNCTIONS | _outside_names(expression, columns, namespace)
+    names = FUNCTIONS | _outside_names(f"[{expression}]", columns, namespace)
     try:
         return run(expression, names, lambda _, function, args, options: function(*args, **options))
     except Exception as error:

@@ -78,6 +78,9 @@ class SmoothBasis:
         blocks = np.split(out, len(self.at_knots), axis=1)
         with np.errstate(all="ignore"):
             points, rows = self.points(values), self.rows_by_level(formula, values)
+            if self.term.period is None:
+                # The error for such a value then names its own column, which the line has.
+                points[~np.isfinite(points)] = 0.0
             for block, own, spline in zip(blocks, rows, self._splines, strict=True):
                 block[own] = spline(points[own])
 

@@ -50,8 +50,8 @@ class Findings:
             **self._variation(),
             "effects": self._effects() if self._in_memory else None,
             "prior_sensitivity": {
-                "parameters": len(self._parameters),
-                "sensitive": list(self._parameters.index[self._parameters["rests_on_prior"]]),
+                "parameters": len(self._reported),
+                "sensitive": list(self._reported.index[self._reported["rests_on_prior"]]),
                 "refits": len(self._refits.others),
                 "problem": self._refits.problem,
             },
@@ -130,7 +130,7 @@ class Findings:
     def _estimates(self) -> dict[str, Any] | None:
         if (fit := self.fit).generative:
             return None
-        schema, table = fit.schema, self._for_readers()
+        schema, table = fit.schema, self._for_readers
         size, note = len(table), None
         slopes = size - n_fixed(schema) * schema.n_sets + fit.unchecked
         if slopes > MOST_ESTIMATES or fit.unchecked:
@@ -157,11 +157,18 @@ class Findings:
         rows["text"] = rows["text"].where(rows["name"].notna(), f"{int(ratios)} (reference)")
         return {"odds_ratios": ratios, "table": rows, "text": words.how_to_read(fit), "note": note}
 
+    @cached_property
+    def _reported(self) -> pd.DataFrame:
+        first = self.fit.n_coefficients
+        variation = self._parameters[first : first + self.fit.n_variation]
+        return pd.concat([self._for_readers, variation]) if len(variation) else self._for_readers
+
+    @cached_property
     def _for_readers(self) -> pd.DataFrame:
         """The coefficients, with contrasts in the place of curved terms."""
         fit, size = self.fit, self.fit.n_coefficients
         table = self._parameters[:size].assign(p_direction=fit.direction()[:size])
-        if fit.unchecked or not slopes_for_readers(fit.schema).curves:
+        if fit.generative or fit.unchecked or not slopes_for_readers(fit.schema).curves:
             return table
         tabulate = partial(contrast_figures, level=self.level)
         contrasts = tabulate(fit)

@@ -49,8 +49,15 @@ def model_in_words(fit: BayesianFit) -> str:
     if pairs := _interactions(schema):
         sentences.append(f"It includes the interaction{'s' * (len(pairs) > 1)} {_joined(pairs)}.")
     if schema.smooths and (formula := schema.formula) is not None:
-        curved = formula.columns_in(x for smooth in formula.smooths for x in smooth.inputs)
-        sentences.append(f"The data choose the shape of the effect of {_joined(curved)}.")
+        shapes = [
+            " and ".join(formula.columns_in(each.inputs))
+            + " together" * (len(each.inputs) > 1)
+            + ("" if each.by is None else f" for each level of {formula.spelled_out(each.by)}")
+            for each in formula.smooths
+        ]
+        sentences.append(
+            f"The data choose the shape of each of these effects: {'; '.join(shapes)}."
+        )
     for group in schema.groups:
         parts = [
             "the baseline" if t == "Intercept" else f"the effect of {_LEVEL.sub(_of_a_level, t)}"
@@ -86,6 +93,11 @@ def how_to_read(fit: BayesianFit) -> str:
             " A column that is part of an interaction has its listed effect only where the other "
             "part is at zero or at its reference."
         )
+    if any(basis.levels for basis in schema.smooths):
+        text += (
+            " Where each level has its own curve, a level's line is about its gap from the "
+            "reference level, averaged along the curve."
+        )
     if not schema.intercept:
         text += " A line marked as a baseline is that level's own, and is no comparison."
     factors = [] if schema.formula is None else schema.formula.factors
@@ -106,7 +118,9 @@ def _interactions(schema: Schema) -> list[str]:
     formula = schema.formula
     if formula is None:
         return []
-    found = (formula.columns_in(term) for term in formula.variable_terms if len(term) > 1)
+    lines = [line for smooth in formula.smooths for line in smooth.lines]
+    terms = (term for term in formula.variable_terms if len(term) > 1 and term not in lines)
+    found = map(formula.columns_in, terms)
     return list(dict.fromkeys(" × ".join(each) for each in found if len(each) > 1))
 
 
