@@ -40,7 +40,9 @@ def smoothness_of(
     chosen = spread_positions(len(source), MOST_ROWS)
     rows = design.rows.in_memory("A smooth").take(chosen)
     scores = _scores(model, posterior.location, likelihood, rows)
-    values = encoder.values(encoder.read(source[encoder.columns].iloc[chosen]), deepcopy(encoder.state), len(chosen))
+    values = encoder.values(
+        encoder.read(source[encoder.columns].iloc[chosen]), deepcopy(encoder.state), len(chosen)
+    )
     misfits = [
         _misfit(
             basis, basis.points(values), basis.rows_by_level(encoder.formula, values), scores, d

@@ -114,7 +114,12 @@ def test_readers_see_contrasts_and_no_basis_column(label):
     model = fitted(EVERY_BASIS.replace("y ~", f"{label} ~"), "laplace")
     ax = blc.plot.coefficients(model, ax=Figure().subplots())
     ratios, drawn = model.summary(odds_ratios=True), [t.get_text() for t in ax.get_yticklabels()]
-    for names in (ratios.index, blc.manuscript_table(model).index, drawn, [model.describe().split("\n\n")[1]]):
+    for names in (
+        ratios.index,
+        blc.manuscript_table(model).index,
+        drawn,
+        [model.describe().split("\n\n")[1]],
+    ):
         assert not re.search(A_BASIS_COLUMN, text := " ".join(names))
         assert all(re.search(rf"{column}: \S+ vs ", text) for column in ("x", "z", "hour", "site"))
     curve = model.curve("z").query("sd > 0")

@@ -17,7 +17,7 @@ from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.terms.groups import with_jitter
 
 # Entries of the draws' precisions that are held at once.
-CELLS = 2**21
+CELLS = 2**18
 
 
 class Refactorised:
@@ -53,9 +53,18 @@ class Refactorised:
                 whitened = dtrtrs(cholesky, linear_terms[s], lower=1)[0] + normals[s]
                 draws[s] = dtrtrs(cholesky, whitened.T, lower=1, trans=1)[0].T
                 diagonals[s] = cholesky.diagonal()
-        # With few levels an intercept's precision changes a hundredfold between nodes. Its average
-        # is then far too high, and that of its logarithm about right.
-        of_prior = np.zeros((len(h), size))
+        log_jacobian = -np.log(diagonals).sum(axis=1)
+        if self.model.groups:
+            log_jacobian += self._widen(draws, shares, varying)
+        return draws.reshape(-1, size), np.repeat(log_jacobian, 2)
+
+    def _widen(self, draws: Array, shares: Array, varying: list[tuple[Array, Array]]) -> Array:
+        """Spread each pair's coefficients in place, and give the log of the Jacobian.
+
+        With few levels an intercept's precision changes a hundredfold between nodes. Its average is
+        then far too high, and that of its logarithm about right.
+        """
+        of_prior = np.zeros(draws[:, 0].shape)
         for places, blocks in varying:
             of_prior[:, places] = np.einsum("...aa->...a", blocks)
         count = self._of_coefficients.shape[1]
@@ -64,8 +73,7 @@ class Refactorised:
         coefficients = draws[..., -count:]
         offsets = coefficients - coefficients.mean(axis=1, keepdims=True)
         coefficients += offsets * np.expm1(log_widening)[:, None]
-        log_jacobian = log_widening.sum(axis=1) - np.log(diagonals).sum(axis=1)
-        return draws.reshape(-1, size), np.repeat(log_jacobian, 2)
+        return log_widening.sum(axis=1)
 
     def _shares(self, scores: Array) -> Array:
         """(S, K) weights of the nodes. They are positive, so a precision stays one; and the scores

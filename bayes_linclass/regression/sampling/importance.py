@@ -124,6 +124,11 @@ class ImportanceSample:
         return self.pareto_k > pareto_k and not nearly_equal(self.figures)
 
     @property
+    def misses_a_tail(self) -> bool:
+        """Whether its proposal suits the bulk, and has only to be wider."""
+        return self.heavier_than(HEAVY_K) and self.ess >= self.size / 2
+
+    @property
     def moments(self) -> tuple[Array, Array]:
         return weighted_moments(self.scores, self.weights)
 
@@ -191,9 +196,12 @@ class Sampler:
 
     def sample(self, ess: float) -> ImportanceSample:
         """One of about that effective size, whose figures have little Monte Carlo error."""
-        sample = self._quietened(self.grow(self.target.start(self), ess))
-        # More draws can show a tail that calls for a wider proposal, which starts anew.
-        sample = self._quietened(self._widened(sample, ess))
+        sample = self.grow(self.target.start(self), ess)
+        if not sample.misses_a_tail:
+            # The further draws can still show one.
+            sample = self._quietened(sample)
+        if sample.misses_a_tail:
+            sample = self._quietened(self._widened(sample, ess))
         # It is kept with the fit, and the scores serve only to draw more.
         return replace(sample, scores=np.empty((sample.size, 0)))
 
@@ -239,12 +247,10 @@ class Sampler:
         return sample
 
     def _widened(self, sample: ImportanceSample, ess: float) -> ImportanceSample:
-        """A new sample from a wider proposal, if this one shows a tail that the pilot missed.
+        """A new sample, from a wider proposal.
 
         It takes the first one's place whatever its own k is: choosing by k would flatter k.
         """
-        if not (sample.heavier_than(HEAVY_K) and sample.ess >= sample.size / 2):
-            return sample
         mean, covariance = sample.moments
         wider = replace(sample.proposal, location=mean, precision=of_covariance(covariance))
         wider = replace(

@@ -104,6 +104,9 @@ class OverH(Target):
     @property
     def has_a_long_tail(self) -> bool:
         """As where a few levels are alike: rare large sds then supply most of the variance."""
+        if self.model.groups is None and self.model.smooths:
+            # Their nodes are too few to measure a kurtosis.
+            return False
         hyper, weights = self.model.hyper(self.nested.points), self.nested.weights
         layout = self.model.layout
         hyper = np.delete(hyper, slice(layout.n_sds, layout.n_variation), axis=1)
