@@ -170,6 +170,12 @@ def unconfirmed(fit: RegressionFit) -> str:
     opening = (
         f"This posterior, by {fit.method_title}, is unconfirmed: no check showed it to be good"
     )
+    if fit.diagnostics.get("two_modes"):
+        return (
+            f"{opening}. A smooth may be gentle or may swing fast, and MCMC seldom passes between "
+            "the two. If fast swings are plausible, widen its prior, as in s(x, sd=10). If they "
+            "are not, lower its k."
+        )
     if calls := _going_on(fit):
         cure = f"To go on, fit with {calls}.{ridge_advice(fit)}"
         return f"{opening}, and a better method would take long. {cure}"

@@ -149,6 +149,14 @@ class Fitter:
                 "cannot be trusted. Raise max_iter, or use a narrower prior.",
                 ConvergenceWarning,
             )
+        if (
+            fit.method.is_mcmc
+            and fit.model.smooths
+            and fit.problem(design).guide.peak.has_two_modes
+        ):
+            fit = replace(
+                fit, diagnostics=fit.diagnostics | {"confirmed": False, "two_modes": True}
+            )
         confirmed = fit.diagnostics.get("confirmed", True)
         if not confirmed and fit.method.estimates_error:
             fit = fit.with_error(design)

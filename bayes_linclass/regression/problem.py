@@ -25,9 +25,9 @@ from bayes_linclass.regression.inference.diagonal_start import by_diagonal, diag
 from bayes_linclass.regression.inference.ep import EP_SWEEPS, laplace_sites
 from bayes_linclass.regression.inference.expansion import Expansion, expansion_of
 from bayes_linclass.regression.inference.laplace_error import LaplaceError, laplace_error
+from bayes_linclass.regression.inference.mode_search import Solver
 from bayes_linclass.regression.inference.nested import (
     Nested,
-    Solver,
     integrate,
     peak,
     single,

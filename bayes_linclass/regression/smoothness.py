@@ -57,8 +57,8 @@ def too_few_knots(schema: Schema, found: Smoothness) -> list[str]:
     return [
         f"k={basis.term.k} looks too small for {name}: along it the rows depart from the fit by "
         f"about {misfit:.1g} in the linear predictor, which is more than chance explains. Refit "
-        f"with k={2 * basis.term.k}. If that does not help, transform a skewed column, or look for "
-        "a jump or for rows that belong together."
+        f"with k={2 * basis.term.k}. If that does not help, raise its sd=, transform a skewed "
+        "column, or look for a jump or for rows that belong together."
         for basis, name, misfit in zip(
             schema.smooths, schema.smooth_names, found.misfit, strict=True
         )

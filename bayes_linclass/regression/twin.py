@@ -18,6 +18,8 @@ from bayes_linclass.twins.twin import Twin
 
 # The least acceptance rate and tuning with which NUTS can follow a horseshoe or a Cauchy tail.
 CAREFUL_ACCEPT, CAREFUL_TUNE = 0.98, 750
+# And that for a smooth, whose sd has a long tail at each end.
+SMOOTH_ACCEPT = 0.96
 OF_SCORES = "standardised_sd", "level_score"
 
 
@@ -40,8 +42,9 @@ class RegressionTwin:
         family = "regression", *kinds, *shapes, rows.weights is None, rows.offset is None
         variables = tuple(names.dims_of(model))
         twin = Twin(self._built(rows, by_scores=True), family, variables, whitening, lengths=sizes)
-        hard = model.lacks_moments or any(term.is_hard for term in model.scaled)
-        return replace(twin, least_accept=CAREFUL_ACCEPT, least_tune=CAREFUL_TUNE) if hard else twin
+        if model.lacks_moments or any(term.is_hard for term in model.scaled):
+            return replace(twin, least_accept=CAREFUL_ACCEPT, least_tune=CAREFUL_TUNE)
+        return replace(twin, least_accept=SMOOTH_ACCEPT) if model.smooths else twin
 
     def pymc_model(self, rows: Rows) -> Any:
         return self._built(rows, by_scores=not self.space.has_plain_intercepts)

@@ -25,7 +25,8 @@ def formula_encoder(
     pairs = zip(formula.smooths, smooths, strict=True)
     bases = tuple(_checked(SmoothBasis(term, **own)) for term, own in pairs)
     encoder = FormulaEncoder(formula, smooths=bases, **fields)
-    if encoder.n_plain < 0:
+    names = [name for basis in bases for name in basis.names(formula)]
+    if encoder.n_plain < 0 or encoder.names[encoder.n_plain :] != names:
         raise ValueError("its smooths do not match its columns")
     return encoder
 

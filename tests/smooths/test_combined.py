@@ -12,7 +12,7 @@ import bayes_linclass as blc
 from benchmarks import smooths
 from benchmarks.calibration import departures, penalised_splines
 from tests.smooths.cases import GRADES, fitted, simulated
-from tests.tables import slow
+from tests.tables import ROOT, slow
 
 FEW = simulated(30)
 
@@ -59,7 +59,7 @@ STATED = blc.GaussianPrior(mean={"z": 0.3}, cov={"z": 0.01, "Intercept": 4.0})
     ("formula", "options"),
     [
         ("y ~ s(x, by=sex) + s(hour, period=24) + z", {"link": "cloglog", "prior": STATED}),
-        slow("y ~ s(x, z, k=12) + (1 + z | arm)", {"link": "probit"}),
+        slow("y ~ s(x, z, k=12) + (1 + z | site)", {"link": "probit"}),
         slow("grade ~ s(x, k=6) + z + (1 | site)", {"order": GRADES}),
         slow("grade ~ s(x, k=6) + s(z, k=4)", {"reference": "mid"}),
         slow("y ~ s(x) + z + arm", {"prior": blc.RidgePrior(exempt="x"), "weights": "site"}),
@@ -74,6 +74,15 @@ def test_importance_sampling_and_chains_agree(formula, options):
     assert check.table["mean_error"].abs().max() < 0.12
     assert sum(name.startswith("sd(s(") for name in check.table.index) == formula.count("s(")
     assert not any(name.endswith("[1]") for name in check.table.index)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::bayes_linclass.ConvergenceWarning")
+def test_nuts_does_not_diverge_where_an_sd_may_be_zero():
+    trial = pd.read_csv(ROOT / "examples" / "indomethacin.csv")
+    model = blc.fit("pancreatitis ~ s(age) + s(risk) + rx", trial, random_state=0)
+    check = model.validate(model.sample())
+    assert check.table["mean_error"].abs().max() < 0.1
 
 
 def test_under_the_horseshoe_the_smooth_keeps_its_own_sd():
@@ -167,9 +176,36 @@ def test_too_few_knots_are_pointed_out(label, options):
     table = model.smooth_summary()
     assert len(caught) == 1 and list(table["k_too_small"]) == [True, False]
     assert "looks too small" in model.describe()
-    assert (
-        not blc.fit(f"{label} ~ s(x, k=30)", rows, **options).smooth_summary()["k_too_small"].any()
+    finer = blc.fit(f"{label} ~ s(x, k=30, sd=5)", rows, **options)
+    assert not finer.smooth_summary()["k_too_small"].any()
+
+
+def sd_by_a_fine_grid(model):
+    """Laplace's evidence at each of many sds, with no search for a mode."""
+    given, h = model._fit.problem(model._design).conditional, np.arange(-3, 11, 0.4)
+    weights = special.softmax([given.by_laplace(each).log_density for each in h[:, None]])
+    sds = -special.log_ndtr(-h)
+    return weights @ sds, np.sqrt(weights @ (sds - weights @ sds) ** 2)
+
+
+@pytest.mark.parametrize("method", ["auto", "ep", slow("chains")])
+def test_a_higher_mode_beyond_a_deep_valley_is_found(method):
+    model = blc.fit("y ~ s(x, k=40)", waves(2_000, 14), method=method)
+    (mean, sd), found = sd_by_a_fine_grid(model), model.smooth_summary().iloc[0]
+    assert mean > 20 and found["mean"] == pytest.approx(mean, abs=0.2 * sd)
+    assert found["sd"] == pytest.approx(sd, rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayes_linclass.DataWarning")
+def test_two_modes_are_weighed_and_mcmc_is_not_trusted_to():
+    rows = waves(3_000, 20)
+    model = blc.fit("y ~ s(x, k=60)", rows)
+    assert model.smooth_summary()["sd"].item() == pytest.approx(
+        sd_by_a_fine_grid(model)[1], rel=0.3
     )
+    with pytest.warns(blc.ApproximationWarning, match="unconfirmed.*swing fast"):
+        blc.fit("y ~ s(x, k=60)", rows, method="chains")
 
 
 def test_knots_that_are_all_in_use_but_enough_are_not():

@@ -189,6 +189,22 @@ def test_a_number_that_predictions_cannot_use_is_refused(name, key, value, edite
     assert_refused(edited(name).set(key, value).write(), f"'{key}' holds")
 
 
+@pytest.mark.parametrize(
+    ("key", "change", "cause"),
+    [
+        ("knots", lambda knots: knots[::-1], "increasing"),
+        ("knots", lambda knots: knots[1:], "do not match"),
+        ("at_knots", lambda values: values[..., 1:], "match|shape"),
+        ("at_knots", lambda values: values * np.nan, "NaN"),
+        ("units", lambda units: 0 * units, "do not match"),
+        ("edf", lambda edf: np.append(edf, 1.0), "'edf'"),
+    ],
+)
+def test_a_smooth_whose_parts_disagree_is_refused(key, change, cause, tmp_path):
+    file = Edited(RELEASED.with_name("format_3") / "smooths.blc", tmp_path)
+    assert_refused(file.set(key, change(file.array(key))).write(), cause)
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_honest_nan_and_infinity_open(tmp_path):
     data = tables.mixed().assign(

@@ -138,6 +138,7 @@ def test_the_manual_names_every_field_of_the_format():
         "categories",
         "state",
         "quartiles",
+        "percentiles",
         "missing",
         "figures",
     )

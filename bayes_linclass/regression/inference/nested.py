@@ -1,7 +1,6 @@
 """Integration over the hyperparameters: a Gaussian for theta at each of a few values of h."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -14,14 +13,10 @@ from bayes_linclass._progress import progress_bar
 from bayes_linclass.numerics.logs import log_normalise, log_sum
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.inference.conditional import Node
+from bayes_linclass.regression.inference.mode_search import MOST_STEPS, Solver, Walk, modes
 from bayes_linclass.regression.likelihoods.quadrature import normal_lattice
 from bayes_linclass.regression.model import Model, log_normal
 
-# From h, the state of a nearby fit, a slack in the tolerance and whether the gradient is needed,
-# to the fit there.
-Solver = Callable[[Array, Array | None, float, bool], Node]
-
-MOST_STEPS = 100
 # In sd, from the mode, for a start that chains will improve on.
 ROUGH_DISTANCE = 1.0
 # Profiles go in steps of about `STRIDE` sd, until they have fallen as a normal has at `REACH`.
@@ -60,7 +55,8 @@ class ScoreMap:
 @dataclass(frozen=True, eq=False)
 class Nested:
     """`nodes` are the fits at `scores`. `overlap` is the share of t's variance that a node keeps
-    around itself when the nodes are smoothed into a density."""
+    around itself when the nodes are smoothed into a density. `has_two_modes` says that h has
+    another which counts, beyond a deep valley."""
 
     to_h: ScoreMap
     centre: Node
@@ -70,6 +66,7 @@ class Nested:
     overlap: float
     converged: bool
     n_iter: int
+    has_two_modes: bool = False
 
     @property
     def log_evidence(self) -> float:
@@ -107,9 +104,10 @@ def single(node: Node) -> Nested:
 def peak(solve: Solver, model: Model, title: str) -> Nested:
     """The fit at the mode of h alone, with the spread that the search for it suggests."""
     with progress_bar(title, "fits") as progress:
-        walk = _Walk(solve, progress.update)
-        centre, inverse, found = _mode(walk, model, ROUGH_DISTANCE)
-    return around(centre, np.linalg.cholesky(inverse), found, walk.n_iter)
+        walk = Walk(solve, progress.update)
+        (centre, inverse, found), others = modes(walk, model, ROUGH_DISTANCE)
+    nested = around(centre, np.linalg.cholesky(inverse), found, walk.n_iter)
+    return replace(nested, has_two_modes=bool(others))
 
 
 def around(node: Node, axes: Array, converged: bool, n_iter: int = 0) -> Nested:
@@ -122,11 +120,12 @@ def around(node: Node, axes: Array, converged: bool, n_iter: int = 0) -> Nested:
 def integrate(solve: Solver, model: Model, title: str, few: bool = False) -> Nested:
     """With `few`, there are only nodes enough to propose draws."""
     with progress_bar(title, "fits") as progress:
-        walk = _Walk(solve, progress.update)
+        walk = Walk(solve, progress.update)
         # Along a single axis, the profile makes up for any miss.
-        centre, inverse, found = _mode(walk, model, 0.5 if model.n_hyper == 1 else 0.1)
+        (centre, inverse, found), others = modes(walk, model, 0.5 if model.n_hyper == 1 else 0.1)
         axes = _axes(walk, centre, inverse)
-        quantiles = np.array([_profile(walk, centre, axis) for axis in axes.T])
+        spans = np.linalg.solve(axes, (np.array([centre.h, *others]) - centre.h).T)
+        quantiles = np.array([_profile(walk, centre, *p) for p in zip(axes.T, spans, strict=True)])
         to_h = ScoreMap(centre.h, axes, quantiles)
         cells = centre.gaussian.precision.cells + centre.state.size
         few |= bool(norm(axes, axis=1).max() < NARROW)
@@ -138,65 +137,12 @@ def integrate(solve: Solver, model: Model, title: str, few: bool = False) -> Nes
     log_masses = np.array([node.log_density for node in nodes]) + log_jacobian + log_weights
     log_masses -= log_normal(scores)
     converged = found and all(node.converged for node in nodes)
-    return Nested(to_h, centre, scores, nodes, log_masses, overlap, converged, walk.n_iter)
+    return Nested(
+        to_h, centre, scores, nodes, log_masses, overlap, converged, walk.n_iter, bool(others)
+    )
 
 
-class _Walk:
-    """Fits at one h after another, each started from what the earlier ones have shown."""
-
-    def __init__(self, solve: Solver, tick: Callable[[], object]) -> None:
-        self.solve, self.tick, self.n_iter = solve, tick, 1
-        self.known: list[Node] = []
-        # Once the mode is known: the fit there, the state's derivatives in h, and h's sds.
-        self.anchor: tuple[Node, Array, Array] | None = None
-
-    def to(self, h: Array, slack: float = 0.0, with_gradient: bool = True) -> Node:
-        start = self._start_at(h) if self.known else None
-        found = self.solve(h, start, slack, with_gradient)
-        self.known, self.n_iter = [*self.known[-7:], found], max(self.n_iter, found.n_iter)
-        self.tick()
-        return found
-
-    def _start_at(self, h: Array) -> Array:
-        last = self.known[-1]
-        centre, slopes, sds = self.anchor or (last, np.zeros((*last.state.shape, len(h))), 1.0)
-        known = dict.fromkeys([centre, *self.known])
-        near, *others = sorted(known, key=lambda at: norm((h - at.h) / sds))
-        # Further out, a straight line is no guide.
-        step = (h - near.h) / max(np.abs(h - near.h).max(), 1.0)
-        change = slopes @ step
-        if others and (chord := (others[0].h - near.h) / sds).any():
-            # Towards the next nearest fit, the slope between the two is the better one.
-            missed = others[0].state - near.state - slopes @ (chord * sds)
-            change += missed * np.clip(step / sds @ chord / (chord @ chord), -1, 1)
-        # What shrinks does so by a ratio, as EP's sites do, and so does not pass zero.
-        shrinks = change * near.state < 0
-        ratio = np.divide(change, near.state, out=np.zeros(change.shape), where=shrinks)
-        return np.where(shrinks, near.state * np.exp(ratio), near.state + change)
-
-
-def _mode(walk: _Walk, model: Model, tolerance: float) -> tuple[Node, Array, bool]:
-    """BFGS, in few fits because it is content with a part of an sd. Also its inverse Hessian."""
-    information = np.concatenate([term.information for term in model.terms])
-    inverse, here = np.diag(1 / information), walk.to(model.start)
-    for _ in range(MOST_STEPS):
-        step = inverse @ here.gradient
-        distance = np.sqrt(step @ here.gradient)
-        if distance < tolerance:
-            return here, inverse, True
-        step /= max(np.abs(step).max(), 1.0)
-        there = walk.to(here.h + step, 0.02 * distance if distance > 2 else 0.0)
-        change = here.gradient - there.gradient
-        # The prior alone gives this much curvature, which keeps the update positive definite.
-        change += step * max(0.5 - step @ change / (step @ step), 0.0)
-        turn = np.eye(len(step)) - np.outer(step, change) / (step @ change)
-        inverse = turn @ inverse @ turn.T + np.outer(step, step) / (step @ change)
-        if there.log_density > here.log_density - 0.01:
-            here = there
-    return here, inverse, False
-
-
-def _axes(walk: _Walk, centre: Node, inverse: Array) -> Array:
+def _axes(walk: Walk, centre: Node, inverse: Array) -> Array:
     """A root of h's covariance from differences of gradients, as near h's own axes as can be."""
     steps, slopes, bends = np.minimum(np.sqrt(inverse.diagonal()), 0.5), [], []
     for length, direction in zip(steps, np.eye(len(steps)), strict=True):
@@ -212,8 +158,11 @@ def _axes(walk: _Walk, centre: Node, inverse: Array) -> Array:
     return sds[:, None] * (vectors * np.sqrt(values) @ vectors.T)
 
 
-def _profile(walk: _Walk, centre: Node, axis: Array) -> Array:
-    """The quantiles, at `SCORES`, of the density along one axis through the mode."""
+def _profile(walk: Walk, centre: Node, axis: Array, modes: Array) -> Array:
+    """The quantiles, at `SCORES`, of the density along one axis through the mode.
+
+    It is followed past the distances of all the `modes`.
+    """
     points = {0.0: (0.0, float(centre.gradient @ axis))}
     for side in (-1.0, 1.0):
         distance, depth, stride = 0.0, 0.0, STRIDE / max(np.abs(axis).max() * STRIDE, 1.0)
@@ -228,7 +177,7 @@ def _profile(walk: _Walk, centre: Node, axis: Array) -> Array:
                 there.log_density - centre.log_density,
                 float(there.gradient @ axis),
             )
-            if reached >= REACH:
+            if reached >= REACH and distance > (side * modes).max():
                 break
             stride *= np.clip(STRIDE / max(reached - depth, 1e-9), 0.5, 1.5)
             depth, stride = reached, min(stride, 1.5 / np.abs(axis).max())
