@@ -5,6 +5,7 @@ Both get the same formula and the same folds. mgcv keeps its default basis, and 
 
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -44,14 +45,12 @@ for (fold in sort(unique(rows$fold))) {
 }
 cat(median(times), -mean(dbinom(rows$y, 1, rows$p, log = TRUE)))
 """
+# Its fastest form. Without `discrete` it takes over a minute for a tenth of these rows.
 BAM = """
 suppressMessages(library(mgcv))
-for (discrete in c(FALSE, TRUE)) {
-  threads <- if (discrete) 2 else 1
-  took <- system.time(model <- bam(as.formula(given[1]), binomial, rows, discrete = discrete,
-                                   nthreads = threads))
-  cat(took[["elapsed"]], sqrt(mean((model$linear.predictors - rows$truth)^2)), "")
-}
+took <- system.time(
+  model <- bam(as.formula(given[1]), binomial, rows, discrete = TRUE, nthreads = 2))
+cat(took[["elapsed"]], sqrt(mean((model$linear.predictors - rows$truth)^2)))
 """
 FIVE_SMOOTHS = "y ~ " + " + ".join(f"s(x{j})" for j in range(5))
 
@@ -85,7 +84,9 @@ def cross_validated(formula: str, table: pd.DataFrame) -> tuple[float, float, in
     for fold, test in table.groupby("fold"):
         train = table[table["fold"] != fold]
         took, model = once(lambda: blc.fit(formula, train))  # noqa: B023
-        loss -= np.log(model.predict_proba(test)[np.arange(len(test)), test["y"]]).sum()
+        # Some test rows lie beyond the training range.
+        with warnings.catch_warnings(action="ignore", category=blc.DataWarning):
+            loss -= np.log(model.predict_proba(test)[np.arange(len(test)), test["y"]]).sum()
         times.append(took)
         confirmed += model.diagnostics_.get("confirmed", True)
     return float(np.median(times)), loss / len(table), confirmed
@@ -94,7 +95,7 @@ def cross_validated(formula: str, table: pd.DataFrame) -> tuple[float, float, in
 def on_a_real_table(name: str, with_r: bool) -> Iterator[str]:
     formula, table = real(name)
     own, loss, confirmed = cross_validated(formula, table)
-    work = f"{name}: {len(table):,} rows, {formula.count('s(')} smooths"
+    work = f"{name}: {len(table):,} rows, smooths of {TABLES[name][2]}"
     if not with_r:
         yield line(work, f"{seconds(own)}, log loss {loss:.4f}", "", "")
         return
@@ -120,10 +121,9 @@ def on_many_rows(with_r: bool) -> Iterator[str]:
     work = f"{MANY_ROWS:,} rows, 5 smooths ({'good' if confirmed else 'unconfirmed'})"
     yield line(f"{work}: memory", f"{peak / 1e6:,.0f} MB", "", "", "under 1 GB", peak < 1e9)
     if with_r:
-        found = run_r(BAM, simulated(MANY_ROWS, np.random.default_rng(0), 5), FIVE_SMOOTHS)
-        for name, (took, theirs) in zip(("bam", "discrete bam"), found.reshape(2, 2), strict=True):
-            errors = f"{work}: off by {error:.3f} against {theirs:.3f}"
-            yield within(errors, own, name, took, 1)
+        table = simulated(MANY_ROWS, np.random.default_rng(0), 5)
+        took, theirs = run_r(BAM, table, FIVE_SMOOTHS)
+        yield within(f"{work}: off by {error:.3f} against {theirs:.3f}", own, "bam", took, 1)
 
 
 def run() -> Iterator[str]:
