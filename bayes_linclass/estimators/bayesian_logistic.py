@@ -359,7 +359,7 @@ class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
                 table["laplace_error"] = errors
         notes, band = fit.review()
         if fit.smoothness is not None:
-            notes = [degrees_in_words(self.smooth_summary()), *notes]
+            notes = [degrees_in_words(fit.schema.smooth_names, fit.smoothness.edf), *notes]
         if len(table) > MOST_ROWS and not fit.n_variation:
             table, rest = strongest(table, MOST_ROWS // 4)
             notes = [f"The strongest coefficients are shown. {rest} summary() has all.", *notes]

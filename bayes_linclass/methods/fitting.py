@@ -51,11 +51,10 @@ class Fitter:
             plain = design.plain
             space, model, text = reduction_of(stated, design) or (None, *stated._model(plain))
             solved = design if space is None else reduced_design(design, space)
-            of_terms = self._with_terms(model, design)[1]
+            model, of_terms = self._with_terms(model, design)
 
             def at(scale: float, fitter: Fitter = self) -> RegressionFit:
-                widened = replace(model, base=model.base.widened(scale))
-                return fitter._start(solved, link, self._with_terms(widened, design)[0], seed)
+                return fitter._start(solved, link, model.with_wider_base(scale), seed)
 
             if isinstance(scale, str):
                 nested = replace(self, method=Laplace.name)
@@ -69,9 +68,9 @@ class Fitter:
                 point_out_tiny_levels(design.schema)
                 if remark := describe_thin_levels(plain):
                     warn(remark, DataWarning)
-            if not start.model.terms and not (keep and start.problem(solved).is_screened):
+            if not model.terms and not (keep and start.problem(solved).is_screened):
                 start = start.with_error(solved)
-            elif not start.model.terms and self.method == Laplace.name:
+            elif not model.terms and self.method == Laplace.name:
                 start = screened(start, solved)
             fit = self._finished(start, solved)
             fit = _with_smoothness(fit, start, design) if design.schema.smooths else fit

@@ -77,7 +77,7 @@ class Model:
         parts = [raw[:, self.plain_places], hyper[:, : self.n_variation]]
         return np.hstack(parts if self.smooths is None else [*parts, self.at_knots.of(raw)])
 
-    @property
+    @cached_property
     def n_leading(self) -> int:
         return self.leading(np.empty((0, self.n_raw)), np.empty((0, self.n_hyper))).shape[1]
 
@@ -134,12 +134,18 @@ class Model:
     def widened(self, scale: float) -> "Model":
         """With every prior sd multiplied by it. Of groups and smooths, that is their sds' prior."""
         groups = self.groups and replace(self.groups, sd_means=scale * self.groups.sd_means)
-        if (smooths := self.smooths) is None:
-            return replace(self, base=self.base.widened(scale), groups=groups)
+        scaled = self.scaled
+        if (smooths := self.smooths) is not None:
+            scaled = replace(smooths, sd_means=scale * smooths.sd_means), *scaled[1:]
+        return replace(self.with_wider_base(scale), scaled=scaled, groups=groups)
+
+    def with_wider_base(self, scale: float) -> "Model":
+        """With the prior sds of the plain coefficients alone multiplied by it."""
+        if self.smooths is None:
+            return replace(self, base=self.base.widened(scale))
         scales = np.full(self.columns.size, float(scale))
-        scales[self.places(smooths)] = 1.0
-        scaled = replace(smooths, sd_means=scale * smooths.sd_means), *self.scaled[1:]
-        return replace(self, base=self.base.widened(scales), scaled=scaled, groups=groups)
+        scales[self.places(self.smooths)] = 1.0
+        return replace(self, base=self.base.widened(scales))
 
     def hyper(self, h: Array) -> Array:
         of_groups = [] if self.groups is None else [self.groups.hyper(h)]

@@ -152,8 +152,7 @@ class Problem:
 
     @cached_property
     def _of_few_nodes(self) -> Nested:
-        with borrowed_threads() if self.model.groups else nullcontext():
-            return integrate(self._solver, self.model, "Finding the sds", few=True)
+        return self._integrated(self._solver, "Finding the sds", few=True)
 
     @property
     def can_expand(self) -> bool:
@@ -177,11 +176,13 @@ class Problem:
     def mixture(self, nested: Nested) -> Mixture:
         return self.latest(f"mixture {id(nested)}", nested, lambda: mixture_of(nested, self.model))
 
-    def _integrated(self, solve: Solver, title: str, start: Array | None = None) -> Nested:
+    def _integrated(
+        self, solve: Solver, title: str, start: Array | None = None, few: bool = False
+    ) -> Nested:
         # With groups the products are small, and BLAS's own threads only slow them.
         with borrowed_threads() if self.model.groups else nullcontext():
             if self.model.n_hyper:
-                return integrate(solve, self.model, title)
+                return integrate(solve, self.model, title, few)
             return single(solve(self.model.start, start, 0.0, False))
 
     @cached_property

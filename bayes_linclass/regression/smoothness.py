@@ -10,6 +10,7 @@ from bayes_linclass.data.design import Design
 from bayes_linclass.data.formulas.smooth_bases import SmoothBasis
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.numerics.rows import Array, Rows, spread_positions
+from bayes_linclass.regression.inference.smooth_evidence import observations
 from bayes_linclass.regression.likelihoods.base import Likelihood
 from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.posterior import Mixture, Posterior
@@ -69,14 +70,8 @@ def too_few_knots(schema: Schema, found: Smoothness) -> list[str]:
 def _degrees_used(model: Model, near: Mixture, posterior: Posterior) -> list[float]:
     """For each class: the share of each shape's variance that the rows remove, summed over the
     shapes and averaged over the smooth's sd."""
-    assert model.smooths is not None
     node, found = int(near.weights.argmax()), []
-    precision = near.nodes[node].precision.last(model.columns.size)
-    covariance = precision.transformed(model.units.whiten).covariance
-    for j, piece in enumerate(model.smooths.pieces, model.layout.n_variation):
-        places = model.places(piece).ravel()
-        variances = np.linalg.eigvalsh(covariance[np.ix_(places, places)])
-        information = np.maximum(1 / variances - near.at_nodes[node, j] ** -2, 0.0)
+    for j, _, information, _ in observations(model, near.nodes[node], near.at_nodes[node]):
         sds = np.quantile(posterior.hyper[:, j], (np.arange(100) + 0.5) / 100)
         ratios = np.outer(sds**2, information)
         found.append(float((ratios / (1 + ratios)).sum(axis=1).mean()) / model.columns.n_sets)

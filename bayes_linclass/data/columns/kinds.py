@@ -1,8 +1,11 @@
 """What a model remembers of its raw columns, so that an effect means the same over any rows."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
+from bayes_linclass.data.formulas.formula import Formula
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.tables import frames
 from bayes_linclass.numerics.rows import Array, Rows, RowSource, spread_positions
@@ -35,39 +38,43 @@ def quartiles_among(
     schema: Schema, rows: RowSource, source: pd.DataFrame | None
 ) -> dict[str, list[float]]:
     """Those of each numeric column that a formula transforms, as it may then have no slope."""
-    formula = schema.formula
-    if formula is None or source is None or not isinstance(rows, Rows):
-        return {}
-    computed = [factor for part in formula.parts for factor in part.computed_factors]
-    chosen = spread_positions(rows.n_rows, QUARTILE_ROWS)
-    return {
-        name: quartiles(
-            frames.as_numbers(source[name]).to_numpy()[chosen], rows.frequencies[chosen]
-        )
-        for name in formula.columns_in(computed)
-        if name not in schema.encoder.levels
-    }
+    return _of_each(quartiles, _transformed, schema, rows, source)
 
 
 def percentiles_among(
     schema: Schema, rows: RowSource, source: pd.DataFrame | None
 ) -> dict[str, list[float]] | None:
     """Of each numeric column that is more than a term of its own, where a curve needs values."""
+    return _of_each(percentiles, _not_alone, schema, rows, source) or None
+
+
+def _transformed(formula: Formula) -> list[str]:
+    return [factor for part in formula.parts for factor in part.computed_factors]
+
+
+def _not_alone(formula: Formula) -> list[str]:
+    interacting = [factor for term in formula.terms if len(term) > 1 for factor in term]
+    smoothed = [factor for smooth in formula.smooths for factor in smooth.factors]
+    return _transformed(formula) + interacting + smoothed
+
+
+def _of_each(
+    figures: Callable[[Array, Array], list[float]],
+    factors_of: Callable[[Formula], list[str]],
+    schema: Schema,
+    rows: RowSource,
+    source: pd.DataFrame | None,
+) -> dict[str, list[float]]:
+    """The figures of each numeric column in those factors, from an even sample of the rows."""
     formula = schema.formula
     if formula is None or source is None or not isinstance(rows, Rows):
-        return None
-    factors = [factor for part in formula.parts for factor in part.computed_factors]
-    factors += [factor for term in formula.terms if len(term) > 1 for factor in term]
-    factors += [factor for smooth in formula.smooths for factor in smooth.factors]
+        return {}
     chosen = spread_positions(rows.n_rows, QUARTILE_ROWS)
-    found = {
-        name: percentiles(
-            frames.as_numbers(source[name]).to_numpy()[chosen], rows.frequencies[chosen]
-        )
-        for name in formula.columns_in(factors)
+    return {
+        name: figures(frames.as_numbers(source[name]).to_numpy()[chosen], rows.frequencies[chosen])
+        for name in formula.columns_in(factors_of(formula))
         if name not in schema.encoder.levels
     }
-    return found or None
 
 
 def quartiles(values: Array, weights: Array) -> list[float]:

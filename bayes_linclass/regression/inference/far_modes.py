@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.inference.conditional import Node
+from bayes_linclass.regression.inference.smooth_evidence import observations
 from bayes_linclass.regression.model import Model
 
 # Values of h, up to an sd of 800 times its prior mean.
@@ -23,17 +24,8 @@ def far_starts(model: Model, mode: Node) -> Iterator[tuple[int, float]]:
     """Places in h, each with a value at which the density is foreseen to peak again."""
     if model.smooths is None or model.is_large:
         return
-    sds = model.hyper(mode.h)
-    white = model.units.whiten(mode.gaussian.location[-model.columns.size :])
-    precision = mode.gaussian.precision.last(model.columns.size)
-    covariance = precision.transformed(model.units.whiten).covariance
-    for j, piece in enumerate(model.smooths.pieces, model.layout.n_variation):
-        places = model.places(piece).ravel()
-        variances, axes = np.linalg.eigh(covariance[np.ix_(places, places)])
-        # What the rows say along each axis, as one Gaussian observation.
-        information = np.maximum(1 / variances - sds[j] ** -2, 0.0)
-        pull = white[places] @ axes / variances
-        squares = piece.hyper(SCAN[:, None]) ** 2
+    for j, smooth, information, pull in observations(model, mode.gaussian, model.hyper(mode.h)):
+        squares = smooth.hyper(SCAN[:, None]) ** 2
         gains = pull**2 * squares / (1 + squares * information) - np.log1p(squares * information)
         logs, here = (gains.sum(axis=1) - SCAN**2) / 2, np.abs(SCAN - mode.h[j]).argmin()
         for side in (np.arange(here, len(SCAN)), np.arange(here, -1, -1)):

@@ -158,10 +158,10 @@ def _axes(walk: Walk, centre: Node, inverse: Array) -> Array:
     return sds[:, None] * (vectors * np.sqrt(values) @ vectors.T)
 
 
-def _profile(walk: Walk, centre: Node, axis: Array, modes: Array) -> Array:
+def _profile(walk: Walk, centre: Node, axis: Array, spans: Array) -> Array:
     """The quantiles, at `SCORES`, of the density along one axis through the mode.
 
-    It is followed past the distances of all the `modes`.
+    It is followed past `spans`, the distances of all the modes.
     """
     points = {0.0: (0.0, float(centre.gradient @ axis))}
     for side in (-1.0, 1.0):
@@ -177,7 +177,7 @@ def _profile(walk: Walk, centre: Node, axis: Array, modes: Array) -> Array:
                 there.log_density - centre.log_density,
                 float(there.gradient @ axis),
             )
-            if reached >= REACH and distance > (side * modes).max():
+            if reached >= REACH and distance > (side * spans).max():
                 break
             stride *= np.clip(STRIDE / max(reached - depth, 1e-9), 0.5, 1.5)
             depth, stride = reached, min(stride, 1.5 / np.abs(axis).max())

@@ -5,6 +5,7 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.fits.curves import FIGURES
+from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.fit import regression_of
 
 
@@ -28,6 +29,6 @@ def sd_places(fit: BayesianFit) -> slice:
     return slice(end - len(fit.schema.smooths), end)
 
 
-def degrees_in_words(table: pd.DataFrame) -> str:
-    each = ", ".join(f"{name} {edf:.1f}" for name, edf in table["edf"].items())
+def degrees_in_words(names: list[str], degrees: Array) -> str:
+    each = ", ".join(f"{name} {edf:.1f}" for name, edf in zip(names, degrees, strict=True))
     return f"Effective degrees of freedom, of which a straight line has 1: {each}."
