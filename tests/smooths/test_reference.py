@@ -47,7 +47,8 @@ def test_the_degrees_of_freedom_are_the_trace_of_the_smoother():
     x, p = rows["arsenic"].to_numpy(), model.predict_proba(rows)[:, 1]
     line = np.c_[x**0, x]
     X = np.c_[line, calibration.departures(calibration.penalised_splines(x, 10), line, x**0)]
-    gram, sds = X.T * p * (1 - p) @ X, model.to_arviz(400, 1).posterior["smooth_sd"].values.ravel()
+    sds = model.to_arviz(10_000, 1, random_state=0).posterior["smooth_sd"].values.ravel()
+    gram = X.T * p * (1 - p) @ X
     penalties = (np.diag([0, 0, *[sd**-2] * 8]) for sd in sds)
     expected = np.mean([np.trace(np.linalg.solve(gram + each, gram)) - 1 for each in penalties])
     assert model.smooth_summary()["edf"].item() == pytest.approx(expected, abs=0.1)
