@@ -42,6 +42,7 @@ __all__ = [
     "RidgePrior",
     "SeparationWarning",
     "StudentTPrior",
+    "Survey",
     "Tolerances",
     "Validation",
     "__version__",

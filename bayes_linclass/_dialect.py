@@ -25,3 +25,13 @@ def numbered(rows: Iterable[Any]) -> str:
 def drop_them() -> str:
     how = spelled("missing='drop' to blc.fit", "--missing drop")
     return f"Pass {how} to leave those rows out, or fill them in."
+
+
+def drop_or_impute() -> str:
+    drop, impute = (
+        spelled("missing='drop' to blc.fit", "--missing drop"),
+        option("missing", "impute"),
+    )
+    return (
+        f"Pass {drop} to leave those rows out, or {impute} to keep those that lack only predictors."
+    )

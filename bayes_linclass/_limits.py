@@ -16,6 +16,10 @@ TWIN_PARAMETERS = 2_000
 # NUTS, and a check against draws, hold every draw of every one.
 LEVEL_EFFECTS = 20_000
 BINS = 1_000_000
+# Each is regressed on all of the others. A category counts once for each level but its first.
+IMPUTING_COLUMNS = 300
+# Incomplete rows, once each is repeated as often as its weight says.
+IMPUTED_REPEATS = 2_000_000
 
 
 def is_wide(n_rows: int, n_columns: int) -> bool:

@@ -1,6 +1,7 @@
 """The public names that need NumPy, pandas and scikit-learn."""
 
 from bayes_linclass.checks.tolerances import Tolerances
+from bayes_linclass.data.survey import Survey
 from bayes_linclass.estimators import *
 from bayes_linclass.estimators.density import LaplaceApproximation, laplace
 from bayes_linclass.estimators.functions import compare, fit, load

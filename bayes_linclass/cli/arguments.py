@@ -47,7 +47,7 @@ def parser() -> argparse.ArgumentParser:
     predict = command("predict", "Write a saved model's prediction for each row of a file.")
     predict.add_argument("model", metavar="MODEL", help="a file written by fit")
     _add_files(predict, "the .csv, .tsv or .parquet file to write; add .gz to compress it")
-    _add_missing(predict, "blank", "give a row with a missing value an empty prediction")
+    _add_missing(predict, {"blank": "give a row with a missing value an empty prediction"})
     predict.add_argument("--keep", help="copy this column to the output", **_COLUMNS)
     predict.add_argument(
         "--new-groups", action="store_true", help="predict every row as if from an unseen group"
@@ -64,8 +64,16 @@ def _add_fitting(command: argparse.ArgumentParser, output: str) -> None:
     )
     what.add_argument("--formula", help="such as 'y ~ x + z' or 'y ~ x + (1 | g)'")
     add = command.add_argument
-    _add_missing(command, "drop", "leave out and count incomplete rows")
-    add("--weights", metavar="COLUMN", help="how many times each row counts")
+    ways = {"drop": "leave out and count incomplete rows", "impute": "impute missing predictors"}
+    _add_missing(command, ways)
+    add("--auxiliary", help="a column outside the model that helps to impute", **_COLUMNS)
+    add("--imputations", type=int, metavar="N", help="completed tables (default: enough)")
+    add("--weights", metavar="COLUMN", help="how many times each row occurs")
+    survey = command.add_argument_group("a survey design (each part is optional)").add_argument
+    survey("--survey-weights", metavar="COLUMN", help="sampling or inverse-probability weights")
+    survey("--strata", metavar="COLUMN", help="the parts that were sampled separately")
+    survey("--clusters", metavar="COLUMN", help="the units that were sampled first")
+    survey("--subgroup", metavar="COLUMN", help="1 for the rows to fit, and 0 for the others")
     add(
         "--event",
         metavar="CLASS",
@@ -140,5 +148,6 @@ def _listed(text: str) -> list[str]:
     return [item.strip() for item in next(csv.reader([text], skipinitialspace=True))]
 
 
-def _add_missing(command: argparse.ArgumentParser, way: str, use: str) -> None:
-    command.add_argument("--missing", choices=("raise", way), default="raise", help=f"{way}: {use}")
+def _add_missing(command: argparse.ArgumentParser, ways: dict[str, str]) -> None:
+    uses = "; ".join(f"{way}: {use}" for way, use in ways.items())
+    command.add_argument("--missing", choices=("raise", *ways), default="raise", help=uses)

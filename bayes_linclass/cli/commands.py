@@ -14,8 +14,10 @@ from bayes_linclass.cli import inputs
 from bayes_linclass.cli.files.writing import write_table
 from bayes_linclass.cli.priors import stated_priors
 from bayes_linclass.data.schema import unique_names
+from bayes_linclass.data.survey import Survey
 from bayes_linclass.data.tables import frames
 from bayes_linclass.estimators.functions import fit_formula, load
+from bayes_linclass.estimators.studies import Study
 from bayes_linclass.workflow.validation.checking import Uncheckable
 
 MODELS = {
@@ -66,8 +68,13 @@ def predict(options: Namespace) -> None:
         raise ValueError("--new-groups does not apply: the model has no groups. Leave it out.")
     table, kept = inputs.rows_to_predict(options, schema)
     complete = table if model._needs().discrete else table.dropna()
+    required = [
+        name for name in table if schema.imputer is None or name not in schema.columns_in_terms
+    ]
+    if schema.imputer is not None:
+        complete = table.dropna(subset=required)
     if len(complete) < len(table) and options.missing == "raise":
-        raise frames.missing_values_error(table, "Fill them in, or pass --missing blank.")
+        raise frames.missing_values_error(table[required], "Fill them in, or pass --missing blank.")
     if schema.groups:
         result = model.predict_table(complete, new_groups=options.new_groups)
     elif hasattr(model, "predict_table"):
@@ -83,6 +90,8 @@ def predict(options: Namespace) -> None:
     blank = len(table) - len(complete)
     remark = f", {blank:,} of them blank for missing values" if blank else ""
     print(schema.describe_classes())
+    if schema.imputer is not None and (imputed := complete.isna().any(axis=1).sum()):
+        print(f"Averaged over missing predictors in {_checks.counted(imputed, 'row')}.")
     for name, count in new.items():
         print(f"In a new group of {name}: {_checks.counted(count, 'row')} (column new_{name}).")
     print(f"Wrote {_checks.counted(len(table), 'row')} to {options.output}{remark}")
@@ -108,8 +117,12 @@ def _estimator(options: Namespace) -> Any:
 
 def _fitted(estimator: Any, options: Namespace) -> Any:
     with noting():
+        parts = options.survey_weights, options.strata, options.clusters, options.subgroup
+        survey = None if parts == (None,) * 4 else Survey(*parts)
+        study = Study(survey, options.missing == "impute", options.auxiliary, options.imputations)
+        study.check(options.weights)
         text, table, roles, labels = inputs.rows_to_fit(options, estimator._needs().discrete)
-        given = options.weights, options.missing, roles
+        given = options.weights, options.missing, study, roles
         return fit_formula(text, table, estimator, *given, {}, labels)
 
 

@@ -24,16 +24,23 @@ def rows_to_fit(options: Namespace, discrete: bool) -> tuple[str, pd.DataFrame, 
     """The formula, the table, the classes that the options name as the table spells them, and the
     value labels for the model to remember."""
     text = f"{_quoted(options.target)} ~ ." if options.formula is None else options.formula
-    text, reserved = cell_text(text), [] if options.weights is None else [options.weights]
+    text = cell_text(text)
     with open_data(options) as file:
-        weights = [level_meant(name, file.columns) for name in reserved]
-        formula = parse_formula(text, file.columns, {}, weights)
+
+        def meant(*names: str | None) -> dict[str, str]:
+            return {level_meant(name, file.columns): name for name in names if name is not None}
+
+        weights = meant(options.weights, options.survey_weights, options.subgroup)
+        units = meant(options.strata, options.clusters)
+        reserved = weights | units | meant(*options.auxiliary)
+        formula = parse_formula(text, file.columns, {}, list(reserved))
         categorical, numeric = (_listed(file, n) for n in (options.categorical, options.numeric))
         for name in categorical & numeric:
             raise ValueError(f"{name!r} is in both --categorical and --numeric. Choose one.")
-        used = list(dict.fromkeys([*formula.aliases.values(), *weights]))
+        used = list(dict.fromkeys([*formula.aliases.values(), *reserved]))
         codes = column_uses.categories(formula, discrete) - {*weights, *numeric}
         groupings = codes.intersection(formula.grouping_only_columns)
+        groupings |= units.keys() - formula.aliases.values()
         uses: dict[str, Use] = dict.fromkeys(column_uses.plain_columns(formula), "slope")
         uses |= dict.fromkeys(codes, "codes")
         uses |= dict.fromkeys(numeric, "numbers")
@@ -65,13 +72,22 @@ def rows_to_fit(options: Namespace, discrete: bool) -> tuple[str, pd.DataFrame, 
         classes = [each for each in table[label].dropna().unique() if isinstance(each, str)]
         by_code = {cell_text(code): each for code, each in remembered.get(label, {}).items()}
         roles = {name: _spelled_as(given, classes, by_code) for name, given in roles.items()}
-    fitted = table.dropna(subset=formula.columns_in(formula.response) if discrete else None)
-    fitted = fitted[(fitted[weights] != 0).all(axis=1)]
+    required = formula.columns_in(formula.response) + formula.grouping_columns * (not discrete)
+    keeps_gaps = discrete or options.missing == "impute"
+    fitted = table.dropna(subset=required if keeps_gaps else list(formula.aliases.values()))
+    fitted = fitted[(fitted[list(weights)] != 0).all(axis=1)]
     features = [name for name in formula.feature_columns if name in remembered]
     labels = {name: _labels_in_use(remembered[name], fitted[name]) for name in features}
     # Columns that the formula only subtracts must still be there.
     table = pd.concat([table, file.cells.drop(columns=table.columns)], axis=1)
-    table = table.rename(columns=dict(zip(weights, reserved, strict=True)))
+    table = table.assign(
+        **{given: table[name] for name, given in reserved.items() if given != name}
+    )
+    table = table.drop(
+        columns=[
+            n for n, given in reserved.items() if n != given and n not in formula.aliases.values()
+        ]
+    )
     return text, table, roles, labels
 
 

@@ -25,13 +25,21 @@ class Inheritance:
     formula: Formula | None = None
     classes: np.ndarray | None = None
     declared: pd.CategoricalDtype | None = None
+    imputes: bool = False
+    had_a_survey: bool = False
 
 
 def inheritance_from(schema: Schema, asked: Asked) -> Inheritance:
     # An order that came from an argument must go if a search changes that argument.
     listed = schema.classes[schema.contrast_order].tolist()
     declared = None if asked.named else pd.CategoricalDtype(listed, ordered=bool(schema.order))
-    return Inheritance(schema.formula, schema.classes, declared)
+    return Inheritance(
+        schema.formula,
+        schema.classes,
+        declared,
+        schema.imputer is not None,
+        schema.survey is not None,
+    )
 
 
 def roles_for(y: Any, asked: Asked, inherited: Inheritance | None, alike: bool) -> Asked:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import listing
-from bayes_linclass._dialect import drop_them, spelled
+from bayes_linclass._dialect import drop_or_impute, spelled
 from bayes_linclass.data.classes import labels
 from bayes_linclass.data.classes.roles import Asked, roles_of
 from bayes_linclass.data.columns.kinds import percentiles_among, quartiles_among, switches_among
@@ -22,10 +22,12 @@ from bayes_linclass.data.formulas.encoder import (
 )
 from bayes_linclass.data.formulas.expressions import ALIAS
 from bayes_linclass.data.formulas.formula import INTERCEPT, Formula, formula_of_columns
+from bayes_linclass.data.gaps.record import Completions
 from bayes_linclass.data.groups.checks import check_groups
 from bayes_linclass.data.groups.encoder import UNDEFINED, GroupedEncoder, learn_groups
 from bayes_linclass.data.groups.limits import require_few_effects
 from bayes_linclass.data.schema import Encoder, Schema
+from bayes_linclass.data.survey import Clusters
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.matrices import MatrixEncoder, positional_names, require_finite
 from bayes_linclass.data.tables.other_columns import OtherColumns, other_columns
@@ -59,6 +61,7 @@ class Design:
     """`source` is the raw frame behind the rows, if any. The arrays are of the rows' columns.
 
     `others` may be large, private or beyond pickle, so they are never saved, pickled or copied.
+    A survey has `clusters`. With `completions`, each incomplete row is as in one of those tables.
     """
 
     schema: Schema
@@ -68,6 +71,8 @@ class Design:
     sd: np.ndarray
     fingerprint: np.ndarray | None = None
     others: OtherColumns | None = None
+    clusters: Clusters | None = None
+    completions: Completions | None = None
 
     @cached_property
     def standardiser(self) -> Standardiser:
@@ -210,7 +215,7 @@ def finish_design(
         names = schema.encoder.names
         if isinstance(rows, Rows):
             index = None if source is None else source.index
-            require_finite(rows, names, index, cure_for_nan(schema.encoder, drop_them()))
+            require_finite(rows, names, index, cure_for_nan(schema.encoder, drop_or_impute()))
         bad = [name for name, good in zip(names, finite, strict=True) if not good]
         raise ValueError(f"The values of {listing(bad)} are too large to square. Rescale them.")
     earlier = None if schema.switches is None else schema.empty_cells
@@ -272,7 +277,7 @@ def learn_encoder(table: Table, needs: Needs, formula: Formula | None) -> Encode
     columns, dtypes = features.columns.tolist(), features.dtypes.tolist()
     if not all(map(frames.holds_numbers, set(dtypes))):
         if features.isna().to_numpy().any():
-            raise frames.missing_values_error(features, drop_them())
+            raise frames.missing_values_error(features, drop_or_impute())
         return learn_formula(formula_of_columns(columns, needs.intercept), features, table.weights)
     for name, dtype in zip(columns, dtypes, strict=True):
         if table.named and dtype.kind in "iu":

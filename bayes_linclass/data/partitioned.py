@@ -32,7 +32,7 @@ from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.matrices import require_finite
 from bayes_linclass.data.tables.pairing import INDEXED, order_marks, refuse_if_reordered
 from bayes_linclass.data.tables.states import state_frame
-from bayes_linclass.data.training import Table, table_from_formula, table_with_labels
+from bayes_linclass.data.training import Table, table_of_repeats, table_with_labels
 from bayes_linclass.numerics.rows import Array, Rows, Terms, add_terms
 from bayes_linclass.numerics.threads import borrowed_threads, single_threaded
 
@@ -183,7 +183,7 @@ def design_from_formula(
         raise frames.unknown_column(weights, data.columns)
     pieces = _pieces(data[columns], alone=by_name or weights is None)
     each = [weights] * len(pieces) if by_name else _aligned(weights, data, "weights")
-    prepare = partial(table_from_formula, formula, missing=missing, discrete=needs.discrete)
+    prepare = partial(table_of_repeats, formula, missing=missing, discrete=needs.discrete)
     return _design(list(zip(pieces, each, strict=True)), prepare, needs, formula, ["weights"])
 
 

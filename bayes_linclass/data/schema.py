@@ -16,8 +16,11 @@ from bayes_linclass.data.formulas.expressions import ALIAS
 from bayes_linclass.data.formulas.formula import Formula
 from bayes_linclass.data.formulas.smooth_bases import SmoothBasis
 from bayes_linclass.data.formulas.transforms import unlisted_part
+from bayes_linclass.data.gaps.imputer import Imputer
+from bayes_linclass.data.gaps.record import GapCounts
 from bayes_linclass.data.groups.encoder import GroupedEncoder
 from bayes_linclass.data.groups.factor import GroupFactor
+from bayes_linclass.data.survey import SurveyCounts
 from bayes_linclass.data.tables.matrices import MatrixEncoder
 from bayes_linclass.data.tables.states import StateEncoder
 
@@ -35,6 +38,7 @@ class Schema:
     `warnings` are those that the fit gave. `value_labels` has, by column and code, the labels
     from a Stata or SPSS file. A row of counts is up to two of `n_rows`. Under a formula of counts,
     `count_rows` is their number: 0 with plain labels, and None if a file does not say.
+    `gaps` are those of the training rows, and the `imputer` fills those of new ones.
     """
 
     encoder: Encoder
@@ -56,6 +60,9 @@ class Schema:
     value_labels: dict[str, dict[float | str, str]] | None = None
     count_rows: int | None = None
     percentiles: dict[str, list[float]] | None = None
+    survey: SurveyCounts | None = None
+    gaps: GapCounts | None = None
+    imputer: Imputer | None = None
 
     @property
     def is_of_counts(self) -> bool:
@@ -193,14 +200,16 @@ class Schema:
 
     def describe_rows(self) -> str:
         text, trials = f"{counted(self.rows_used, 'row')} used", f"{self.total_weight:,.12g} trials"
-        if self.is_of_counts:
+        if self.is_of_counts and self.survey is None:
             text = f"{text}, with {trials} in all" if self.count_rows else f"{trials} used"
-        elif self.total_weight != self.n_rows:
+        elif self.total_weight != self.n_rows and self.survey is None:
             text += f", with a total weight of {self.total_weight:,.10g}"
         if self.dropped:
             by_column = ", ".join(f"{name}: {n:,}" for name, n in self.missing.items())
             text += f"; {self.dropped:,} dropped for missing values ({by_column})"
-        return text + "."
+        return " ".join(
+            [f"{text}.", *(each.describe() for each in (self.survey, self.gaps) if each)]
+        )
 
     def after(self, earlier: "Schema") -> "Schema":
         """With the counts of an earlier batch of rows added."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayes_linclass._dialect import drop_them, numbered
+from bayes_linclass._dialect import drop_or_impute, drop_them, numbered, spelled
 from bayes_linclass.data.classes.labels import as_labels, as_weights
 from bayes_linclass.data.formulas.factors import cannot_compute, evaluate, label_columns
 from bayes_linclass.data.formulas.formula import Formula
@@ -47,31 +47,45 @@ class Table:
     @property
     def count_rows(self) -> int:
         """How many rows of counts it holds."""
-        if self.counts is None:
-            return 0
-        return int(Rows(self.counts, self.labels, counts=self.counts).opens_a_row.sum())
+        return 0 if self.counts is None else int(self.opens_a_row.sum())
+
+    @property
+    def opens_a_row(self) -> np.ndarray:
+        """As in `Rows`."""
+        return Rows(np.empty((len(self.labels), 0)), self.labels, counts=self.counts).opens_a_row
+
+    @property
+    def positions(self) -> np.ndarray:
+        return np.arange(len(self.labels)) if self.origins is None else self.origins
+
+    def take(self, places: np.ndarray) -> "Table":
+        source = self.features.iloc if isinstance(self.features, pd.DataFrame) else self.features
+        weights, counts = (
+            None if each is None else each[places] for each in (self.weights, self.counts)
+        )
+        table = replace(
+            self, features=source[places], origins=self.positions[places], counts=counts
+        )
+        return replace(table, labels=self.labels[places], weights=weights)
 
     def without_weightless_rows(self) -> "Table":
         if self.weights is None or self.weights.all():
             return self
-        kept = np.flatnonzero(self.weights)
-        source = self.features.iloc if isinstance(self.features, pd.DataFrame) else self.features
-        origins = kept if self.origins is None else self.origins[kept]
-        counts = None if self.counts is None else self.counts[kept]
-        table = replace(self, features=source[kept], origins=origins, counts=counts)
-        return replace(table, labels=self.labels[kept], weights=self.weights[kept])
+        return self.take(np.flatnonzero(self.weights))
 
 
-def table_of(formula: Formula | None, X: Any, y: Any, weights: Any, discrete: bool) -> Table:
+def table_of(
+    formula: Formula | None, X: Any, y: Any, weights: Any, discrete: bool, missing: str = "raise"
+) -> Table:
     """The arguments of an estimator's `fit`. Given no `y`, a formula computes its own label."""
     require_same_order(X, y=y, sample_weight=weights)
     if formula is not None and y is None and (frame := frames.as_frame(X)) is not None:
-        return table_from_formula(formula, frame, weights, "raise", discrete)
-    return table_with_labels(formula, X, y, weights, discrete)
+        return table_from_formula(formula, frame, weights, missing, discrete)
+    return table_with_labels(formula, X, y, weights, discrete, missing)
 
 
 def table_with_labels(
-    formula: Formula | None, X: Any, y: Any, weights: Any, discrete: bool
+    formula: Formula | None, X: Any, y: Any, weights: Any, discrete: bool, missing: str = "raise"
 ) -> Table:
     """With labels that are given apart. A formula chooses the features, if `X` is a table."""
     frame = frames.as_frame(X)
@@ -82,8 +96,9 @@ def table_with_labels(
         name, given, named = formula.spelled_out(formula.response[0]), frame, True
         grouping = formula.grouping_columns
         features = blanks_as_missing(frames.select(frame, formula.feature_columns), grouping)
-        if not discrete and features.isna().to_numpy().any():
-            raise missing_labels_error(features, grouping, "Fill in or remove those rows.")
+        required = features[grouping] if missing == "impute" else features
+        if not discrete and required.isna().to_numpy().any():
+            raise missing_labels_error(required, grouping, "Fill in or remove those rows.")
     # A frame has no name, but would answer with a column that is called so.
     if not isinstance(y, pd.DataFrame):
         name = str(getattr(y, "name", None) or name)
@@ -103,20 +118,45 @@ def _every_column(X: Any, frame: pd.DataFrame | None, discrete: bool) -> tuple[A
     return frames.select(frame, list(frame.columns)), named
 
 
+def table_of_repeats(
+    formula: Formula, frame: pd.DataFrame, weights: Any, missing: str, discrete: bool
+) -> Table:
+    """The weights of `blc.fit` count repeats. A survey's would pass for many more rows."""
+    table = table_from_formula(formula, frame, weights, missing, discrete)
+    if table.weights is not None:
+        rows = Rows(table.weights[:, None], table.labels, table.weights, counts=table.counts)
+        own = rows.as_in_the_table().frequencies
+        if len(fractions := np.flatnonzero(np.abs(own - own.round()) > 1e-9 * own)):
+            row = numbered(table.features.index[table.opens_a_row][fractions[:1]])
+            raise ValueError(
+                f"{spelled('weights=', '--weights')} says how many times each row occurs, so it "
+                f"must hold whole numbers, and row {row} has {own[fractions[0]]:.10g}. For "
+                "survey or inverse-probability weights, use "
+                f"{spelled('survey=blc.Survey(weights=...)', '--survey-weights')}."
+            )
+    return table
+
+
 def table_from_formula(
     formula: Formula, frame: pd.DataFrame, weights: Any, missing: str, discrete: bool
 ) -> Table:
-    """A discrete model sums a missing feature out, so there only the label must be present."""
+    """A discrete model sums a missing feature out, so there only the label must be present.
+
+    With "impute", the features keep their gaps, and a row without its label or group is dropped.
+    """
     needed: Sequence[str] = formula.columns_in(formula.response)
     if isinstance(weights, str):
         needed, weights = [*needed, weights], frames.select(frame, [weights])[weights]
     used = frames.select(frame, list(dict.fromkeys([*needed, *formula.feature_columns])))
     grouping = [] if discrete else formula.grouping_columns
     used = blanks_as_missing(used, grouping)
-    required = used[list(dict.fromkeys(needed))] if discrete else used
+    keeps_gaps = discrete or missing == "impute"
+    required = used[list(dict.fromkeys([*needed, *grouping]))] if keeps_gaps else used
     incomplete = required.isna().to_numpy().any(axis=1)
     if incomplete.any() and missing == "raise":
-        raise missing_labels_error(required, grouping, drop_them())
+        raise missing_labels_error(
+            required, grouping, drop_them() if discrete else drop_or_impute()
+        )
     if isinstance(weights, pd.Series) and len(weights) == len(frame):
         weights = frames.as_numbers(weights).where(~incomplete, 0.0)
     weights = as_weights(weights, len(frame))

@@ -65,10 +65,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[F]):
                 from bayes_linclass.data.partitioned import design_from_arrays
 
                 return self._fit_design(design_from_arrays(X, y, sample_weight, needs, formula))
-            with turn_with(X, formula):
-                table = table_of(formula, X, y, sample_weight, needs.discrete)
-                design = build_design(table, needs, formula)
-            return self._fit_design(design)
+            return self._fit_frame(formula, X, y, sample_weight, needs)
 
     def predict(self, X: Any) -> Array:
         """The class of each row, in the labels' own type."""
@@ -215,6 +212,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[F]):
             return None
         return formula.for_a_fit(self._needs().intercept)
 
+    def _fit_frame(
+        self, formula: Formula | None, X: Any, y: Any, weights: Any, needs: Needs
+    ) -> Self:
+        """Or any other rows in memory."""
+        with turn_with(X, formula):
+            design = build_design(table_of(formula, X, y, weights, needs.discrete), needs, formula)
+        return self._fit_design(design)
+
     def _fit_design(self, design: Design) -> Self:
         began = perf_counter()
         fit = self._solve(design).with_noted_warnings()
@@ -271,6 +276,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[F]):
             caption.append(f"against {schema.label} = {schema.contrast_names[0]}")
         if schema.dropped:
             caption.append(f"{schema.dropped:,} rows dropped")
+        if schema.gaps is not None:
+            caption.append(f"{schema.gaps.rows:,} rows imputed, as missing at random")
+        if schema.survey is not None:
+            caption.append("under a survey design")
         table.attrs |= {"event": self.event_, "rows_used": schema.rows_used}
         table.attrs["rows_dropped"] = schema.dropped
         table.attrs |= {} if level is None else {"level": level}

@@ -35,7 +35,7 @@ from bayes_linclass.workflow.prediction.performance import NO_SLOPE, performance
 from bayes_linclass.workflow.validation import checking, containers, record
 from bayes_linclass.workflow.validation.findings import Findings
 from bayes_linclass.workflow.validation.given_reference import against_given
-from bayes_linclass.workflow.validation.verdict import MOST_ROWS, Validation, sampled_rows
+from bayes_linclass.workflow.validation.verdict import MOST_ROWS, Validation, sampled_rows, severity
 
 B = TypeVar("B", bound=BayesianFit)
 
@@ -80,7 +80,8 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
             return self._hold(fit.with_noted_warnings(), None)
 
     def _after_batch(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> B:
-        fitted = self.__sklearn_is_fitted__()
+        if fitted := self.__sklearn_is_fitted__():
+            self._fit.require_meaning("update")
         formula = self._formula if fitted else self._formula_for(X)
         if formula is not None and (formula.groups or formula.smooths) and self._needs().learns_sds:
             raise ValueError(
@@ -113,14 +114,17 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
 
     def probability_draws(self, X: Any, draws: int = 100, *, random_state: Seed = None) -> Array:
         """(draws, n, K) class probabilities, each set from a new draw of the posterior."""
-        fit, rows, size = self._fit, self._rows(X), _checks.count("draws", draws)
+        fit, (rows, gaps), size = self._fit, self._rows_and_gaps(X), _checks.count("draws", draws)
         cells = size * max(rows.n_rows * len(self.classes_), fit.draw_size)
         _limits.require(cells, _limits.CELLS, "probabilities", "Give fewer rows or fewer draws.")
-        drawn = fit.draw(size, np.random.default_rng(self._next_seed(random_state)))
-        return rows.collect(fit.probabilities_at(drawn), size * fit.width).transpose(1, 2, 0)
+        drawn = fit.draw(size, rng := np.random.default_rng(self._next_seed(random_state)))
+        found = rows.collect(fit.probabilities_at(drawn), size * fit.width)
+        return (found if gaps is None else gaps.under_draws(found, drawn, rng)).transpose(1, 2, 0)
 
     def to_pymc(self) -> Any:
         """The same model and prior as a plain `pm.Model`, to sample or to extend."""
+        if caveat := self._fit.refusal("twin"):
+            warn(caveat, ApproximationWarning)
         return sampling.pymc_model_of(self._fit, self._training("to_pymc()"))
 
     def sample(
@@ -204,12 +208,22 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         # So that the one seed which a report states fixes all of its figures.
         fit = replace(self._fit, seed=self._seed(random_state))
         (rows, index), chains = self._checked_rows(X, design), _checks.count("chains", chains)
-        if isinstance(against, str) and design is not None:
-            fit = fit.for_a_check()
-            agreement = checking.checked(fit, design, against, size, chains, rows, tolerances)
+        if design is None:
+            fit.require_meaning("twin")
+        solved: Any = [(fit, None)] if design is None else self._fit.solved(design)
+        if isinstance(against, str):
+            fit, options = fit.for_a_check(), (against, size, chains, rows, tolerances)
+            checks = [
+                (checking.checked(replace(each, seed=fit.seed).for_a_check(), own, *options), own)
+                for each, own in solved
+            ]
         else:
-            agreement = against_given(fit, design, against, rows, tolerances)
-        return Validation(agreement, design, index, level, lambda found: ladder.cure(found, design))
+            each, own = solved[0]
+            checks = [
+                (against_given(replace(each, seed=fit.seed), own, against, rows, tolerances), own)
+            ]
+        worst, own = max(checks, key=lambda check: severity(check[0]))
+        return Validation(worst, design, index, level, lambda found: ladder.cure(found, own), fit)
 
     def to_html(
         self,
@@ -289,10 +303,12 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         terms or smooths, the prior of their sds is scaled too.
         """
         names, (mean, sd) = self._fit.leading(())
-        shifts = {}
+        # With imputed values, the refits are of one completed table.
+        base = self._fit if self._schema.gaps is None else self._widened(1.0)
+        (centre, unit), shifts = base.leading(())[1], {}
         for scale in np.atleast_1d(scales).tolist():
             other = self._widened(_checks.positive("Each scale", scale))
-            shifts[f"shift_at_{scale:g}"] = (other.leading(())[1][0] - mean) / sd
+            shifts[f"shift_at_{scale:g}"] = (other.leading(())[1][0] - centre) / unit
         table = pd.DataFrame({"mean": mean, "sd": sd} | shifts, index=names)
         table["sensitive"] = table[list(shifts)].abs().max(axis=1) > Tolerances().mean[1]
         return self._labelled(table)
@@ -378,7 +394,9 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         # Dask may order rows anew on each pass, and few enough are labelled by their index.
         X = X.compute() if frames.is_dask_frame(X) and len(X) <= MOST_ROWS else X
         own = design if X is None else None
-        return sampled_rows(*((own.rows, own.index) if own else (self._rows(X), index_of(X))))
+        return sampled_rows(
+            *((own.rows, own.index) if own else (self._rows_and_gaps(X)[0], index_of(X)))
+        )
 
     def _performance(self, loo: LeaveOneOut, level: float) -> pd.DataFrame:
         table = performance_of(loo, level)

@@ -10,13 +10,20 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass._checks import Seed
 from bayes_linclass._patience import BATCH_SECONDS, unasked
+from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.design import Design, Needs
+from bayes_linclass.data.formulas.formula import Formula
+from bayes_linclass.data.formulas.turns import turn_with
+from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.strongest import strongest
+from bayes_linclass.data.training import Table, table_of
+from bayes_linclass.estimators import studies
 from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.bayesian import BayesianClassifier
 from bayes_linclass.estimators.curves import WithCurves
 from bayes_linclass.estimators.logistic import as_odds_ratios
 from bayes_linclass.estimators.probabilistic import as_probabilities
+from bayes_linclass.estimators.studies import Study
 from bayes_linclass.methods.fitting import Fitter
 from bayes_linclass.methods.ladder import AUTO, METHODS
 from bayes_linclass.numerics.evidence import check_scale
@@ -24,6 +31,7 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.likelihoods import LINKS
 from bayes_linclass.regression.likelihoods.softmax import Softmax
+from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.posterior import Coefficients
 from bayes_linclass.regression.predictive import PREDICTIVES
 from bayes_linclass.regression.priors.default import StatedPrior
@@ -36,6 +44,7 @@ from bayes_linclass.regression.priors.shrinkage import (
     StudentTPrior,
 )
 from bayes_linclass.report.cards import MOST_ROWS, Card
+from bayes_linclass.studies.imputation.first_table import with_repeats_apart
 from bayes_linclass.workflow.assumptions.proportional_odds import (
     ProportionalOdds,
     proportional_odds,
@@ -46,6 +55,7 @@ from bayes_linclass.workflow.effects.groups import (
     grouped,
     variation_table,
 )
+from bayes_linclass.workflow.effects.missing_information import beside_the_estimates
 from bayes_linclass.workflow.effects.smooths import degrees_in_words, smooth_table
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_group_out
 
@@ -150,7 +160,7 @@ class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
         """
         if method is not None:
             _checks.choice("method", method, PREDICTIVES)
-        return as_probabilities(self._fit.log_predictive(self._as_if(new_groups)._rows(X), method))
+        return as_probabilities(self._as_if(new_groups)._logs_by_part(X, method))
 
     def predict(self, X: Any, *, new_groups: bool = False) -> Array:
         """The likeliest class of each row, in the labels' own type."""
@@ -185,9 +195,14 @@ class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
         `odds_ratios` adds the exponentials of the posterior median and of the interval's ends, and
         puts a few contrasts in the place of each curved term. `direction` adds `p_direction`, the
         probability of the coefficient's likelier sign.
+
+        With imputed values there are three more columns. `missing_information` is the share of the
+        variance that is due to them. `complete_mean` and `complete_sd` are from the complete rows.
         """
         tabulate = self._summary_for_readers if odds_ratios else self._coefficients
-        return tabulate(level, odds_ratios, direction=direction)
+        return beside_the_estimates(
+            tabulate(level, odds_ratios, direction=direction), self._fit, odds_ratios
+        )
 
     def smooth_summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """A row for each smooth: the `mean`, `sd`, `lower` and `upper` of its sd, and its `edf`.
@@ -311,6 +326,32 @@ class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
         fitter = self._fitter(design)
         return fitter.fit(design, self.link, prior, self.prior_scale, seed, self.keep_data)
 
+    def _model_of(self, design: Design) -> Model:
+        scale = 1.0 if isinstance(self.prior_scale, str) else self.prior_scale
+        return self._fitter(design).model_of(design, self.prior or StatedPrior(), scale)
+
+    def _fit_frame(
+        self, formula: Formula | None, X: Any, y: Any, weights: Any, needs: Needs
+    ) -> Self:
+        origin = self.__sklearn_clone__()._inherited
+        if origin is not None and origin.had_a_survey:
+            warn(
+                "A survey design belongs to one call of blc.fit, so this fit takes the rows as "
+                "independent, with any sample_weight as repeats.",
+                DataWarning,
+            )
+        if origin is None or not origin.imputes or formula is None or frames.as_table(X) is None:
+            return super()._fit_frame(formula, X, y, weights, needs)
+        study = Study(imputes=True)
+        with turn_with(X, formula):
+            table = with_repeats_apart(table_of(formula, X, y, weights, False, "impute"))
+            design, table = studies.started(study, formula, table, needs)
+        return self._fit_study(study, design, table, needs)
+
+    def _fit_study(self, study: Study, design: Design, table: Table, needs: Needs) -> Self:
+        fit, design = studies.fitted(self, study, design, table, needs)
+        return self._hold(fit.with_noted_warnings(), design if self.keep_data else None)
+
     def _as_if(self, new_groups: bool) -> Self:
         if not isinstance(new_groups, bool | np.bool_):
             raise TypeError(f"new_groups must be True or False, not {new_groups!r}.")
@@ -351,6 +392,7 @@ class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
 
     def _card(self) -> Card:
         fit, table = self._with_evidence(self._fit), self._summary_for_readers(0.95, False)
+        table = beside_the_estimates(table, fit, True)
         if fit.n_variation:
             table = pd.concat([table, variation_table(fit, 0.95)])
         if fit.method.estimates_error and (error := (fit := self._settled()).coefficient_error):

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import ChainMap
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,17 +13,20 @@ from sklearn.base import clone
 
 from bayes_linclass import _checks, estimators
 from bayes_linclass._warnings import noting
-from bayes_linclass.data.design import Design, build_design
+from bayes_linclass.data.design import Design
 from bayes_linclass.data.formulas.formula import parse_formula
 from bayes_linclass.data.formulas.turns import turn_with
+from bayes_linclass.data.survey import Survey
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.pairing import require_same_order
-from bayes_linclass.data.training import table_from_formula
+from bayes_linclass.estimators import studies
 from bayes_linclass.estimators.base import Classifier
 from bayes_linclass.estimators.bayesian import BayesianClassifier
+from bayes_linclass.estimators.studies import Study
 from bayes_linclass.fits.base import Fit
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.storage import saving
+from bayes_linclass.studies.imputation.given import tables_among
 from bayes_linclass.workflow.prediction.ranking import ranking
 
 
@@ -33,7 +36,10 @@ def fit(
     *,
     model: Any = None,
     weights: Any = None,
+    survey: Survey | None = None,
     missing: str = "raise",
+    auxiliary: str | Sequence[str] = (),
+    imputations: int | None = None,
     **params: Any,
 ) -> Any:
     """Fit a model by formula. The result predicts from raw frames.
@@ -41,17 +47,34 @@ def fit(
     Parameters
     ----------
     formula : such as "y ~ x + C(group) + bs(age, df=4)", or "cbind(successes, failures) ~ x".
-    data : a pandas, Polars, Arrow or Dask table, or a mapping of columns.
+    data : a pandas, Polars, Arrow or Dask table, or a mapping of columns; or a list of completed
+        tables from a multiple imputation, whose posteriors are pooled.
     model : an unfitted estimator, of which a copy is fitted; by default
         `BayesianLogisticRegression()`.
-    weights : how many times each row counts: a column's name or an array.
-    missing : "raise", or "drop" to leave out and count the rows with a missing value.
+    weights : how many times each row occurs, in whole numbers: a column's name or an array.
+    survey : a `Survey`, for sampling or inverse-probability weights, strata and clusters.
+    missing : "raise"; "drop", to leave out and count the rows with a missing value; or "impute",
+        to keep those that lack only predictors. The model then predicts such rows too.
+    auxiliary : columns outside the formula that help to impute.
+    imputations : the number of completed tables; by default, enough for a good verdict.
     **params : set on the model, such as `link="probit"`.
     """
     caller = sys._getframe(1)
     namespace = ChainMap(dict(caller.f_locals), caller.f_globals)
+    helpers: Any = list(auxiliary) if pd.api.types.is_list_like(auxiliary) else [auxiliary]
+    tables = tables_among(data) or []
+    study = Study(survey, missing == "impute", helpers, imputations, tables)
     with noting():
-        return fit_formula(formula, data, model, weights, missing, params, namespace)
+        return fit_formula(
+            formula,
+            tables[0] if tables else data,
+            model,
+            weights,
+            missing,
+            study,
+            params,
+            namespace,
+        )
 
 
 def fit_formula(
@@ -60,6 +83,7 @@ def fit_formula(
     model: Any,
     weights: Any,
     missing: str,
+    study: Study,
     params: dict,
     namespace: Mapping,
     value_labels: dict[str, dict[Any, str]] | None = None,
@@ -71,26 +95,38 @@ def fit_formula(
     estimator = estimators.BayesianLogisticRegression() if model is None else clone(model)
     estimator.__dict__.pop("_inherited", None)
     estimator.set_params(**params)._check_parameters()
-    _checks.choice("missing", missing, ("raise", "drop"))
+    _checks.choice("missing", missing, ("raise", "drop", "impute"))
+    study.check(weights)
+    if study.title and not isinstance(estimator, estimators.BayesianLogisticRegression):
+        sums = " Naive Bayes sums a missing predictor out by itself." * estimator._needs().discrete
+        raise ValueError(
+            f"{study.title} needs the default model, BayesianLogisticRegression, not "
+            f"{type(estimator).__name__}.{sums * study.imputes}"
+        )
     frame = frames.as_table(data)
     if frame is None:
         raise TypeError(
             f"A formula needs a data frame, not a {type(data).__name__}. For arrays, use the "
             "estimator's own fit(X, y)."
         )
-    intercept, reserved = estimator._needs().intercept, [weights] * isinstance(weights, str)
-    formula = parse_formula(text, list(frame.columns), namespace, reserved, intercept)
+    reserved = [weights] * isinstance(weights, str) + study.columns
+    formula = parse_formula(
+        text, list(frame.columns), namespace, reserved, estimator._needs().intercept
+    )
     needs = estimator._needs_under(formula)
     if frames.is_dask(frame):
+        if study.title:
+            raise ValueError(f"{study.title} needs the rows in memory. Call compute() on the data.")
         from bayes_linclass.data.partitioned import design_from_formula
 
         return estimator._fit_design(design_from_formula(formula, frame, weights, missing, needs))
     with turn_with(frame, formula):
         require_same_order(frame, weights=weights)
-        table = table_from_formula(formula, frame, weights, missing, needs.discrete)
-        design = build_design(table, needs, formula)
+        design, table = studies.design_of(study, formula, frame, weights, missing, needs)
     if value_labels:
         design = replace(design, schema=replace(design.schema, value_labels=value_labels))
+    if study.title:
+        return estimator._fit_study(study, design, table, needs)
     return estimator._fit_design(design)
 
 

@@ -64,7 +64,7 @@ class GenerativeClassifier(BayesianClassifier[G]):
         model.density_estimate()
         return model
 
-    def _log_probabilities(self, X: Any) -> Array:
+    def _log_probabilities(self, X: Any, method: str | None = None) -> Array:
         logs = self._fit.log_predictive(self._rows(X))
         if np.isnan(logs[0]).any():
             index, impossible = index_of(X), np.flatnonzero(np.isnan(logs[0]))

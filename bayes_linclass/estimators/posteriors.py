@@ -118,13 +118,13 @@ def _of_a_fit(
     sizes: tuple[int | None, int],
     seed: int,
 ) -> Field:
-    design = model._training("compare_posteriors()")
-    fit = replace(model._fit, seed=seed).for_a_check()
+    solved, design = model._fit.solved(model._training("compare_posteriors()"))[0]
+    fit = replace(solved, seed=seed).for_a_check()
     require_another_method(fit)
     if methods is None:
         methods = [name for name in METHODS if name not in (against, "nuts")]
     names = [_checks.choice("Each method", name, list(METHODS)) for name in _listed(methods)]
-    rows, labels = model._checked_rows(X, design)
+    rows, labels = model._checked_rows(X, model._design)
     references = references_for(fit, design, against, *sizes)
     timed = _timed(given)
     theirs = _each(timed, lambda name, each: _entry_of_a_fit(fit, name, each))
@@ -134,6 +134,12 @@ def _of_a_fit(
     named: dict[Hashable, Entry] = {n + " (built in)" * (n in theirs): e for n, e in ours.items()}
     if not fit.generative:
         notes.insert(0, f"The model's own fit is the one by {fit.method_title}.")
+    if model._schema.survey is not None:
+        notes.append(
+            "These are posteriors of the weighted rows, before the design sets their spread."
+        )
+    if model._schema.gaps is not None:
+        notes.append("These are posteriors of one completed table, before they are pooled.")
     if theirs:
         notes += _foreign(timed, [*fit.dims, *fit.further_variables(fit.representatives(2))])
     return Field(named | theirs, runs, notes, design, rows, labels)
@@ -144,7 +150,10 @@ def _entry_of_a_fit(fit: BayesianFit, name: Hashable, timed: Timed) -> Entry:
     if isinstance(given, Classifier):
         if not isinstance(given, BayesianClassifier):
             raise TypeError(f"A {type(given).__name__} has no posterior.")
-        entry = entries.of_another_fit(fit, given._fit, given._design)
+        other, design = given._fit, given._design
+        if other.refusal("twin"):
+            other, design = other.solved(given._training("compare_posteriors()"))[0]
+        entry = entries.of_another_fit(fit, other, design)
         return entry if np.isnan(seconds) else entry._replace(seconds=seconds)
     if fit.unchecked:
         raise ValueError("With so many coefficients only other fits can be compared, not draws.")

@@ -13,8 +13,9 @@ from bayes_linclass.data.formulas.turns import turn_with
 from bayes_linclass.data.new_rows import in_parts, index_of, indexed_table
 from bayes_linclass.estimators.base import Classifier
 from bayes_linclass.fits.bayesian import BayesianFit
-from bayes_linclass.numerics.rows import Array
+from bayes_linclass.numerics.rows import Array, RowSource
 from bayes_linclass.regression.maximum_likelihood import MaximumLikelihoodFit
+from bayes_linclass.studies.incomplete import Incomplete, gaps_in, repeated_and_filled
 from bayes_linclass.workflow.prediction.decisions import decisions
 
 P = TypeVar("P", bound=BayesianFit | MaximumLikelihoodFit)
@@ -48,8 +49,8 @@ class ProbabilisticClassifier(Classifier[P]):
         logs = self._log_probabilities(X)
         with quietly():
             # What there is to say of these rows has just been said.
-            rows = self._rows(X)
-        ends = self._fit.intervals(rows, tails)
+            rows, gaps = self._rows_and_gaps(X)
+        ends = self._fit.intervals(rows, tails) if gaps is None else gaps.intervals(tails)
         columns = {"class": self.classes_[logs.argmax(axis=0)]}
         names = self._schema.class_names
         for k, name in ((k, names[k]) for k in self._schema.shown_order):
@@ -70,14 +71,27 @@ class ProbabilisticClassifier(Classifier[P]):
         """A copy that is light enough to send to a cluster's workers."""
         return copy(self)._hold(self._fit, None)
 
-    def _log_probabilities(self, X: Any) -> Array:
-        return self._fit.log_predictive(self._rows(X))
+    def _rows_and_gaps(self, X: Any) -> tuple[RowSource, Incomplete | None]:
+        """Where X has gaps that the model can fill, the rows have one value in each."""
+        if (gaps := gaps_in(self._schema, X)) is None:
+            return self._rows(X), None
+        rows = self._rows(repeated_and_filled(self._schema, *gaps, 1)[0]).in_memory("A gap")
+        fit: Any = self._fit
+        return rows, Incomplete(fit, rows, gaps[1])
+
+    def _log_probabilities(self, X: Any, method: str | None = None) -> Array:
+        (rows, gaps), options = self._rows_and_gaps(X), [method] * (method is not None)
+        return (
+            self._fit.log_predictive(rows, *options)
+            if gaps is None
+            else gaps.log_probabilities(method)
+        )
 
     def _scores(self, X: Any) -> Array:
         return self._logs_by_part(X)
 
-    def _logs_by_part(self, X: Any) -> Array:
-        parts = in_parts(X, self._without_rows()._log_probabilities)
+    def _logs_by_part(self, X: Any, method: str | None = None) -> Array:
+        parts = in_parts(X, partial(self._without_rows()._log_probabilities, method=method))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,18 @@ from bayes_linclass.twins.twin import Twin
 AVERAGING_DRAWS, CHAIN_LENGTH = 2_000, 1_000
 # For a probability that has no closed form: its Monte Carlo error is then below 0.003.
 LAW_DRAWS = 32_000
+
+# What has no meaning for some fits.
+Question = Literal[
+    "evidence",
+    "sample",
+    "twin",
+    "per_row",
+    "replication",
+    "proportional_odds",
+    "update",
+    "group_left_out",
+]
 
 
 class Method:
@@ -125,6 +137,22 @@ class BayesianFit(Fit, ABC):
     def inner(self) -> "BayesianFit":
         """The fit that was solved: itself, or of a wide table the one in its rows' space."""
         return self
+
+    def solved(self, design: Design) -> list[tuple["BayesianFit", Design]]:
+        """What a sampler can check: itself, or fits that it was made from, each with its rows."""
+        return [(self, design)]
+
+    @property
+    def scope(self) -> tuple[int, list[str]]:
+        """The best band that it can have, however good those are; and what a verdict covers."""
+        return 0, []
+
+    def refusal(self, question: Question) -> str | None:
+        return None
+
+    def require_meaning(self, question: Question) -> None:
+        if reason := self.refusal(question):
+            raise ValueError(reason)
 
     def reduced(self, design: Design) -> Design:
         """The rows of the `inner` fit."""

@@ -36,6 +36,7 @@ class Fitter:
     method: str
     max_iter: int
     group_prior: GroupPrior = GroupPrior()
+    most_ess: int | None = None
 
     def fit(
         self,
@@ -77,6 +78,10 @@ class Fitter:
             fit = fit if keep else fit.with_evidence(solved)
         return fit if space is None else wide_fit(design.schema, space, fit)
 
+    def model_of(self, design: Design, stated: StatedPrior, scale: float) -> Model:
+        """For a table with more rows than columns."""
+        return self._with_terms(stated._model(design.plain)[0], design)[0].with_wider_base(scale)
+
     def _with_terms(self, model: Model, design: Design) -> tuple[Model, list[str]]:
         """With the formula's smooths and groups, and a sentence on the prior of each kind."""
         schema, texts = design.schema, []
@@ -103,15 +108,20 @@ class Fitter:
     def widened(self, fit: RegressionFit, design: Design, factor: float) -> RegressionFit:
         # A copy, so that what has been worked out under the model's own prior stays.
         design = replace(fit.reduced(design))
-        start = self._start(design, fit.link, fit.inner.model.widened(factor), fit.seed)
-        return fit.around(self._finished(_described_as(fit, start), design))
+        wider = replace(fit.inner, model=fit.inner.model.widened(factor))
+        return fit.reported_as(self.refitted(wider, design, fit.seed), design)
+
+    def refitted(self, like: RegressionFit, design: Design, seed: int) -> RegressionFit:
+        """Another fit's model, on these rows."""
+        start = self._start(design, like.link, like.model, seed)
+        return self._finished(_described_as(like, start), design)
 
     def _start(self, design: Design, link: str, model: Model, seed: int) -> RegressionFit:
         """With terms, by EP where it applies: every method either needs it or is judged by it.
 
         Where draws are to follow, this is no more than a start for them.
         """
-        problem = problem_of(design, link, model, self.max_iter)
+        problem = problem_of(design, link, model, self.max_iter, self.most_ess)
         # Refusals come before the first fit, which can take minutes.
         is_a_start = self.method == HamiltonianChains.name
         if self.method != AUTO:

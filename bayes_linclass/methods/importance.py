@@ -105,6 +105,8 @@ def equally_weighted(
 
 
 def _draws_to_keep(problem: Problem, sample: ImportanceSample) -> int:
+    if problem.most_ess is not None:
+        return 2 * problem.most_ess
     if problem.model.groups is None:
         return SCALED_DRAWS if problem.model.terms else problem.wanted_ess
     has_tails = problem.collapsed.has_a_long_tail or problem.model.lacks_moments

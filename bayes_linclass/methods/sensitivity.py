@@ -22,6 +22,7 @@ SCALES = (0.5, 2.0)
 EFFORT = 1e10
 FIGURES = ["mean", "lower", "upper"]
 UNSOUND = "a refit did not pass its own diagnostics"
+OF_ONE_TABLE = "the refits are of one completed table, on which the prior weighs a little less"
 
 
 class Refits(NamedTuple):
@@ -63,11 +64,12 @@ def under_other_priors(given: BayesianFit, design: Design | None) -> Refits:
         with quietly():
             return Fitter(method, max(fit.max_iter, EP_SWEEPS)).widened(fit, design, scale)
 
-    base = None if method == fit.method.name else refit(1.0)
+    base = None if method == fit.method.name and fit.schema.gaps is None else refit(1.0)
     if base is not None and not base.diagnostics["converged"]:
         return Refits([], UNSOUND)
     others = [each for each in map(refit, SCALES) if each.diagnostics["converged"]]
-    return Refits(others, None if len(others) == len(SCALES) else UNSOUND, base)
+    problem = None if fit.schema.gaps is None else OF_ONE_TABLE
+    return Refits(others, problem if len(others) == len(SCALES) else UNSOUND, base)
 
 
 def _quick_method(fit: RegressionFit, design: Design) -> str:

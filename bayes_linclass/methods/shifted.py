@@ -24,6 +24,8 @@ from bayes_linclass.regression.sampling.importance import weight_problems
 
 # For one draw. Below it importance sampling takes under a second, and gives the skew too.
 QUICK_DRAW = 5e-5
+# From here it comes before EP, which is slower where rows weigh less than one.
+SURVEY_ROWS = 2_000
 # The error of an expansion of the log likelihood that is half of the good band.
 SMALL_ERROR = 0.05
 
@@ -47,7 +49,7 @@ class Shifted(RegressionMethod):
         if fit.model.terms:
             return problem.has_many_rows
         slow = not problem.allows_ep and seconds_per_draw(problem.objective) > QUICK_DRAW
-        return slow or fit.schema.n_rows >= WARM_START_ROWS
+        return slow or fit.schema.n_rows >= (SURVEY_ROWS if fit.schema.survey else WARM_START_ROWS)
 
     def ruled_out(self, fit: RegressionFit, design: Design) -> str | None:
         if fit.model.terms:

@@ -193,12 +193,15 @@ class HeldOut(NamedTuple):
     """(K, n) log probabilities of rows left out, and which of them cannot be relied on.
 
     Of rows of counts, `of_counts` has the log probability of each row's successes and failures.
+    Where gaps were imputed, `unlabelled` has the rows completed without their labels, and the log
+    probabilities that the whole fit gives them.
     """
 
     log_probabilities: Array
     flagged: Array
     method: str
     of_counts: Array | None = None
+    unlabelled: tuple[Rows, Array] | None = None
 
 
 def _taken(features: Any, which: slice | Array) -> Any:

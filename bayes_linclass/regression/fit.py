@@ -200,6 +200,10 @@ class RegressionFit(BayesianFit):
         """The same for another fit of the inner model."""
         return inner
 
+    def reported_as(self, refit: "RegressionFit", design: Design) -> "RegressionFit":
+        """What a user would see of another fit of the inner model to these rows."""
+        return self.around(refit)
+
     # Its parameters.
 
     @property
@@ -399,16 +403,23 @@ class RegressionFit(BayesianFit):
         """The same model, with each row of counts as one observation."""
         if not self.schema.is_of_counts:
             return problem
-        # A cutpoint's predictor is that of the lower class.
-        binomial = Binomial(LINKS[self.link](self.schema.contrast_order[not self.schema.order]))
         table = rows.in_memory("A refit").as_in_the_table()
-        return problem.latest("counts", None, lambda: problem.but(rows=table, likelihood=binomial))
+        return problem.latest(
+            "counts", None, lambda: problem.but(rows=table, likelihood=self.binomial)
+        )
+
+    @property
+    def binomial(self) -> Binomial:
+        # A cutpoint's predictor is that of the lower class.
+        return Binomial(LINKS[self.link](self.schema.contrast_order[not self.schema.order]))
+
+    @property
+    def median_scales(self) -> Array:
+        """Of each coefficient's prior sd, under a shrinkage prior or a smooth."""
+        return np.median(self.model.scales(self.representatives()), axis=0)
 
     def departures(self, design: Design) -> tuple[Array, Array, Array]:
-        """Under a shrinkage prior, at its median scales."""
-        model, scales = self.model, None
-        if model.scaled:
-            scales = np.median(model.scales(self.representatives()), axis=0)
+        scales = self.median_scales if self.model.scaled else None
         return each_slope_freed(self.problem(design), scales, design)
 
     # Its twin.
@@ -444,9 +455,11 @@ class RegressionFit(BayesianFit):
         return self.batches == 1
 
 
-def problem_of(design: Design, link: str, model: Model, max_iter: int) -> Problem:
+def problem_of(
+    design: Design, link: str, model: Model, max_iter: int, most_ess: int | None = None
+) -> Problem:
     conditional = Conditional(design.rows, likelihood_of(design.schema, link), model, max_iter)
-    design.worked_out["problem"] = Problem(conditional, design.schema.total_weight)
+    design.worked_out["problem"] = Problem(conditional, design.schema.total_weight, most_ess)
     return design.worked_out["problem"]
 
 

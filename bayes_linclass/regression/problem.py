@@ -60,6 +60,8 @@ FURTHER = 0.4
 class Problem:
     conditional: Conditional
     total_weight: float
+    # For one of many fits that are pooled, and so need few draws each.
+    most_ess: int | None = None
     known: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -291,6 +293,8 @@ class Problem:
     @property
     def wanted_ess(self) -> int:
         """A nearly Gaussian posterior is a narrow one, whose probabilities few draws pin down."""
+        if self.most_ess is not None:
+            return self.most_ess
         if self.model.groups is not None:
             return EVEN_ESS
         if self.model.terms:

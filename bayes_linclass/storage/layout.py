@@ -27,7 +27,7 @@ from bayes_linclass.numerics.class_moments import ClassMoments
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.numerics.standardise import Standardiser
 from bayes_linclass.regression.maximum_likelihood import MaximumLikelihoodFit
-from bayes_linclass.storage import model_layout, regression_layout
+from bayes_linclass.storage import model_layout, regression_layout, study_layout
 from bayes_linclass.storage.fields import (
     POSITIVE,
     TINY,
@@ -81,7 +81,9 @@ SCHEMA = Part(
     | {"empty_cells": Several(EMPTY_CELLS).or_absent()}
     | {"value_labels": Field(dict[str, dict[float | str, str]]).or_absent()}
     | {"warnings": Field(tuple[str, ...]).or_absent(), "count_rows": Field(int).or_absent()}
-    | {"percentiles": Field(dict[str, list[float]], finite=True).or_absent()},
+    | {"percentiles": Field(dict[str, list[float]], finite=True).or_absent()}
+    | {"survey": study_layout.SURVEY.or_absent(), "gaps": study_layout.GAPS.or_absent()}
+    | {"imputer": study_layout.IMPUTER.or_absent()},
 )
 ROWS = Part(
     Rows,
@@ -101,13 +103,15 @@ def _design(schema: Schema, rows: Rows, **fields: Any) -> Design:
         raise ValueError("its rows do not match the model's groups")
     if bool(schema.count_rows) != (rows.counts is not None):
         raise ValueError("its rows do not match the model's counts")
-    return Design(schema, rows, **fields)
+    return study_layout.checked_design(Design(schema, rows, **fields))
 
 
 DATA = Part(
     _design,
     {"rows": ROWS, "table": ("source", pd.DataFrame | None), "mean": Numbers("moment")}
-    | {"sd": Numbers("moment"), "fingerprint": Numbers("moment").or_none()},
+    | {"sd": Numbers("moment"), "fingerprint": Numbers("moment").or_none()}
+    | {"clusters": study_layout.CLUSTERS.or_absent()}
+    | {"completions": study_layout.COMPLETIONS.or_absent()},
     needs=["schema"],
 )
 
@@ -173,6 +177,6 @@ PARAMETERS = {"prior": model_layout.STATED_PRIORS, "group_prior": model_layout.S
 def model(estimator: str, schema: Schema) -> Field:
     if estimator == "BayesianLogisticRegression":
         return regression_layout.BayesianRegression()
-    if schema.groups:
-        raise ValueError(f"{estimator} has no groups")
+    if schema.groups or schema.survey or schema.gaps or schema.imputer:
+        raise ValueError(f"{estimator} has no groups, survey design or imputed values")
     return Part(*MODELS[estimator], needs=["schema"])

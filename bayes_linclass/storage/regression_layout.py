@@ -38,7 +38,9 @@ from bayes_linclass.storage.model_layout import (
     VECTOR,
     require_columns,
 )
+from bayes_linclass.storage.study_layout import POOLING, require_imputer_to_match
 from bayes_linclass.storage.values import Section
+from bayes_linclass.studies.fit import study_fit
 from bayes_linclass.wide.fit import wide_fit
 from bayes_linclass.wide.reduction import reduced_schema
 from bayes_linclass.wide.row_space import RowSpace
@@ -150,13 +152,21 @@ class BayesianRegression(Field):
 
     def write(self, value: RegressionFit) -> Section:
         wide = {"wide": WIDE.write(value.coefficients)} if value.inner is not value else {}
-        return Section(NARROW.write(value.inner), **wide)
+        pooling = getattr(value, "pooling", None)
+        pooled = {} if pooling is None else {"pooling": POOLING.write(pooling)}
+        return Section(NARROW.write(value.inner), **wide, **pooled)
 
     def read(self, name: str, value: Any, known: Known) -> RegressionFit:
-        if not (isinstance(value, dict) and "wide" in value):
-            return NARROW.read(name, value, known)
         schema: Schema = known["schema"]
         own = known | {"raw": len(schema.coefficient_names)}
+        require_imputer_to_match(schema)
+        if isinstance(value, dict) and (schema.survey or schema.gaps):
+            pooling = POOLING.read("pooling", value.get("pooling"), own) if schema.gaps else None
+            rest = {k: v for k, v in value.items() if k != "pooling" or not pooling}
+            fit = NARROW.read(name, rest, known)
+            return study_fit(fit, fit.posterior, pooling)
+        if not (isinstance(value, dict) and "wide" in value):
+            return NARROW.read(name, value, known)
         space, variances = WIDE.read("wide", value["wide"], own).values()
         require_columns(space.exempt, space.standardiser)
         if schema.groups or not len(space.exempt) < space.rank <= own["spanning"]:

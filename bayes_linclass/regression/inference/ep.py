@@ -20,6 +20,10 @@ from bayes_linclass.regression.protocols import Block
 EP_SWEEPS, LEAST_DAMPING = 200, 0.1
 # Below this variance of its predictor, a part of a row has the same site as a whole one.
 NARROW = 1e-3
+# Up to this variance of its predictor, a light row's likelihood is smooth enough for a few nodes.
+MILD = 0.1
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(9)
+FEW_NODES = _NODES[None], np.log(_MASSES / _MASSES.sum())
 
 
 class Product(Protocol):
@@ -173,23 +177,29 @@ def match_moments(rows: Rows, likelihood: BinaryLikelihood, marginal: Array, sit
         spread = 1 + tau * variance
         log_overlap = (nu**2 * variance + 2 * nu * mean - tau * mean**2) / spread - np.log(spread)
         matched = np.stack([new_tau, new_nu, log_mass - log_overlap / 2])
-        light = np.flatnonzero((share > 1e-12) & (share < 1) & (variance > NARROW))
-        if len(light):
-            own = marginal[:, block.span][:, light], tau[light], nu[light]
-            matched[:, light] = _match_part(likelihood, block.take(light), *own)
+        is_light = (share > 1e-12) & (share < 1) & (variance > NARROW)
+        for rule, which in ((FEW_NODES, variance <= MILD), (normal_rule(1), variance > MILD)):
+            if len(light := np.flatnonzero(is_light & which)):
+                own = marginal[:, block.span][:, light], tau[light], nu[light]
+                matched[:, light] = _match_part(likelihood, block.take(light), *own, rule)
         return matched
 
     return rows.collect(match, width=64)
 
 
 def _match_part(
-    likelihood: BinaryLikelihood, rows: Rows, marginal: Array, tau: Array, nu: Array
+    likelihood: BinaryLikelihood,
+    rows: Rows,
+    marginal: Array,
+    tau: Array,
+    nu: Array,
+    rule: tuple[Array, Array],
 ) -> Array:
     """The new site and the old one's log scale, for rows that weigh less than one copy.
 
     Such a row's likelihood is a power of the CDF, which has no closed form against a Gaussian.
     """
-    (nodes,), log_masses = normal_rule(1)
+    (nodes,), log_masses = rule
     (mean, variance), share = marginal, rows.frequencies
     points = mean + np.sqrt(variance) * nodes[:, None]
     missed = likelihood.log_likelihood(points[None], rows.target) - points * (nu - tau * points / 2)

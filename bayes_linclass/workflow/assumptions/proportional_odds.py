@@ -46,6 +46,8 @@ def obstacle(fit: BayesianFit) -> str | None:
     schema = fit.schema
     if len(schema.order) < 3:
         return "needs three or more ordered classes. Fit the model with order=."
+    if reason := fit.refusal("proportional_odds"):
+        return reason
     if fit.is_wide:
         return (
             "needs more rows than columns. Check a model with fewer columns, or set this one "
@@ -105,6 +107,8 @@ def _cautions(fit: BayesianFit, counts: Array) -> list[str]:
             f"With {tests:,} tests, none counts unless the least is below {LEVEL / tests:.3g} "
             f"(Holm's rule, at {LEVEL:.0%})."
         )
+    if fit.schema.gaps is not None:
+        notes.append("It is of one completed table, and so is less likely to show a difference.")
     if fit.schema.smooths:
         notes.append("Of a smooth, only the slope of its straight line is tested.")
     if few := [fit.schema.classes[k] for k in fit.schema.order if counts[k] < FEW_ROWS]:

@@ -20,6 +20,7 @@ from bayes_linclass.data.tables import frames
 from bayes_linclass.fits.bayesian import AVERAGING_DRAWS, BayesianFit
 from bayes_linclass.numerics.draws import number_of, taken
 from bayes_linclass.numerics.rows import Array, Rows
+from bayes_linclass.studies.incomplete import gaps_in, repeated_and_filled
 from bayes_linclass.workflow.effects.plain_columns import Shifter, plain_columns
 
 MOST_ROWS = 5_000
@@ -99,6 +100,10 @@ def training_rows(fit: BayesianFit, design: Design, among: Array | None = None) 
 
 def given_rows(fit: BayesianFit, data: Any, weights: Any) -> Population:
     encoder = fit.schema.encoder
+    if (gaps := gaps_in(fit.schema, data)) is not None:
+        filled, origins = repeated_and_filled(fit.schema, *gaps)
+        shares = weights_of(data, weights, len(gaps[0])) / np.bincount(origins)
+        return replace(given_rows(fit, filled, shares[origins]), n_rows=len(shares))
     new_rows(encoder, data, "model").in_memory("An effect")
     frame = frames.as_frame(data)
     if frame is None or not encoder.named:

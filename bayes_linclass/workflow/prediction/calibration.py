@@ -93,10 +93,15 @@ def _curve(scores: Scores, k: int, place: Array, tails: tuple[float, float]) -> 
     parts = scores.weights, trials, trials * scores.probabilities[k], scores.tallies[k]
     rows, size, expected, observed = (np.bincount(place, each) for each in parts)
     chance = np.clip(expected / size, 0, 1)
-    columns, independent = {"rows": rows}, size
+    columns, independent = dict[str, Array](rows=rows), size
     if scores.target.ndim == 2:
         columns["trials"] = size
         independent = size**2 / np.bincount(place, trials * _design_effects(scores, k))
+    if scores.groups is not None:
+        columns["rows"], independent = (
+            np.bincount(place),
+            _effective_sizes(scores, k, place, chance),
+        )
     independent = np.maximum(independent.round(), 1)
     lower, upper = (binom.ppf(tail, independent, chance) / independent for tail in tails)
     return columns | {
@@ -105,6 +110,16 @@ def _curve(scores: Scores, k: int, place: Array, tails: tuple[float, float]) -> 
         "lower": lower,
         "upper": upper,
     }
+
+
+def _effective_sizes(scores: Scores, k: int, place: Array, chance: Array) -> Array:
+    """Of a survey's bins: the independent trials whose share would vary as much, but no more than
+    the weights alone would leave."""
+    trials, residuals = scores.trials, scores.residuals[k]
+    size, squares = np.bincount(place, trials), np.bincount(place, trials * scores.weights)
+    residuals = residuals - trials * (np.bincount(place, residuals) / size)[place]
+    variances = [scores.variance(residuals * (place == each)) for each in range(len(size))]
+    return size**2 / np.maximum(variances / np.maximum(chance * (1 - chance), 1e-300), squares)
 
 
 def _design_effects(scores: Scores, k: int) -> Array:

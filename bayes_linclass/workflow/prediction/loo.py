@@ -1,6 +1,6 @@
 """Leave-one-out prediction of each row's label from its features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -92,8 +92,7 @@ class LeaveOneOut(Displayed):
         """With no skill the probabilities hardly differ, and the shortcut's error ranks them."""
         if self.flagged.mean() <= 0.5:
             return False
-        weights = self._scores.weights
-        gain, error = total_and_error(self._scores.gains / weights, weights)
+        gain, error = self._scores.total_and_error(self._scores.gains / self._scores.weights)
         return gain < error
 
     def _roc(self) -> list[tuple[Any, Array, Array, float]]:
@@ -135,6 +134,8 @@ def _table_rows(design: Design) -> tuple[RowSource, pd.Index]:
 def _scored(source: Source, index: pd.Index, held_out: HeldOut) -> LeaveOneOut:
     fit, design, rows, factor = source.fit, source.design, source.rows, source.unseen
     logs, schema = held_out.log_probabilities, design.schema
+    if held_out.unlabelled is not None:
+        source = replace(source, rows=held_out.unlabelled[0], known=held_out.unlabelled[1])
     if held_out.of_counts is None:
         target, weights = rows.collect(lambda block: np.stack([block.target, block.frequencies]))
         pointwise = own_class(logs, target := target.astype(np.intp))
@@ -142,22 +143,16 @@ def _scored(source: Source, index: pd.Index, held_out: HeldOut) -> LeaveOneOut:
         rows = rows.in_memory("Leave-one-out")
         target, weights, pointwise = rows.target, rows.frequencies, held_out.of_counts.copy()
     groups = None if factor is None else rows.in_memory("A group").levels[:, factor]  # type: ignore[index]
+    grouping = None if factor is None else schema.groups[factor].name
+    if design.clusters is not None and schema.survey is not None:
+        groups = design.clusters.of_rows[design.rows.in_memory("A survey").opens_a_row]
+        grouping = "cluster" if schema.survey.n_clusters else None
     scores = Scores(
         np.maximum(logs, LEAST_LOG), target, weights, groups, schema.reported_classes, source
     )
-    elpd, se = total_and_error(pointwise, weights)
-    if groups is not None:
-        # Rows of one group are not independent, so the error is that of a sum over groups.
-        se = float(np.sqrt(scores.variance(weights * (pointwise - elpd / weights.sum()))))
-    leak, grouping = vocabulary_leak(design), None if factor is None else schema.groups[factor].name
-    if leak:
+    elpd, se = scores.total_and_error(pointwise)
+    if leak := vocabulary_leak(design):
         warn(leak, DataWarning)
     by_row = pointwise, held_out.flagged.copy(), np.exp(logs).T, index
     doubts = fit.caution(design), leak
     return LeaveOneOut(elpd, se, *by_row, held_out.method, schema, scores, *doubts, grouping)
-
-
-def total_and_error(values: Array, weights: Array) -> tuple[float, float]:
-    total, n = weights @ values, weights.sum()
-    squares = weights @ (values - total / n) ** 2
-    return float(total), float(np.sqrt(squares * n / max(n - 1, 1)))

@@ -33,6 +33,8 @@ class Source:
     design: Design
     rows: RowSource
     unseen: int | None
+    # What `fitted` gives, where those rows alone cannot say.
+    known: Array | None = None
 
     def signatures(self) -> Array:
         """A fixed random combination of all that the model is told of a row."""
@@ -43,6 +45,8 @@ class Source:
 
     def fitted(self) -> Array:
         """(K, n) log probabilities under the whole fit."""
+        if self.known is not None:
+            return np.maximum(self.known, LEAST_LOG)
         fit, rows = self._narrow
         if self.unseen is not None:
             assert isinstance(rows, Rows) and rows.levels is not None

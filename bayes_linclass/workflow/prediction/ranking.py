@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from bayes_linclass.data.design import Design
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out, total_and_error
+from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out
 
 
 def ranking(models: Mapping[Hashable, tuple[BayesianFit, Design]]) -> pd.DataFrame:
@@ -24,7 +24,7 @@ def ranking(models: Mapping[Hashable, tuple[BayesianFit, Design]]) -> pd.DataFra
                 "model to the same rows, in the same order; drop incomplete rows beforehand."
             )
     best, weights = max(results, key=lambda result: result.elpd), results[0]._scores.weights
-    gaps = [total_and_error(r.pointwise - best.pointwise, weights) for r in results]
+    gaps = [best._scores.total_and_error(r.pointwise - best.pointwise) for r in results]
     fits = [fit.with_evidence(design) for fit, design in models.values()]
     table = pd.DataFrame(
         {
@@ -81,6 +81,8 @@ def _difference(first: LeaveOneOut, second: LeaveOneOut, both_indexed: bool) -> 
             return "their counts differ"
     if not np.allclose(first._scores.weights, second._scores.weights, 1e-12, 0):
         return "their weights differ"
+    if not np.array_equal(*(pd.factorize(each._scores.units)[0] for each in (first, second))):
+        return "their clusters differ"
     if both_indexed and not first.index.equals(second.index):
         return "their index differs"
     return None
@@ -91,6 +93,9 @@ def _evidence_groups(models: list[tuple[BayesianFit, Design]]) -> list[str]:
     kinds: list[object] = []
     groups = []
     for fit, design in models:
+        if fit.refusal("evidence"):
+            groups.append("no meaning in a survey" if fit.schema.survey else "none: imputed")
+            continue
         if not fit.generative:
             groups.append("labels")
             continue

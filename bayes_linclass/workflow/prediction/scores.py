@@ -105,6 +105,12 @@ class Scores:
         sums, count = np.bincount(self.units, influence), self.copies.sum()
         return float((sums**2 / self.copies).sum() * count / max(count - 1, 1))
 
+    def total_and_error(self, pointwise: Array) -> tuple[float, float]:
+        """Of a weighted sum over the rows. Those of one unit are not independent."""
+        total = self.weights @ pointwise
+        variance = self.variance(self.weights * (pointwise - total / self.weights.sum()))
+        return float(total), float(np.sqrt(variance))
+
     def covariance(self, gradient: Array, centred: bool = False) -> float:
         """What must be added to that, for a sum with this gradient in `logs`."""
         if self._are_nearly_independent:

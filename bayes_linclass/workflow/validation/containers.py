@@ -218,6 +218,10 @@ def drawn(
     nuts: tuple[int, float] | None = None,
 ) -> Any:
     """Draws of the fitted posterior, or with `nuts` (tuning steps and acceptance) of its twin."""
+    if nuts is not None:
+        fit.require_meaning("sample")
+    if any(per_row):
+        fit.require_meaning("per_row")
     length = CHAIN_LENGTH if draws is None else _checks.count("draws", draws)
     size, rng = length * _checks.count("chains", n_chains), np.random.default_rng(seed)
     sampling.require_room(fit, size)

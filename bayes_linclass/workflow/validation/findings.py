@@ -1,6 +1,6 @@
 """What a report says of the model itself, whatever the check of its computation finds."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from bayes_linclass.workflow.assumptions.proportional_odds import obstacle, prop
 from bayes_linclass.workflow.effects.averaging import training_rows
 from bayes_linclass.workflow.effects.changes import marginal_effects, wide_marginal_effects
 from bayes_linclass.workflow.effects.groups import effects_table
+from bayes_linclass.workflow.effects.missing_information import BESIDE, beside_the_estimates
 from bayes_linclass.workflow.effects.smooths import sd_places, smooth_table
 from bayes_linclass.workflow.prediction.calibration import calibration_of
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out
@@ -48,6 +49,7 @@ class Findings:
             "level": self.level,
             "estimates": self._estimates(),
             **self._variation(),
+            **self._missing_values(),
             "effects": self._effects() if self._in_memory else None,
             "prior_sensitivity": {
                 "parameters": len(self._reported),
@@ -112,6 +114,8 @@ class Findings:
             if (whole := self.with_evidence).has_evidence
             else None,
             "tried": list(fit.tried),
+            **({"no_evidence": reason} if (reason := fit.refusal("evidence")) else {}),
+            **({"survey": asdict(schema.survey)} if schema.survey else {}),
         }
 
     @cached_property
@@ -186,6 +190,15 @@ class Findings:
             own = table[of_smooths].reset_index(drop=True).drop(columns="name")
             found["smooths"] = {"table": more[["name", "edf", "k", "k_too_small"]].join(own)}
         return found
+
+    def _missing_values(self) -> dict[str, Any]:
+        if (gaps := self.fit.schema.gaps) is None:
+            return {}
+        table = beside_the_estimates(self._for_readers, self.fit, True)
+        table = for_readers(table, self.fit.schema, False).dropna(subset="name")
+        kept = ["compares", "mean", "sd", *(name for name in BESIDE if name in table)]
+        found = {"rows": gaps.rows, "by_column": gaps.by_column, "auxiliary": gaps.auxiliary}
+        return {"imputed": found | {"table": table[kept].rename_axis("label").reset_index()}}
 
     def _effects(self) -> dict[str, Any]:
         fit, design, level = self.fit, self._in_memory, self.level

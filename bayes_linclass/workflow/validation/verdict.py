@@ -11,9 +11,10 @@ import pandas as pd
 from bayes_linclass import _checks
 from bayes_linclass.checks import sentences, tables
 from bayes_linclass.checks.agreement import Agreement
-from bayes_linclass.checks.tolerances import GOOD
+from bayes_linclass.checks.tolerances import BANDS, FAIR, GOOD, POOR
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.tables.strongest import strongest
+from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Rows, RowSource, spread_positions
 from bayes_linclass.report.cards import MOST_ROWS as MOST_SHOWN
 from bayes_linclass.report.cards import Card, Displayed
@@ -49,10 +50,13 @@ class Validation(Displayed):
         index: pd.Index,
         level: float,
         cure: Callable[[Agreement], str | None],
+        reported: BayesianFit | None = None,
     ) -> None:
         self._agreement, self._design, self._level = agreement, design, level
-        self.verdict = agreement.verdict
-        self.coefficient_verdict = agreement.verdict_on(agreement.coefficient_band)
+        self._reported = reported or agreement.parameters.fit
+        limit, scope = (GOOD, []) if reported is None else reported.scope
+        self.verdict = _at_best(agreement.verdict, limit)
+        self.coefficient_verdict = _at_best(agreement.verdict_on(agreement.coefficient_band), limit)
         self.prediction_verdict = "not shown"
         if agreement.predictions is not None:
             self.prediction_verdict = agreement.verdict_on(agreement.prediction_band)
@@ -60,21 +64,26 @@ class Validation(Displayed):
         self.diagnostics = agreement.reference.diagnostics
         self.table = tables.coefficient_table(agreement, _checks.tails(level))
         self.probabilities = tables.probability_table(agreement, index)
-        self.reasons = [sentences.headline(agreement, self.verdict)]
+        self.reasons = [sentences.headline(agreement, agreement.verdict)]
+        if self.verdict != agreement.verdict:
+            self.reasons = [
+                f"The fits are {agreement.verdict}, but there are too few completed tables."
+            ]
         if agreement.is_sound:
             self.reasons += sentences.findings(agreement, self.table, self.probabilities)
         self.reasons += sentences.scope(agreement)
         # What to do about the verdict, which a report puts at its top.
         self._advice = [agreement.caveat] if agreement.caveat else []
-        if self.verdict == "inconclusive":
+        if agreement.verdict == "inconclusive":
             self._advice += sentences.no_verdict(agreement)
         elif not agreement.band.settled:
             self._advice.append(sentences.close_call(agreement))
         shown_to_err = agreement.band.best != GOOD and agreement.is_sound
         if shown_to_err and agreement.is_of_draws:
             self._advice += sentences.far_off(agreement)
-        if shown_to_err or (self.verdict == "fair" and agreement.parameters.are_coefficients):
+        if shown_to_err or (agreement.verdict == "fair" and agreement.parameters.are_coefficients):
             self._advice += filter(None, [cure(agreement)])
+        self._advice += scope
         self.reasons += self._advice
 
     @cached_property
@@ -98,7 +107,7 @@ class Validation(Displayed):
     @cached_property
     def _findings(self) -> Findings | None:
         """What the model says, which others' draws cannot be asked."""
-        fit = self._agreement.parameters.fit
+        fit = self._reported
         return (
             None
             if fit is None or self._agreement.is_of_draws
@@ -155,6 +164,18 @@ class Validation(Displayed):
                 0, f"The verdict covers {hidden:,} level effects too, which are not shown."
             )
         return Card(f"Verdict: {self.verdict}", self.reasons, table, notes, self.verdict)
+
+
+def _at_best(verdict: str, limit: int) -> str:
+    if verdict in BANDS:
+        return BANDS[max(BANDS.index(verdict), limit)]
+    return BANDS[POOR] if limit == POOR else verdict
+
+
+def severity(agreement: Agreement) -> tuple[int, float]:
+    """By which the worst of several is chosen."""
+    order = BANDS[GOOD], BANDS[FAIR], "inconclusive", BANDS[POOR]
+    return order.index(agreement.verdict), tables.largest_errors(agreement)["mean_error"]
 
 
 def sampled_rows(rows: RowSource, index: pd.Index | None) -> tuple[Rows, pd.Index]:

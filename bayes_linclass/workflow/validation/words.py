@@ -16,6 +16,11 @@ def events_in_words(schema: Schema, counts: Array) -> str:
     names = schema.class_names
     each = [f"{n:,.10g} ({_percent(n / counts.sum())})" for n in counts.round(2)]
     of = "" if schema.total_weight == schema.n_rows else "By weight, "
+    if schema.survey is not None and schema.survey.weighted:
+        # The weights are scaled to the rows, so their sums count nothing.
+        each, of = [_percent(n / counts.sum()) for n in counts], "By weight, "
+        if schema.is_of_counts:
+            return f"{of}{each[schema.event or 0]} of the trials are {_outcome(schema)}."
     if schema.is_of_counts:
         total = f"{counts.sum():,.10g} trials"
         return f"The counts make {total}, and {each[schema.event or 0]} are {_outcome(schema)}."

@@ -1,0 +1,1 @@
+"""Missing predictors: the columns as an imputation sees them, and the values that fill them."""

@@ -1,0 +1,1 @@
+"""Completed tables: how they are made, or read from a list, and fitted."""

@@ -1,0 +1,142 @@
+"""What an imputation starts from: each column's margin, any auxiliary columns, and the groups."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linclass import _limits
+from bayes_linclass._checks import counted
+from bayes_linclass.data.gaps.coding import Levels, coded, predictors_of
+from bayes_linclass.data.gaps.imputer import Imputer
+from bayes_linclass.data.gaps.margins import Margin, margin_of_levels, margin_of_numbers
+from bayes_linclass.data.tables import frames
+from bayes_linclass.data.tables.lookalikes import merged_levels
+from bayes_linclass.numerics.rows import Array, spread_positions
+from bayes_linclass.regression.problem import Problem
+from bayes_linclass.studies.imputation.chained import Imputation
+from bayes_linclass.studies.imputation.column_models import imputer_of
+from bayes_linclass.studies.imputation.completer import Completer
+from bayes_linclass.studies.imputation.first_table import FEWEST_VALUES, require_enough_values
+
+# The fewest rows whose mean a saved model may hold.
+POOLED_ROWS = 5
+# What the imputer of new rows is learned from: at most these rows, and this work for many columns.
+IMPUTER_ROWS, IMPUTER_EFFORT = 20_000, 2e9
+
+
+def imputation_of(
+    completer: Completer, auxiliary: pd.DataFrame, problem: Problem, seed: int
+) -> Imputation:
+    """`auxiliary` has the table's rows."""
+    design, rng = completer.design, np.random.default_rng([seed, 11])
+    assert design.source is not None
+    require_enough_values(auxiliary)
+    levels = {
+        name: merged_levels(frames.levels_of(column), name)
+        for name, column in auxiliary.items()
+        if not frames.is_numeric(column)
+    }
+    helpers, names = coded(auxiliary, list(auxiliary), levels), predictors_of(completer.encoder)
+    if len(infinite := auxiliary.columns[np.isinf(helpers).any(axis=0)]):
+        raise ValueError(f"The auxiliary column {infinite[0]!r} holds infinity. Correct it.")
+    margins = _margins(completer.observed, names, completer.encoder.levels, design.source, 1)
+    margins += _margins(helpers, list(auxiliary), levels, auxiliary, 1)
+    if (survey := design.schema.survey) is not None and survey.weighted:
+        # What made a row likely to be sampled may also have made it incomplete.
+        helpers = np.column_stack([helpers, completer.table_rows.frequencies])
+        margins.append(margin_of_numbers(helpers[:, -1], 1))
+    require_few_regressors(margins)
+    groupings, start = _groupings(completer), np.hstack([completer.observed, helpers])
+    for j, name in enumerate(names):
+        start[:, j] = _shared_within_groups(start[:, j], name, groupings)
+    gaps = np.isnan(start)
+    start[:, : len(names)] = np.where(
+        gaps[:, : len(names)], completer.values, start[:, : len(names)]
+    )
+    for column in start.T[len(names) :]:
+        column[np.isnan(column)] = rng.choice(column[~np.isnan(column)], np.isnan(column).sum())
+    return Imputation(completer, problem, margins, start, gaps, list(groupings.values()), rng)
+
+
+def margins_to_keep(completer: Completer, given: pd.DataFrame) -> list[Margin]:
+    """Of the known values, since imputed ones pile up on the largest. `given` has their types."""
+    known = completer.observed
+    known = np.where(np.isfinite(known).sum(axis=0) < FEWEST_VALUES, completer.values, known)
+    encoder = completer.encoder
+    return _margins(known, predictors_of(encoder), encoder.levels, given, POOLED_ROWS)
+
+
+def imputer_for_new_rows(completer: Completer, margins: list[Margin], fills: Array) -> Imputer:
+    """From the predictors of several completed tables, which together weigh as one."""
+    weights, width = completer.table_rows.frequencies, sum(margin.width for margin in margins)
+    most = int(np.clip(IMPUTER_EFFORT / width**3, 20 * width, IMPUTER_ROWS))
+    fills = fills[: max(most // len(weights), 1)]
+    values, weights = (
+        np.vstack(list(map(completer.values_with, fills))),
+        np.tile(weights, len(fills)),
+    )
+    chosen = spread_positions(len(values), most)
+    return imputer_of(margins, values[chosen], weights[chosen] / len(fills))
+
+
+def are_few_regressors(margins: Sequence[Margin]) -> bool:
+    widths = [margin.width for margin in margins]
+    return 0 < sum(widths) <= _limits.IMPUTING_COLUMNS and _largest(widths) <= _limits.COEFFICIENTS
+
+
+def require_few_regressors(margins: Sequence[Margin]) -> None:
+    widths, cure = [margin.width for margin in margins], "Use fewer columns, or merge rare levels."
+    _limits.require(
+        sum(widths), _limits.IMPUTING_COLUMNS, "columns and levels to impute from", cure
+    )
+    _limits.require(_largest(widths), _limits.COEFFICIENTS, "coefficients to impute a column", cure)
+
+
+def _largest(widths: list[int]) -> int:
+    return max(own * (sum(widths) - own + 1) for own in widths)
+
+
+def _margins(
+    values: Array, names: Sequence[str], levels: Levels, given: pd.DataFrame, pooled: int
+) -> list[Margin]:
+    def margin(name: str, known: Array) -> Margin:
+        if name not in levels:
+            return margin_of_numbers(known, pooled)
+        return margin_of_levels(
+            known, len(levels[name]), getattr(given[name].dtype, "ordered", False)
+        )
+
+    return [margin(name, own[~np.isnan(own)]) for name, own in zip(names, values.T, strict=True)]
+
+
+def _groupings(completer: Completer) -> dict[str, Array]:
+    design, levels = completer.design, completer.table_rows.levels
+    found: dict[str, Any] = {}
+    if levels is not None:
+        found = {
+            repr(g.name): codes for g, codes in zip(design.schema.groups, levels.T, strict=True)
+        }
+    if design.clusters is not None and design.schema.survey and design.schema.survey.n_clusters:
+        found["the clusters"] = design.clusters.of_rows[completer.rows.opens_a_row]
+    return found
+
+
+def _shared_within_groups(column: Array, name: str, groupings: dict[str, Array]) -> Array:
+    """A column that describes the groups themselves is known from any row of the group."""
+    for title, codes in groupings.items() if np.isnan(column).any() else ():
+        groups = pd.Series(column).groupby(codes)
+        low, high = groups.min(), groups.max()
+        # One repeated value could be chance, and a second level that repeats too hardly could.
+        repeated = low[groups.count() > 1].value_counts()
+        if (high > low).any() or repeated.sum() - repeated.head(1).sum() < 2:
+            continue
+        if lacking := low.isna().sum():
+            raise ValueError(
+                f"{name!r} is the same throughout each group of {title}, and is missing in all "
+                f"rows of {counted(lacking, 'group')}. One value for a whole group is not imputed "
+                "here. Remove those groups, or impute it elsewhere and pass the completed tables."
+            )
+        return low.loc[codes].to_numpy()
+    return column
