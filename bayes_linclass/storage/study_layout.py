@@ -6,13 +6,13 @@ import numpy as np
 
 from bayes_linclass import _limits
 from bayes_linclass.data.design import Design
-from bayes_linclass.data.gaps.imputer import Imputer, Regression
-from bayes_linclass.data.gaps.margins import Margin, Nominal, Ranked
+from bayes_linclass.data.gaps.imputer import Imputer
+from bayes_linclass.data.gaps.margins import Margin, Nominal, Ranked, Regression
 from bayes_linclass.data.gaps.record import Completions, GapCounts
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.survey import FEWEST_DEGREES, Clusters, SurveyCounts
 from bayes_linclass.numerics.rows import Array
-from bayes_linclass.storage.fields import Field, Kinds, Known, Numbers, Part, Several
+from bayes_linclass.storage.fields import POSITIVE, Field, Kinds, Known, Numbers, Part, Several
 from bayes_linclass.studies.pooling import Moments, Pooling
 
 
@@ -35,10 +35,15 @@ def _survey(**fields: Any) -> SurveyCounts:
     return SurveyCounts(**fields)
 
 
-def _ranked(scores: Array, values: Array) -> Ranked:
-    if not len(scores) or (np.diff([scores, values]) < 0).any():
+def _ranked(**fields: Any) -> Ranked:
+    found = Ranked(**fields)
+    if (
+        len(found.values) != 2 * len(found.normal_scores) + 2
+        or not len(found.knots)
+        or (np.diff(found.values) < 0).any()
+    ):
         raise ValueError("its knots do not rise")
-    return Ranked(scores, values)
+    return found
 
 
 def _nominal(values: Array) -> Nominal:
@@ -50,14 +55,21 @@ def _nominal(values: Array) -> Nominal:
 COUNTS = dict.fromkeys(["n_strata", "n_clusters", "degrees", "outside"], int)
 SURVEY = Part(_survey, {"weighted": bool} | COUNTS)
 GAPS = Part(GapCounts, {"rows": int, "by_column": dict[str, int], "auxiliary": list[str] | None})
+RANKED = {"values": Numbers("value"), "normal_scores": Numbers("knot"), "is_skewed": bool}
+RANKED |= {"centre": Numbers(), "scale": POSITIVE}
 MARGIN = Kinds(
     {
-        "ranked": Part(_ranked, {"scores": Numbers("knot"), "values": Numbers("knot")}),
+        "ranked": Part(_ranked, RANKED),
         "nominal": Part(_nominal, {"values": Numbers("level")}),
     }
 )
 REGRESSION = Part(
-    Regression, {"coefficients": Numbers("outcome", "regressor"), "sd": Numbers(least=0)}
+    Regression,
+    {
+        "coefficients": Numbers("outcome", "regressor"),
+        "sd": Numbers(least=0),
+        "scores": Numbers("score"),
+    },
 )
 IMPUTER = Part(
     Imputer, {"margins": Several(Apart(MARGIN)), "regressions": Several(Apart(REGRESSION))}
@@ -84,9 +96,12 @@ def require_imputer_to_match(schema: Schema) -> None:
             raise ValueError("it has imputed values and no imputer")
         return
     names, levels, width = schema.columns_in_terms, schema.encoder.levels, imputer.width
-    shapes = [np.shape(each.coefficients) for each in imputer.regressions]
-    matches = shapes == [(margin.width, 1 + width) for margin in imputer.margins]
-    matches &= len(names) == len(shapes) and width <= _limits.IMPUTING_COLUMNS
+    shapes = [(*np.shape(each.coefficients), len(each.scores)) for each in imputer.regressions]
+    matches = shapes == [
+        (each.n_predictors, 1 + width, len(each.values) * isinstance(each, Ranked))
+        for each in imputer.margins
+    ]
+    matches &= len(names) == len(shapes) and width <= 2 * _limits.IMPUTING_COLUMNS
     pairs = zip(names, imputer.margins, strict=False)
     if not (matches and schema.formula and all(_are_codes(m, levels.get(n)) for n, m in pairs)):
         raise ValueError("its imputer does not match the model's columns")

@@ -101,7 +101,11 @@ class Pool:
         )
         variance = np.maximum(pairs.var(axis=0, ddof=1), 1e-300)
         memory = np.clip((pairs[lag:] * pairs[:-lag]).mean(axis=0) / variance, 0.0, 0.8)
-        return float(np.sqrt((1 + memory) / (1 - memory) * variance / len(pairs)).max())
+        # Mirroring does nothing for an sd. With this least variance, a lucky few cannot pass.
+        least = ((apart**2).mean(axis=0) / total).max() ** 2 / 2
+        return float(
+            np.sqrt(max(((1 + memory) / (1 - memory) * variance).max(), least) / len(pairs))
+        )
 
     @property
     def _spread(self) -> Array:

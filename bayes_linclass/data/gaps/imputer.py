@@ -6,22 +6,11 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from bayes_linclass.data.gaps.margins import Margin
+from bayes_linclass.data.gaps.margins import Margin, Regression
 from bayes_linclass.numerics.rows import Array
 
 # Over a row's gaps, where it has more than one.
-SWEEPS = 12
-
-
-@dataclass(frozen=True, eq=False)
-class Regression:
-    """Of one column on others. `coefficients` is (width, 1 + regressors), the intercept first."""
-
-    coefficients: Array
-    sd: float
-
-    def predictors(self, regressors: Array) -> Array:
-        return self.coefficients[:, 0] + regressors @ self.coefficients[:, 1:].T
+SWEEPS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +27,19 @@ class Imputer:
     def completions(self, values: Array, count: int) -> Array:
         """(count, n, columns) from coded rows. Every row gets the same, evenly spread numbers."""
         gaps, spans = np.isnan(values), spans_of(self.margins)
-        uniforms = _latin_hypercube((SWEEPS + 1, len(spans)), count)[..., None]
-        filled = np.tile(np.nan_to_num(values), (count, 1, 1))
+        uniforms = _latin_hypercube((SWEEPS, len(spans)), count)[..., None]
+        middles = [margin.values[len(margin.values) // 2] for margin in self.margins]
+        filled = np.tile(np.where(gaps, middles, values), (count, 1, 1))
         regressors = np.tile(regressors_of(self.margins, filled[0]), (count, 1, 1))
         has_several = gaps.sum(axis=1) > 1
-        for sweep, numbers in enumerate(uniforms):
+        for sweep, numbers in enumerate(uniforms, 1):
             for j in np.flatnonzero(gaps.any(axis=0)):
                 # A lone gap is drawn from its own law at once, so it needs only the last sweep.
                 rows = np.flatnonzero(gaps[:, j] & (has_several | (sweep == SWEEPS)))
                 margin, regression = self.margins[j], self.regressions[j]
-                if sweep:
-                    law = regression.predictors(regressors[:, rows]), regression.sd
-                else:
-                    law = np.zeros((count, len(rows), margin.width)), 1.0
-                filled[:, rows, j] = drawn = margin.drawn(*law, numbers[j])
+                filled[:, rows, j] = drawn = margin.drawn(
+                    regression, regressors[:, rows], numbers[j]
+                )
                 regressors[:, rows, spans[j]] = margin.regressors(drawn)
         return filled
 

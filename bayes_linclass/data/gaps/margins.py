@@ -1,62 +1,102 @@
 """A column's own distribution, through which a regression on the other columns imputes it."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import ndtri, softmax
 
 from bayes_linclass.numerics.rows import Array
 
-# In normal scores: the furthest, and the distance between knots.
-REACH, SPACING = 8.0, 0.25
+# In normal scores: the distance between knots, the stretch that sets a tail's slope, and one that
+# is never reached.
+SPACING, TAIL, ENDLESS = 0.35, 1.0, 1e3
 # A value that this many rows have, and this share of them, is imputed as itself.
 TIED_ROWS, TIED_SHARE = 5, 0.005
+# Below this correlation with its normal scores, other columns may depend on either.
+NEARLY_NORMAL = 0.98
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Of one column on others. `coefficients` is (predictors, 1 + regressors), intercept first.
+
+    For a `Ranked` column it is of a score, and `scores` has that of each knot.
+    """
+
+    coefficients: Array
+    sd: float
+    scores: Array
+
+    def predictors(self, regressors: Array) -> Array:
+        return self.coefficients[:, 0] + regressors @ self.coefficients[:, 1:].T
 
 
 @dataclass(frozen=True, eq=False)
 class Ranked:
-    """Numbers or ordered categories, as a rising function of a normal score.
+    """Numbers or ordered categories, as a rising function of a score that is linear between knots.
 
-    It is linear between knots. A common value is a flat stretch, and so is each end: skewed,
-    bounded and whole-number columns then keep their shape and their range.
+    `values` has each knot twice, since a common value is a flat stretch, and around those the
+    least and the most that can be imputed. `normal_scores` are those of the column by itself.
     """
 
     kind: ClassVar[str] = "ranked"
-    width: ClassVar[int] = 1
-    scores: Array
+    n_predictors: ClassVar[int] = 1
     values: Array
+    normal_scores: Array
+    centre: float
+    scale: float
+    is_skewed: bool
 
-    @cached_property
-    def _stretches(self) -> tuple[Array, Array, Array]:
-        """Each distinct value among the knots, with its lowest and its highest score."""
-        distinct, first, counts = np.unique(self.values, return_index=True, return_counts=True)
-        return distinct, self.scores[first], self.scores[first + counts - 1]
+    @property
+    def width(self) -> int:
+        return 1 + self.is_skewed
 
-    @cached_property
-    def _middles(self) -> Array:
-        _, low, high = self._stretches
-        return ndtri((ndtr(low) + ndtr(high)) / 2)
+    @property
+    def knots(self) -> Array:
+        return self.values[1:-1:2]
 
     def regressors(self, values: Array) -> Array:
         """What other columns are regressed on, along a new last axis."""
-        return np.interp(values, self._stretches[0], self._middles)[..., None]
+        own = [(values - self.centre) / self.scale]
+        own += [np.interp(values, self.knots, self.normal_scores)] if self.is_skewed else []
+        return np.stack(own, axis=-1)
 
-    def bounds(self, values: Array) -> tuple[Array, Array]:
-        """The lowest and highest score that would give each value."""
-        distinct, low, high = self._stretches
-        values = values.clip(distinct[0], distinct[-1])
-        place, between = (
-            np.searchsorted(distinct, values),
-            np.interp(values, self.values, self.scores),
+    def scores_matching(self, values: Array, scores: Array) -> Array:
+        """For its knots, so that as many of the sorted scores as of the sorted values lie below."""
+        counts = [np.searchsorted(values, self.knots, side) for side in ("left", "right")]  # type: ignore[call-overload]
+        inner = np.interp(np.ravel(counts, "F") - 0.5, np.arange(len(scores)), scores)
+        ends = []
+        for end, side in ((0, -1), (-1, 1)):
+            value, inward = self.knots[end], inner[end] - side * TAIL
+            slope = abs(value - np.interp(inward, inner, self.values[1:-1])) / TAIL
+            room = abs(self.values[end] - value)
+            ends.append(
+                inner[end] + side * (room / slope if 0 < room < ENDLESS * slope else ENDLESS)
+            )
+        return np.concatenate([ends[:1], inner, ends[1:]])
+
+    def bounds(self, values: Array, scores: Array) -> tuple[Array, Array]:
+        """The lowest and the highest score that would give each value."""
+        values = values.clip(self.values[0], self.values[-1])
+        first, after = (
+            np.searchsorted(self.values, values),
+            np.searchsorted(self.values, values, "right"),
         )
-        is_knot = distinct[place] == values
-        return np.where(is_knot, low[place], between), np.where(is_knot, high[place], between)
+        between, is_knot = np.interp(values, self.values, scores), first < after
+        low = np.where(first > 0, scores[first], -ENDLESS)
+        high = np.where(after < len(scores), scores[after - 1], ENDLESS)
+        return np.where(is_knot, low, between), np.where(is_knot, high, between)
 
-    def drawn(self, predictors: Array, sd: float, uniforms: Array) -> Array:
-        """From a regression's (..., 1) predictors of the score."""
-        return np.interp(predictors[..., 0] + sd * ndtri(uniforms), self.scores, self.values)
+    def drawn(self, regression: Regression, regressors: Array, uniforms: Array) -> Array:
+        scores = regression.predictors(regressors)[..., 0] + regression.sd * ndtri(uniforms)
+        return np.interp(scores, regression.scores, self.values)
+
+    def within(self, low: bool, high: bool) -> "Ranked":
+        """With those ends kept to the knots."""
+        values = self.values.copy()
+        values[[0, -1]] = values[[int(low), -1 - high]]
+        return replace(self, values=values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +110,15 @@ class Nominal:
     def width(self) -> int:
         return len(self.values) - 1
 
+    n_predictors = width
+
     def regressors(self, values: Array) -> Array:
         if self.width == 1:
             return ((values - self.values[0]) / np.ptp(self.values))[..., None]
         return (values[..., None] == self.values[1:]).astype(np.float64)
 
-    def drawn(self, predictors: Array, sd: float, uniforms: Array) -> Array:
-        """From the (..., width) log odds of each value against the first."""
-        chances = softmax(np.insert(predictors, 0, 0.0, axis=-1), axis=-1)
+    def drawn(self, regression: Regression, regressors: Array, uniforms: Array) -> Array:
+        chances = softmax(np.insert(regression.predictors(regressors), 0, 0.0, axis=-1), axis=-1)
         return self.values[(chances[..., :-1].cumsum(axis=-1) < uniforms[..., None]).sum(axis=-1)]
 
 
@@ -85,9 +126,9 @@ Margin = Ranked | Nominal
 
 
 def margin_of_levels(codes: Array, n_levels: int, is_ordered: bool) -> Margin:
-    if is_ordered and n_levels > 2:
-        return _ranked(codes, 1, 1)
-    return Nominal(np.arange(n_levels, dtype=np.float64)) if n_levels > 1 else _ranked(codes, 1, 1)
+    if n_levels == 1 or (is_ordered and n_levels > 2):
+        return _ranked(np.append(codes, np.setdiff1d(np.arange(n_levels), codes)), 1, 1)
+    return Nominal(np.arange(n_levels, dtype=np.float64))
 
 
 def margin_of_numbers(values: Array, pooled: int) -> Margin:
@@ -100,19 +141,34 @@ def margin_of_numbers(values: Array, pooled: int) -> Margin:
 def _ranked(values: Array, tied: float, pooled: int) -> Ranked:
     distinct, counts = np.unique(values, return_counts=True)
     size, after = len(values), np.cumsum(counts)
-    low, middle, high = (
-        ndtri((after - k * counts) / size).clip(-REACH, REACH) for k in (1, 0.5, 0)
-    )
-    is_tied, bins = counts >= tied, np.floor(middle / SPACING)
+    scores, is_tied = ndtri((after - counts / 2) / size), counts >= tied
+    bins = np.floor(scores / SPACING)
     bins[after - counts < pooled], bins[size - after < pooled] = -np.inf, np.inf
     opens = np.append(True, (bins[1:] != bins[:-1]) | is_tied[1:] | is_tied[:-1])
-    knot = np.cumsum(opens) - 1
-    rows = np.bincount(knot, counts)
-    centre, mean = (np.bincount(knot, counts * each) / rows for each in (middle, distinct))
-    flat, kept = is_tied[opens], rows >= pooled
-    if not kept.any():
-        return Ranked(np.array([-REACH, REACH]), np.full(2, values.mean()))
-    ends = [np.where(flat, each[opens], centre)[kept] for each in (low, high)]
-    scores = np.concatenate([[-REACH], np.column_stack(ends).ravel(), [REACH]])
-    heights = np.where(flat, distinct[opens], mean.clip(distinct[0], distinct[-1]))[kept]
-    return Ranked(scores, np.pad(np.maximum.accumulate(heights).repeat(2), 1, mode="edge"))
+    owners = np.cumsum(opens) - 1
+    rows = np.bincount(owners, counts)
+    means, middles = (np.bincount(owners, counts * each) / rows for each in (distinct, scores))
+    is_single = np.bincount(owners) == 1
+    knots, kept = np.where(is_single, distinct[opens], means), rows >= pooled
+    knots, middles = (
+        (knots[kept], middles[kept]) if kept.any() else (np.full(1, values.mean()), np.zeros(1))
+    )
+    low, high = _limits(knots, distinct[0] >= 0, distinct[-1] <= 1)
+    ends = knots[0] if is_tied[0] else low, knots[-1] if is_tied[-1] else high
+    centre, scale = float(values.mean()), float(values.std()) or 1.0
+    agreement = (
+        counts
+        @ (scores * (distinct - centre))
+        / scale
+        / np.sqrt(size * (counts @ scores**2) + 1e-300)
+    )
+    every = np.concatenate([ends[:1], knots.repeat(2), ends[1:]])
+    return Ranked(every, middles, centre, scale, bool(len(knots) > 2 and agreement < NEARLY_NORMAL))
+
+
+def _limits(knots: Array, is_positive: bool, is_below_one: bool) -> tuple[float, float]:
+    """What is missing can lie beyond all that is known, but it keeps its sign and stays a share."""
+    low, high = knots[0] - np.ptp(knots), knots[-1] + np.ptp(knots)
+    if is_positive:
+        return max(low, knots[0] / 2), min(high, (1 + knots[-1]) / 2) if is_below_one else high
+    return low, high

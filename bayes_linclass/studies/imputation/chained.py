@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from bayes_linclass.data.gaps.coding import encoded
-from bayes_linclass.data.gaps.imputer import Regression, regressors_of, spans_of
-from bayes_linclass.data.gaps.margins import Margin
+from bayes_linclass.data.gaps.imputer import regressors_of, spans_of
+from bayes_linclass.data.gaps.margins import Margin, Regression
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.regression.inference.objective import predictors_under
 from bayes_linclass.regression.problem import Problem
@@ -153,9 +153,13 @@ class Imputation:
             parts = [np.delete(chain.regressors, span, axis=1), self.label]
         parts += [_mean_of_the_others(each, chain.regressors[:, span]) for each in self.groupings]
         others, last = np.hstack(parts), chain.regressions.get(j)
-        found = regression_of(margin, chain.values[:, j], others, self.weights, chain.rng, last)
+        # The values that a chain starts with say nothing of the other columns.
+        used = slice(None) if last else np.delete(np.arange(len(others)), rows)
+        found = regression_of(
+            margin, chain.values[used, j], others[used], self.weights[used], chain.rng, last
+        )
         chain.regressions[j], uniforms = found, chain.rng.random((self.n_proposals, len(rows)))
-        return margin.drawn(found.predictors(others[rows]), found.sd, uniforms)
+        return margin.drawn(found, others[rows], uniforms)
 
     def _apart_from_the_label(self, chain: Chain) -> Array:
         """An auxiliary column may depend on the label, which must count only once. So what the
@@ -164,7 +168,7 @@ class Imputation:
         if first == regressors.shape[1]:
             return regressors
         solver = LeastSquares(np.hstack([regressors[:, :first], self.label]), self.weights)
-        slopes = [solver.fitted(own, chain.rng).coefficients[0] for own in regressors.T[first:]]
+        slopes = [solver.fitted(own, chain.rng)[0] for own in regressors.T[first:]]
         shifts = self.label @ np.array(slopes)[:, 1 + first :].T
         return np.hstack([regressors[:, :first], regressors[:, first:] - shifts])
 

@@ -1,10 +1,12 @@
 """The regression of one predictor on the others, by which its gaps are filled."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayes_linclass.data.gaps.imputer import Imputer, Regression, regressors_of, spans_of
-from bayes_linclass.data.gaps.margins import Margin, Nominal, Ranked
+from bayes_linclass.data.gaps.imputer import Imputer, regressors_of, spans_of
+from bayes_linclass.data.gaps.margins import Margin, Nominal, Ranked, Regression
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.numerics.standardise import Standardiser
 from bayes_linclass.regression.algebra.columns import Columns
@@ -16,8 +18,8 @@ from bayes_linclass.regression.likelihoods import likelihood_for
 
 # A mode need only be found to well within the spread of a draw around it.
 TOLERANCE, MOST_STEPS = 0.02, 100
-# Rounds of drawing tied values' scores: in each sweep of a chain, and for a fit that stands alone.
-TIE_ROUNDS, FIRST_TIE_ROUNDS = 2, 10
+# Of a score's regression: in each sweep of a chain, and for a fit that stands alone.
+ROUNDS, FIRST_ROUNDS = 1, 12
 
 
 class LeastSquares:
@@ -31,16 +33,15 @@ class LeastSquares:
         assert precision is not None
         self.precision: DensePrecision = precision
 
-    def fitted(self, target: Array, rng: np.random.Generator | None) -> Regression:
-        """With `rng` a draw from the posterior, and otherwise its centre."""
+    def fitted(self, target: Array, rng: np.random.Generator | None) -> tuple[Array, float]:
+        """The coefficients and the sd: with `rng` a draw of them, and otherwise their centre."""
         coefficients = self.precision.solve(self.weighted @ target)
         squares = self.weights @ (target - self.matrix @ coefficients) ** 2
         degrees = max(self.weights.sum() - len(coefficients), 3.0)
         if rng is None:
-            return Regression(coefficients[None], float(np.sqrt(squares / degrees)))
+            return coefficients, float(np.sqrt(squares / degrees))
         sd = float(np.sqrt(squares / rng.chisquare(degrees)))
-        offsets = self.precision.spread(rng.standard_normal(len(coefficients)))
-        return Regression((coefficients + sd * offsets)[None], sd)
+        return coefficients + sd * self.precision.spread(rng.standard_normal(len(coefficients))), sd
 
 
 def regression_of(
@@ -66,19 +67,32 @@ def _of_scores(
     last: Regression | None,
     drawn: bool,
 ) -> Regression:
-    """A tied value says only that its score lies in a stretch, so that is drawn (Hoff, 2007)."""
-    scores, high = margin.bounds(values)
-    tied = np.flatnonzero(scores < high)
-    ends, own = np.array([scores[tied], high[tied]]), solver.matrix[tied]
-    found = last or Regression(np.zeros((1, own.shape[1])), 1.0)
-    for _ in range(TIE_ROUNDS if last else FIRST_TIE_ROUNDS):
-        mean, sd = own @ found.coefficients[0], max(found.sd, 1e-6)
-        low, top = ndtr((ends - mean) / sd)
-        scores[tied] = (mean + sd * ndtri(low + rng.random(len(values))[tied] * (top - low))).clip(
-            *ends
+    """Some rising function of the column is taken to be linear in the others, with normal errors.
+
+    In turn: the function is set so that the column has the distribution that the regression
+    implies; tied values, which only bound their scores, have those drawn; and it is fitted again.
+    """
+    in_order, size = np.sort(values), len(values)
+    coefficients, sd = (
+        (last.coefficients[0], last.sd) if last else (np.zeros(solver.matrix.shape[1]), 1.0)
+    )
+    for _ in range(ROUNDS if last else FIRST_ROUNDS):
+        mean, sd = solver.matrix @ coefficients, max(sd, 1e-3)
+        implied = np.sort(mean + sd * rng.standard_normal(size))
+        centre, unit = implied.mean(), implied.std() or 1.0
+        at_knots = margin.scores_matching(in_order, (implied - centre) / unit)
+        scores, high = margin.bounds(values, at_knots)
+        tied = np.flatnonzero(scores < high)
+        ends, mean, sd = (
+            np.array([scores[tied], high[tied]]),
+            (mean[tied] - centre) / unit,
+            sd / unit,
         )
-        found = solver.fitted(scores, rng if drawn else None)
-    return found
+        low, top = ndtr((ends - mean) / sd)
+        normals = ndtri(low + rng.random(size)[tied] * (top - low)).clip(-8, 8)
+        scores[tied] = (mean + sd * normals).clip(*ends)
+        coefficients, sd = solver.fitted(scores, rng if drawn else None)
+    return Regression(coefficients[None], sd, at_knots)
 
 
 def _of_categories(
@@ -95,7 +109,7 @@ def _of_categories(
     likelihood = likelihood_for("logit", range(width + 1), False)
     objective = Objective(rows, columns, likelihood, default_prior(size + 1, width))
     start = np.zeros(columns.size) if last is None else last.coefficients.ravel()
-    return Regression(near_the_mode(objective, start, rng).reshape(width, -1), 1.0)
+    return Regression(near_the_mode(objective, start, rng).reshape(width, -1), 1.0, np.empty(0))
 
 
 def near_the_mode(objective: Objective, start: Array, rng: np.random.Generator | None) -> Array:
@@ -114,5 +128,5 @@ def imputer_of(margins: list[Margin], values: Array, weights: Array) -> Imputer:
         others = np.delete(regressors, span, axis=1)
         each = regression_of(margin, own, others, weights, rng, drawn=False)
         padded = np.insert(each.coefficients, [1 + span.start] * margin.width, 0.0, axis=1)
-        found.append(Regression(padded, each.sd))
+        found.append(replace(each, coefficients=padded))
     return Imputer(tuple(margins), tuple(found))

@@ -8,9 +8,9 @@ import pandas as pd
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted
-from bayes_linclass.data.gaps.coding import Levels, coded, predictors_of
+from bayes_linclass.data.gaps.coding import Levels, coded, encoded, predictors_of
 from bayes_linclass.data.gaps.imputer import Imputer
-from bayes_linclass.data.gaps.margins import Margin, margin_of_levels, margin_of_numbers
+from bayes_linclass.data.gaps.margins import Margin, Ranked, margin_of_levels, margin_of_numbers
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.lookalikes import merged_levels
 from bayes_linclass.numerics.rows import Array, spread_positions
@@ -23,7 +23,7 @@ from bayes_linclass.studies.imputation.first_table import FEWEST_VALUES, require
 # The fewest rows whose mean a saved model may hold.
 POOLED_ROWS = 5
 # What the imputer of new rows is learned from: at most these rows, and this work for many columns.
-IMPUTER_ROWS, IMPUTER_EFFORT = 20_000, 2e9
+IMPUTER_ROWS, IMPUTER_EFFORT = 10_000, 2e9
 
 
 def imputation_of(
@@ -41,7 +41,7 @@ def imputation_of(
     helpers, names = coded(auxiliary, list(auxiliary), levels), predictors_of(completer.encoder)
     if len(infinite := auxiliary.columns[np.isinf(helpers).any(axis=0)]):
         raise ValueError(f"The auxiliary column {infinite[0]!r} holds infinity. Correct it.")
-    margins = _margins(completer.observed, names, completer.encoder.levels, design.source, 1)
+    margins = _of_predictors(completer, completer.observed, design.source, 1)
     margins += _margins(helpers, list(auxiliary), levels, auxiliary, 1)
     if (survey := design.schema.survey) is not None and survey.weighted:
         # What made a row likely to be sampled may also have made it incomplete.
@@ -64,15 +64,15 @@ def margins_to_keep(completer: Completer, given: pd.DataFrame) -> list[Margin]:
     """Of the known values, since imputed ones pile up on the largest. `given` has their types."""
     known = completer.observed
     known = np.where(np.isfinite(known).sum(axis=0) < FEWEST_VALUES, completer.values, known)
-    encoder = completer.encoder
-    return _margins(known, predictors_of(encoder), encoder.levels, given, POOLED_ROWS)
+    return _of_predictors(completer, known, given, POOLED_ROWS)
 
 
 def imputer_for_new_rows(completer: Completer, margins: list[Margin], fills: Array) -> Imputer:
     """From the predictors of several completed tables, which together weigh as one."""
     weights, width = completer.table_rows.frequencies, sum(margin.width for margin in margins)
     most = int(np.clip(IMPUTER_EFFORT / width**3, 20 * width, IMPUTER_ROWS))
-    fills = fills[: max(most // len(weights), 1)]
+    # Even equal tables are worth repeating, since the fit draws a score for each row.
+    fills = fills[np.arange(max(most // len(weights), 1)) % len(fills)]
     values, weights = (
         np.vstack(list(map(completer.values_with, fills))),
         np.tile(weights, len(fills)),
@@ -82,20 +82,46 @@ def imputer_for_new_rows(completer: Completer, margins: list[Margin], fills: Arr
 
 
 def are_few_regressors(margins: Sequence[Margin]) -> bool:
-    widths = [margin.width for margin in margins]
-    return 0 < sum(widths) <= _limits.IMPUTING_COLUMNS and _largest(widths) <= _limits.COEFFICIENTS
+    size, largest = _sizes(margins)
+    return 0 < size <= _limits.IMPUTING_COLUMNS and largest <= _limits.COEFFICIENTS
 
 
 def require_few_regressors(margins: Sequence[Margin]) -> None:
-    widths, cure = [margin.width for margin in margins], "Use fewer columns, or merge rare levels."
-    _limits.require(
-        sum(widths), _limits.IMPUTING_COLUMNS, "columns and levels to impute from", cure
+    (size, largest), cure = _sizes(margins), "Use fewer columns, or merge rare levels."
+    _limits.require(size, _limits.IMPUTING_COLUMNS, "columns and levels to impute from", cure)
+    _limits.require(largest, _limits.COEFFICIENTS, "coefficients to impute a column", cure)
+
+
+def _sizes(margins: Sequence[Margin]) -> tuple[int, int]:
+    """The columns, with a level for each of a category's; and the largest regression."""
+    size = sum(margin.n_predictors for margin in margins)
+    return size, max((m.n_predictors * (size - m.n_predictors + 1) for m in margins), default=0)
+
+
+def _of_predictors(
+    completer: Completer, known: Array, given: pd.DataFrame, pooled: int
+) -> list[Margin]:
+    """Each kept to where the formula can be computed, as within the ends of pd.cut."""
+    encoder, rows = completer.encoder, completer.table_rows.take(np.zeros(1, np.intp))
+    margins = _margins(known, names := predictors_of(encoder), encoder.levels, given, pooled)
+    transformed = encoder.formula.columns_in(
+        f for f in encoder.formula.every_factor if f not in encoder.formula.aliases
     )
-    _limits.require(_largest(widths), _limits.COEFFICIENTS, "coefficients to impute a column", cure)
 
+    def fails(j: int, value: float) -> bool:
+        values = completer.values[:1].copy()
+        values[0, j] = value
+        try:
+            found = encoded(values, encoder, rows)
+        except ValueError:
+            return True
+        parts = found.features, found.slopes
+        return not all(np.isfinite(each.sum()) for each in parts if each is not None)
 
-def _largest(widths: list[int]) -> int:
-    return max(own * (sum(widths) - own + 1) for own in widths)
+    for j, (name, margin) in enumerate(zip(names, margins, strict=True)):
+        if name in transformed and isinstance(margin, Ranked):
+            margins[j] = margin.within(fails(j, margin.values[0]), fails(j, margin.values[-1]))
+    return margins
 
 
 def _margins(
