@@ -26,6 +26,7 @@ PARTS = (
     "chains",
     "large_both_ways",
     "smooths",
+    "studies",
 )
 PEERS = (
     "scikit-learn",

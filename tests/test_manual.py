@@ -24,7 +24,7 @@ PUBLIC = {
         GroupPrior LaplaceApproximation LeastSquaresClassifier LeaveOneOut LogisticRegression
         NaiveBayes Perceptron ProportionalOdds SeparationWarning Tolerances Validation __version__
         HorseshoePrior RidgePrior StudentTPrior basis compare fit laplace load manuscript_table
-        plot PosteriorComparison compare_posteriors""",
+        plot PosteriorComparison compare_posteriors Survey""",
     "bayes_linclass.basis": "GaussianBasis PolynomialBasis SigmoidalBasis SplineBasis",
     "bayes_linclass.plot": """
         calibration class_densities coefficients comparison convergence curves decision_regions

@@ -206,6 +206,13 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[F]):
             return self._schema.formula
         return None if self._inherited is None else self._inherited.formula
 
+    @property
+    def _origin(self) -> Inheritance:
+        """What a clone or a refit is to know of it."""
+        if self.__sklearn_is_fitted__():
+            return inheritance_from(self._schema, self._roles)
+        return self._inherited or Inheritance()
+
     def _formula_for(self, X: Any) -> Formula | None:
         formula = self._formula
         if formula is None or not formula_applies(formula, X):
@@ -308,10 +315,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[F]):
 
     def __sklearn_clone__(self) -> Self:
         clone = super().__sklearn_clone__()
-        if self.__sklearn_is_fitted__():
-            clone._inherited = inheritance_from(self._schema, self._roles)
-        else:
-            clone._inherited = self._inherited or Inheritance()
+        clone._inherited = self._origin
         return clone
 
     def __sklearn_tags__(self) -> Any:

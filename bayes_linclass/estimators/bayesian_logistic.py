@@ -333,14 +333,13 @@ class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
     def _fit_frame(
         self, formula: Formula | None, X: Any, y: Any, weights: Any, needs: Needs
     ) -> Self:
-        origin = self.__sklearn_clone__()._inherited
-        if origin is not None and origin.had_a_survey:
+        if (origin := self._origin).had_a_survey:
             warn(
                 "A survey design belongs to one call of blc.fit, so this fit takes the rows as "
                 "independent, with any sample_weight as repeats.",
                 DataWarning,
             )
-        if origin is None or not origin.imputes or formula is None or frames.as_table(X) is None:
+        if not origin.imputes or formula is None or frames.as_table(X) is None:
             return super()._fit_frame(formula, X, y, weights, needs)
         study = Study(imputes=True)
         with turn_with(X, formula):

@@ -38,6 +38,9 @@ def smoothness_of(
     assert encoder is not None and source is not None
     used = _degrees_used(model, near, posterior)
     edf = [b.n_unpenalised + own / len(b.at_knots) for b, own in zip(bases, used, strict=True)]
+    if design.schema.survey is not None:
+        # The test of a misfit takes rows as independent, and so would find one that is not there.
+        return Smoothness(np.array(edf), np.zeros(len(edf)))
     chosen = spread_positions(len(source), MOST_ROWS)
     rows = design.rows.in_memory("A smooth").take(chosen)
     scores = _scores(model, posterior.location, likelihood, rows)

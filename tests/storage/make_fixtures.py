@@ -27,6 +27,8 @@ def main():
     narrow = blc.GroupPrior(sd={"g": 0.5}, lkj=2)
     order, heavy = sorted(set(three["y"]), reverse=True), blc.StudentTPrior(3, 1.5)
     exempt = blc.RidgePrior(exempt=["x"])
+    study, design = two.assign(psu=two.index % 12), blc.Survey("size", clusters="psu")
+    gaps = two.assign(x=two["x"].mask(two.index % 6 == 5))
     models = {
         "laplace": blc.fit(FORMULA, two, event="no", method="laplace", random_state=0),
         "softmax": blc.fit("y ~ x + g", three, prior=prior, method="laplace", random_state=0),
@@ -56,6 +58,8 @@ def main():
             WIDE, two[:12], prior=blc.GaussianPrior(sd=2), method="laplace", random_state=0
         ),
         "wide_ridge": blc.fit(WIDE, two[:12], prior=blc.RidgePrior(), method="ep", random_state=0),
+        "survey": blc.fit("y ~ x + g", study, survey=design, method="laplace"),
+        "imputed": blc.fit("y ~ x", gaps, missing="impute", imputations=2, method="laplace"),
         "matrix": blc.LogisticRegression(keep_path=True).fit(two[["x", "size"]], two["y"]),
         "least_squares": blc.fit("y ~ .", three, model=blc.LeastSquaresClassifier()),
         "fisher": blc.fit("y ~ .", two, model=blc.FisherDiscriminant()),
@@ -68,7 +72,7 @@ def main():
     record = folder / "expected.json"
     expected = json.loads(record.read_text()) if record.exists() else {}
     for name in [name for name in models if name not in expected]:
-        with_rows = name in ("laplace", "groups_ep", "wide", "wide_ridge")
+        with_rows = name in ("laplace", "groups_ep", "wide", "wide_ridge", "survey", "imputed")
         models[name].save(folder / f"{name}.blc", include_data=with_rows)
         expected[name] = tables.scores(models[name], two.head(5)).tolist()
     record.write_text(json.dumps(expected))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted
+from bayes_linclass.data.columns.curved_terms import BASES
 from bayes_linclass.data.gaps.coding import Levels, coded, encoded, predictors_of
 from bayes_linclass.data.gaps.imputer import Imputer
 from bayes_linclass.data.gaps.margins import Margin, Ranked, margin_of_levels, margin_of_numbers
@@ -101,12 +102,16 @@ def _sizes(margins: Sequence[Margin]) -> tuple[int, int]:
 def _of_predictors(
     completer: Completer, known: Array, given: pd.DataFrame, pooled: int
 ) -> list[Margin]:
-    """Each kept to where the formula can be computed, as within the ends of pd.cut."""
+    """Each kept to where the formula can be computed, as within the ends of pd.cut.
+
+    A spline says nothing beyond its knots, so its column stays inside them.
+    """
     encoder, rows = completer.encoder, completer.table_rows.take(np.zeros(1, np.intp))
     margins = _margins(known, names := predictors_of(encoder), encoder.levels, given, pooled)
-    transformed = encoder.formula.columns_in(
-        f for f in encoder.formula.every_factor if f not in encoder.formula.aliases
-    )
+    formula = encoder.formula
+    computed = [factor for factor in formula.every_factor if factor not in formula.aliases]
+    splines = [factor for factor in computed if any(basis in factor for basis in BASES)]
+    bounded = formula.columns_in(splines + [f for each in formula.smooths for f in each.inputs])
 
     def fails(j: int, value: float) -> bool:
         values = completer.values[:1].copy()
@@ -119,7 +124,9 @@ def _of_predictors(
         return not all(np.isfinite(each.sum()) for each in parts if each is not None)
 
     for j, (name, margin) in enumerate(zip(names, margins, strict=True)):
-        if name in transformed and isinstance(margin, Ranked):
+        if isinstance(margin, Ranked) and name in bounded:
+            margins[j] = margin.within(True, True)
+        elif isinstance(margin, Ranked) and name in formula.columns_in(computed):
             margins[j] = margin.within(fails(j, margin.values[0]), fails(j, margin.values[-1]))
     return margins
 
