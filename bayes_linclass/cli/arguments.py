@@ -47,7 +47,7 @@ def parser() -> argparse.ArgumentParser:
     predict = command("predict", "Write a saved model's prediction for each row of a file.")
     predict.add_argument("model", metavar="MODEL", help="a file written by fit")
     _add_files(predict, "the .csv, .tsv or .parquet file to write; add .gz to compress it")
-    _add_missing(predict, {"blank": "give a row with a missing value an empty prediction"})
+    _add_missing(predict, {"blank": "a row whose gap the model cannot fill gets no prediction"})
     predict.add_argument("--keep", help="copy this column to the output", **_COLUMNS)
     predict.add_argument(
         "--new-groups", action="store_true", help="predict every row as if from an unseen group"

@@ -294,6 +294,7 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         columns of the table that a formula was fitted to. "C(name)" asks for levels.
         """
         design = self._training("posterior_predictive_check()")
+        self._fit.require_meaning("replication")
         return predictive_check(self._fit, design, by, level, self._seed(random_state))
 
     def prior_sensitivity(self, scales: Sequence[float] = (0.5, 2.0)) -> pd.DataFrame:

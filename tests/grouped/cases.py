@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 import bayes_linclass as blc
+from bayes_linclass.data.clones import Inheritance
 from bayes_linclass.regression.algebra import grouped_matrix as matrix
 from bayes_linclass.regression.parts import columns_of
 from bayes_linclass.regression.priors import groups
@@ -97,8 +98,13 @@ class _Unfitted(blc.BayesianLogisticRegression):
         return design
 
 
-def design_of(formula, data, **options):
-    return blc.fit(formula, data, model=_Unfitted(), **options)
+def design_of(formula, data, weights=None, **options):
+    model = _Unfitted()
+    design = blc.fit(formula, data, model=model, **options)
+    if weights is None:
+        return design
+    model._inherited = Inheritance(design.schema.formula)
+    return model.set_params(**options).fit(data, None, weights)
 
 
 def layout_of(design):

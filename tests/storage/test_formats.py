@@ -128,7 +128,7 @@ def test_the_manual_names_every_field_of_the_format():
             yield key
             if isinstance(value, dict) and key not in users_own:
                 yield from fields(value)
-            elif key in ("nodes", "scaled") and isinstance(value, list):
+            elif key in ("nodes", "scaled", "margins", "regressions") and isinstance(value, list):
                 yield from (name for each in value for name in fields(each))
 
     users_own = (
@@ -140,6 +140,7 @@ def test_the_manual_names_every_field_of_the_format():
         "quartiles",
         "percentiles",
         "missing",
+        "by_column",
         "figures",
     )
     page = (tables.ROOT / "docs" / "saving.md").read_text()

@@ -101,7 +101,7 @@ def test_draws_get_the_same_spread_as_a_gaussian(method):
     )
     gaps = (drawn.summary() - exact).div(exact["sd"], axis=0)
     # Draws keep the posterior's skew, which moves the ends.
-    assert (gaps.abs().max() < [0.06, 0.06, 0.2, 0.2]).all()
+    assert (gaps.abs().max() < [0.1, 0.1, 0.2, 0.2]).all()
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -112,7 +112,7 @@ def test_a_generative_twin_is_the_exact_posterior_times_the_evidence(model, rng)
     data = tables.mixed(40, classes=3)
     data.loc[3, "g"] = None
     formula = "y ~ g + flag" if isinstance(model, blc.NaiveBayes) else "y ~ x + size"
-    model = blc.fit(formula, data, model=model, weights=rng.uniform(0.5, 2, 40))
+    model = blc.fit(formula, data, model=model).fit(data, None, rng.uniform(0.5, 2, 40))
     inference, (layout, density) = model._fit, flat_density(model.to_pymc())
     for point in rng.normal(0, 0.4, (3, layout.size)):
         moves = 1e-5 * np.eye(layout.size)
@@ -143,7 +143,7 @@ def generative(kind, classes, columns, rng, **options):
     else:
         model, terms = blc.GaussianClassifier(kind, **options), ["x", "size", "I(x**2)"]
     formula = "y ~ " + " + ".join(terms[:columns])
-    return blc.fit(formula, data, model=model, weights=rng.uniform(0.5, 2, 40))
+    return blc.fit(formula, data, model=model).fit(data, None, rng.uniform(0.5, 2, 40))
 
 
 @pytest.mark.parametrize("kind", [*FORMS, "states"])

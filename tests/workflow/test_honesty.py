@@ -254,7 +254,11 @@ def test_loo_refits_the_rows_that_move_the_posterior(problem, method):
 def test_loo_of_a_light_row_and_of_an_offset():
     X, y, prior = np.c_[[-1.0, -1, 1, 1]], BALANCED[1], blc.GaussianPrior(cov=9.0)
     data = pd.DataFrame({"x": X[:, 0], "y": y, "t": [0.0, 1, 0, -1], "n": [1, 0.9, 1, 1]})
-    loo = blc.fit("y ~ x + offset(t)", data, prior=prior, link="probit", weights="n").loo()
+    loo = (
+        blc.fit("y ~ x + offset(t)", data, prior=prior, link="probit")
+        .fit(data, None, data["n"])
+        .loo()
+    )
     grid = np.linspace(-12, 12, 401)
     a, b = np.meshgrid(grid, grid)
     chances = stats.norm.cdf(

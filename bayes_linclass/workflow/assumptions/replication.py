@@ -23,7 +23,6 @@ STRONGEST = 10
 def predictive_check(
     fit: BayesianFit, design: Design, by: str | Sequence[str] | None, level: float, seed: int
 ) -> pd.DataFrame:
-    fit.require_meaning("replication")
     tails, schema = _checks.tails(level), fit.schema
     rows = design.rows.in_memory("posterior_predictive_check()")
     positions = spread_positions(rows.n_rows, CHECKED_ROWS)
