@@ -18,6 +18,7 @@ LEVEL_EFFECTS = 20_000
 BINS = 1_000_000
 # Each is regressed on all of the others. A category counts once for each level but its first.
 IMPUTING_COLUMNS = 300
+COMPLETED_TABLES = 2_000
 # Incomplete rows, once each is repeated as often as its weight says.
 IMPUTED_REPEATS = 2_000_000
 

@@ -17,7 +17,7 @@ from bayes_linclass.data.schema import unique_names
 from bayes_linclass.data.survey import Survey
 from bayes_linclass.data.tables import frames
 from bayes_linclass.estimators.functions import fit_formula, load
-from bayes_linclass.estimators.studies import Study
+from bayes_linclass.studies.study import Study
 from bayes_linclass.workflow.validation.checking import Uncheckable
 
 MODELS = {

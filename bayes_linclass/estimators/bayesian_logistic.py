@@ -17,13 +17,11 @@ from bayes_linclass.data.formulas.turns import turn_with
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.strongest import strongest
 from bayes_linclass.data.training import Table, table_of
-from bayes_linclass.estimators import studies
 from bayes_linclass.estimators.base import of_fit
 from bayes_linclass.estimators.bayesian import BayesianClassifier
 from bayes_linclass.estimators.curves import WithCurves
 from bayes_linclass.estimators.logistic import as_odds_ratios
 from bayes_linclass.estimators.probabilistic import as_probabilities
-from bayes_linclass.estimators.studies import Study
 from bayes_linclass.methods.fitting import Fitter
 from bayes_linclass.methods.ladder import AUTO, METHODS
 from bayes_linclass.numerics.evidence import check_scale
@@ -31,7 +29,6 @@ from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.likelihoods import LINKS
 from bayes_linclass.regression.likelihoods.softmax import Softmax
-from bayes_linclass.regression.model import Model
 from bayes_linclass.regression.posterior import Coefficients
 from bayes_linclass.regression.predictive import PREDICTIVES
 from bayes_linclass.regression.priors.default import StatedPrior
@@ -44,7 +41,9 @@ from bayes_linclass.regression.priors.shrinkage import (
     StudentTPrior,
 )
 from bayes_linclass.report.cards import MOST_ROWS, Card
+from bayes_linclass.studies.fitting import Settings, fitted
 from bayes_linclass.studies.imputation.first_table import with_repeats_apart
+from bayes_linclass.studies.study import Study, started
 from bayes_linclass.workflow.assumptions.proportional_odds import (
     ProportionalOdds,
     proportional_odds,
@@ -313,22 +312,18 @@ class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
     def _needs(self) -> Needs:
         return replace(super()._needs(), learns_sds=True, wide=True)
 
-    def _fitter(self, design: Design) -> Fitter:
+    def _settings(self, design: Design) -> Settings:
         if self.group_prior is not None and not design.schema.groups:
             raise ValueError(
                 "A prior for groups was given, but the model has no group-level term. Add one to "
                 "the formula, such as (1 | g), or leave that prior out."
             )
-        return Fitter(self.method or AUTO, self.max_iter, self.group_prior or GroupPrior())
+        fitter = Fitter(self.method or AUTO, self.max_iter, self.group_prior or GroupPrior())
+        prior, seed = self.prior or StatedPrior(), _checks.seed_of_a_fit(self.random_state)
+        return Settings(fitter, self.link, prior, self.prior_scale, seed, self.keep_data)
 
     def _solve(self, design: Design) -> RegressionFit:
-        prior, seed = self.prior or StatedPrior(), _checks.seed_of_a_fit(self.random_state)
-        fitter = self._fitter(design)
-        return fitter.fit(design, self.link, prior, self.prior_scale, seed, self.keep_data)
-
-    def _model_of(self, design: Design) -> Model:
-        scale = 1.0 if isinstance(self.prior_scale, str) else self.prior_scale
-        return self._fitter(design).model_of(design, self.prior or StatedPrior(), scale)
+        return self._settings(design).fit(design)
 
     def _fit_frame(
         self, formula: Formula | None, X: Any, y: Any, weights: Any, needs: Needs
@@ -344,11 +339,11 @@ class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
         study = Study(imputes=True)
         with turn_with(X, formula):
             table = with_repeats_apart(table_of(formula, X, y, weights, False, "impute"))
-            design, table = studies.started(study, formula, table, needs)
+            design, table = started(study, formula, table, needs)
         return self._fit_study(study, design, table, needs)
 
     def _fit_study(self, study: Study, design: Design, table: Table, needs: Needs) -> Self:
-        fit, design = studies.fitted(self, study, design, table, needs)
+        fit, design = fitted(self._settings(design), study, design, table, needs)
         return self._hold(fit.with_noted_warnings(), design if self.keep_data else None)
 
     def _as_if(self, new_groups: bool) -> Self:
@@ -369,7 +364,7 @@ class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
         with unasked(BATCH_SECONDS) if self.method in (None, AUTO) else nullcontext():
             if last is None:
                 return self._solve(design).with_error(design).with_evidence(design)
-            return self._fitter(design).updated(last, design)
+            return Fitter(self.method or AUTO, self.max_iter).updated(last, design)
 
     def _widened(self, factor: float) -> RegressionFit:
         design = self._training("prior_sensitivity()")

@@ -19,14 +19,13 @@ from bayes_linclass.data.formulas.turns import turn_with
 from bayes_linclass.data.survey import Survey
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.pairing import require_same_order
-from bayes_linclass.estimators import studies
 from bayes_linclass.estimators.base import Classifier
 from bayes_linclass.estimators.bayesian import BayesianClassifier
-from bayes_linclass.estimators.studies import Study
 from bayes_linclass.fits.base import Fit
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.storage import saving
 from bayes_linclass.studies.imputation.given import tables_among
+from bayes_linclass.studies.study import Study, design_of
 from bayes_linclass.workflow.prediction.ranking import ranking
 
 
@@ -122,7 +121,7 @@ def fit_formula(
         return estimator._fit_design(design_from_formula(formula, frame, weights, missing, needs))
     with turn_with(frame, formula):
         require_same_order(frame, weights=weights)
-        design, table = studies.design_of(study, formula, frame, weights, missing, needs)
+        design, table = design_of(study, formula, frame, weights, missing, needs)
     if value_labels:
         design = replace(design, schema=replace(design.schema, value_labels=value_labels))
     if study.title:

@@ -78,9 +78,9 @@ class Fitter:
             fit = fit if keep else fit.with_evidence(solved)
         return fit if space is None else wide_fit(design.schema, space, fit)
 
-    def model_of(self, design: Design, stated: StatedPrior, scale: float) -> Model:
+    def model_of(self, design: Design, stated: StatedPrior) -> Model:
         """For a table with more rows than columns."""
-        return self._with_terms(stated._model(design.plain)[0], design)[0].with_wider_base(scale)
+        return self._with_terms(stated._model(design.plain)[0], design)[0]
 
     def _with_terms(self, model: Model, design: Design) -> tuple[Model, list[str]]:
         """With the formula's smooths and groups, and a sentence on the prior of each kind."""

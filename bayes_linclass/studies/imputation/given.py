@@ -10,7 +10,6 @@ from bayes_linclass._checks import counted
 from bayes_linclass._dialect import numbered
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.gaps.coding import coded, predictors_of
-from bayes_linclass.data.gaps.record import Completions
 from bayes_linclass.data.tables import frames
 from bayes_linclass.numerics.rows import Array
 
@@ -45,8 +44,10 @@ def require_same_rows(tables: Sequence[pd.DataFrame], fixed: list[str]) -> None:
             )
 
 
-def completions_of(tables: Sequence[pd.DataFrame], design: Design, positions: Array) -> Completions:
-    """`design` is the first table's, and has its rows at `positions`."""
+def gaps_of(
+    tables: Sequence[pd.DataFrame], design: Design, positions: Array
+) -> tuple[Array, Array]:
+    """The fields of `Completions`. `design` has the first table's rows at `positions`."""
     encoder: Any = design.schema.encoder
     columns = predictors_of(encoder)
 
@@ -64,4 +65,4 @@ def completions_of(tables: Sequence[pd.DataFrame], design: Design, positions: Ar
     missing = np.zeros(first.shape, dtype=bool)
     for number in numbers[1:]:
         missing |= values_of(number) != first
-    return Completions(missing, np.array([values_of(number)[missing] for number in numbers]))
+    return missing, np.array([values_of(number)[missing] for number in numbers])

@@ -1,130 +1,101 @@
-"""From the fit to a study's rows, as if they were plain ones, to the posterior that is reported."""
+"""A fit to each completed table, until there are enough of them to pool."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from math import ceil
 
 import numpy as np
 
+from bayes_linclass import _limits
 from bayes_linclass._checks import counted
 from bayes_linclass._progress import progress_bar
 from bayes_linclass._warnings import (
     ApproximationWarning,
     ConvergenceWarning,
-    DataWarning,
     quietly,
     warn,
 )
 from bayes_linclass.checks.tolerances import GOOD
 from bayes_linclass.data.design import Design
-from bayes_linclass.data.gaps.record import Completions
 from bayes_linclass.methods.base import unconfirmed
 from bayes_linclass.methods.fitting import Fitter
 from bayes_linclass.methods.ladder import AUTO, METHODS
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.regression.fit import RegressionFit
 from bayes_linclass.regression.sampling.importance import MOST_NOISE
-from bayes_linclass.studies.fit import StudyFit, study_fit
+from bayes_linclass.studies.fit import study_fit
+from bayes_linclass.studies.imputation.chained import Imputation
 from bayes_linclass.studies.imputation.completer import Completer
 from bayes_linclass.studies.pooling import GOOD_NOISE, Moments, Pool, Pooling
 from bayes_linclass.studies.sandwich import under_the_design
 
-FEWEST_TABLES, MOST_TABLES = 20, 2_000
-# Under "auto", so many tables go up the ladder after the first fit. The dearer fits the rest.
-LADDER_TABLES = 1
+# The first few tables say only roughly how many are needed, so their number grows by steps.
+FEWEST_TABLES, MOST_GROWTH = 20, 4.0
 # Effective draws for each table, since the pool needs only a few from it.
 TABLE_ESS = 1_000
 # Rows times coefficients up to which a Gaussian fit is so quick that more tables are worth having.
 SMALL = 20_000
 
 
-def of_a_survey(weighted: RegressionFit, design: Design) -> StudyFit:
-    design.worked_out["solved"] = [(weighted, design)]
-    return study_fit(weighted, posterior=under_the_design(weighted, design))
-
-
-def point_out_few_clusters(design: Design) -> None:
-    survey, schema = design.schema.survey, design.schema
-    slopes = schema.n_plain * schema.n_sets
-    if survey is not None and survey.n_clusters and slopes > survey.degrees:
-        warn(
-            f"Few clusters for the model: the design has {survey.degrees:,} degrees of freedom, "
-            f"and there are {counted(slopes, 'slope')}. An interval holds for a column that varies "
-            "within clusters. It is too narrow for one that varies mostly between them, and "
-            "posterior_.cov cannot support a joint test. Use fewer columns.",
-            DataWarning,
-        )
-
-
 def pooled(
     fitter: Fitter,
     first: RegressionFit,
-    design: Design,
-    more: Callable[[int], Array] | None = None,
-    n_chains: int | None = None,
-) -> tuple[StudyFit, Completions]:
-    """`first` is the fit to the design's own rows. `more` gives any further tables."""
-    assert design.completions is not None
-    completer, fills = Completer(design, design.completions.missing), design.completions.values
-    tables, pool = Tables(fitter, first), Pool(first.model, n_chains)
-    if design.clusters is not None:
-        # For what it warns of, since the tables' own are held back.
-        under_the_design(first, design)
+    completer: Completer,
+    fills: Array,
+    chains: Imputation | None,
+    may_add: bool,
+) -> tuple[RegressionFit, Array]:
+    """`first` is the fit to the completer's own rows. It gives all `fills` that were used too."""
+    tables, pool = Tables(fitter, first), Pool(first.model, len(chains.chains) if chains else None)
+    if completer.design.clusters is not None:
+        # For what it warns of, since the tables' own warnings are held back.
+        under_the_design(first, completer.design)
     with progress_bar("Fitting completed tables", "tables") as progress, quietly():
         while True:
             for each in completer.designs_with(fills[len(pool) :]):
                 pool.add(tables.fitted(each, len(pool)), len(fills))
                 progress.update()
-            excess = pool.noise / _noise_wanted(tables.dearest)
-            if more is None or excess <= 1 or len(pool) >= MOST_TABLES:
+            growth = min((pool.noise / _noise_wanted(tables.dearest)) ** 2, MOST_GROWTH)
+            wanted = min(ceil(len(pool) * growth), _limits.COMPLETED_TABLES)
+            if chains is None or not may_add or wanted <= len(pool):
                 break
-            wanted = min(ceil(len(pool) * min(excess**2, 4.0)), MOST_TABLES)
-            fills = np.vstack([fills, more(wanted - len(pool))])
-        complete_rows = _of_complete_rows(tables, completer)
-    pooling = Pooling(len(pool), pool.noise, pool.between(), complete_rows)
-    like = replace(
-        tables.dearest, schema=first.schema, seed=first.seed, smoothness=first.smoothness
-    )
-    fit = study_fit(replace(like, error=first.error), posterior=pool.posterior(), pooling=pooling)
-    figures = (
-        fit.diagnostics
-        | tables.doubts()
-        | {"imputations": len(pool), "imputation_mcse": pool.noise}
-    )
-    fit = replace(fit, diagnostics=figures)
+            fills = np.vstack([fills, chains.fills(wanted - len(pool))])
+        pooling = Pooling(
+            len(pool), pool.noise, pool.between(), _of_complete_rows(tables, completer)
+        )
     if pooling.band != GOOD:
-        warn(fit.scope[1][1], ApproximationWarning)
-    return fit, Completions(completer.missing, fills)
+        warn(pooling.describe(chains is None), ApproximationWarning)
+    figures = tables.dearest.diagnostics | tables.doubts()
+    figures |= {"imputations": len(pool), "imputation_mcse": pool.noise}
+    like = replace(
+        first, method=tables.dearest.method, trail=tables.dearest.trail, diagnostics=figures
+    )
+    return study_fit(like, pool.posterior(), pooling), fills
 
 
 class Tables:
-    """Fits of one model to completed tables. `dearest` has the method that they are given."""
+    """Under "auto", one goes up the ladder, as `first` has. The dearer method fits the rest."""
 
     def __init__(self, fitter: Fitter, first: RegressionFit) -> None:
         self.fitter, self.first, self.dearest = fitter, first, first
-        self.failures, self.unconfirmed = 0, list[RegressionFit]()
+        self.failures = 0
+        self.unconfirmed: RegressionFit | None = None
 
     def fitted(self, design: Design, number: int) -> RegressionFit:
-        fit = self.solved(design, number)
+        fit, order = self._solved(design, number), list(METHODS)
         self.failures += not fit.diagnostics["converged"]
-        self.unconfirmed += [fit][
-            : not (self.unconfirmed or fit.diagnostics.get("confirmed", True))
-        ]
-        if number < LADDER_TABLES:
-            self.dearest = max(
-                self.dearest, fit, key=lambda each: list(METHODS).index(each.method.name)
-            )
-        return (
-            fit
-            if design.clusters is None
-            else replace(fit, posterior=under_the_design(fit, design))
-        )
+        if not fit.diagnostics.get("confirmed", True):
+            self.unconfirmed = fit
+        if number == 0 and order.index(fit.method.name) > order.index(self.first.method.name):
+            self.dearest = fit
+        if design.clusters is None:
+            return fit
+        return replace(fit, posterior=under_the_design(fit, design))
 
-    def solved(self, design: Design, number: int) -> RegressionFit:
+    def _solved(self, design: Design, number: int) -> RegressionFit:
         """If the quick way fails, it is fitted as the user asked."""
         seed = int(np.random.default_rng([self.first.seed, number]).integers(2**31))
-        if self.fitter.method != AUTO or number >= LADDER_TABLES:
+        if self.fitter.method != AUTO or number > 0:
             quick = replace(self.fitter, method=self.dearest.method.name, most_ess=TABLE_ESS)
             if (fit := quick.refitted(self.first, design, seed)).diagnostics["converged"]:
                 return fit
@@ -140,7 +111,7 @@ class Tables:
                 ConvergenceWarning,
             )
         if self.unconfirmed and own.get("confirmed", True):
-            warn(unconfirmed(self.unconfirmed[0]), ApproximationWarning)
+            warn(unconfirmed(self.unconfirmed), ApproximationWarning)
         return found | ({"confirmed": False} if self.unconfirmed or "confirmed" in own else {})
 
 
