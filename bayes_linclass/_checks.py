@@ -57,6 +57,21 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def as_written(label: Any) -> Any:
+    """A whole number as one: a gap is enough to make pandas hold a column of them as floats."""
+    label = plain(label)
+    return (
+        int(label) if isinstance(label, float) and label % 1 == 0 and abs(label) < 2**53 else label
+    )
+
+
+def all_as_written(labels: Iterable[Any]) -> list[Any]:
+    """Among fractions, a whole number stays a float like them."""
+    given = list(map(plain, labels))
+    written = list(map(as_written, given))
+    return given if any(isinstance(each, float) for each in written) else written
+
+
 def listing(values: Iterable[Any], most: int = 8) -> str:
     items = [repr(plain(value)) for value in values]
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""

@@ -16,6 +16,7 @@ TWIN_PARAMETERS = 2_000
 # NUTS, and a check against draws, hold every draw of every one.
 LEVEL_EFFECTS = 20_000
 BINS = 1_000_000
+THRESHOLDS = 10_000
 # Each is regressed on all of the others. A category counts once for each level but its first.
 IMPUTING_COLUMNS = 300
 COMPLETED_TABLES = 2_000

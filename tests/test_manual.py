@@ -27,7 +27,8 @@ PUBLIC = {
         plot PosteriorComparison compare_posteriors Survey""",
     "bayes_linclass.basis": "GaussianBasis PolynomialBasis SigmoidalBasis SplineBasis",
     "bayes_linclass.plot": """
-        calibration class_densities coefficients comparison convergence curves decision_regions
+        calibration class_densities coefficients comparison convergence curves decision_curve
+        decision_regions
         discriminant_geometry fisher_projection group_effects laplace marginals pairs probabilities
         probability_curve roc error_against_time""",
 }

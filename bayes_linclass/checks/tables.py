@@ -84,7 +84,7 @@ def probability_table(agreement: Agreement, index: pd.Index) -> pd.DataFrame:
     usable, schema = found.usable, fit.schema
     return pd.concat(
         pd.DataFrame(
-            {"class": schema.classes[k]} | {name: v[k, usable] for name, v in values.items()},
+            {"class": schema.class_labels[k]} | {name: v[k, usable] for name, v in values.items()},
             index=index[usable],
         )
         for k in schema.reported_classes

@@ -31,6 +31,9 @@ def parser() -> argparse.ArgumentParser:
     report = command("report", "Fit a model, check its posterior, and write an HTML report.")
     _add_fitting(report, "the HTML file to write")
     report.add_argument("--title", metavar="TEXT", help="the report's heading")
+    report.add_argument(
+        "--test-data", metavar="FILE", help="another table to judge the model on, read as DATA is"
+    )
     report.add_argument("--json", metavar="FILE", help="write the report's figures here too")
     report.add_argument(
         "--against",

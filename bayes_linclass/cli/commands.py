@@ -12,13 +12,16 @@ from bayes_linclass._atomic import atomic_write, require_writable
 from bayes_linclass._warnings import noting
 from bayes_linclass.cli import inputs
 from bayes_linclass.cli.files.writing import write_table
+from bayes_linclass.cli.other_table import judged_on_test_data
 from bayes_linclass.cli.priors import stated_priors
 from bayes_linclass.data.schema import unique_names
 from bayes_linclass.data.survey import Survey
 from bayes_linclass.data.tables import frames
 from bayes_linclass.estimators.functions import fit_formula, load
 from bayes_linclass.studies.study import Study
+from bayes_linclass.workflow.prediction.performance import performance_of
 from bayes_linclass.workflow.validation.checking import Uncheckable
+from bayes_linclass.workflow.validation.record import delivered
 
 MODELS = {
     "logistic": estimators.BayesianLogisticRegression,
@@ -31,18 +34,22 @@ MODELS = {
 
 
 def report(options: Namespace) -> None:
-    _require_outputs([options.data], [options.output, options.json])
+    _require_outputs(
+        [options.data, options.test_data or options.data], [options.output, options.json]
+    )
     estimator = _estimator(options)
     if not hasattr(estimator, "validate") or options.method == "ml":
         raise ValueError(
             "A report checks a posterior, and this model has none. Use --model logistic, gaussian "
             "or naive-bayes without --method ml, or use the fit command."
         )
-    model = _fitted(estimator, options)
+    model, training = _fitted(estimator, options)
+    other = options.test_data and judged_on_test_data(options, model, training)
     try:
-        check = model.validate(options.against)
+        check = model.validate(options.against)._beside(other)
     except Uncheckable as obstacle:
-        model.to_html(options.output, title=options.title)
+        given = model._design, other, options.title, 0.95, model._seed(None)
+        delivered(model._unchecked_page(obstacle, *given), options.output)
         summary, record = "Verdict: not shown", {"verdict": "not shown", "reasons": [str(obstacle)]}
     else:
         check.to_html(options.output, title=options.title)
@@ -50,12 +57,15 @@ def report(options: Namespace) -> None:
     if options.json is not None:
         with atomic_write(options.json) as stream:
             stream.write(json.dumps(record, indent=1, allow_nan=False).encode())
-    print(f"{summary}\nWrote {options.output}")
+    print(summary)
+    if other:
+        print(performance_of(other, 0.95).round(3), *other.notes, sep="\n")
+    print(f"Wrote {options.output}")
 
 
 def fit(options: Namespace) -> None:
     _require_outputs([options.data], [options.output])
-    model = _fitted(_estimator(options), options)
+    model = _fitted(_estimator(options), options)[0]
     model.save(options.output, include_data=options.include_data)
     print(f"{model.describe()}\nWrote {options.output}")
 
@@ -67,12 +77,7 @@ def predict(options: Namespace) -> None:
     if options.new_groups and not schema.groups:
         raise ValueError("--new-groups does not apply: the model has no groups. Leave it out.")
     table, kept = inputs.rows_to_predict(options, schema)
-    complete = table if model._needs().discrete else table.dropna()
-    required = [
-        name for name in table if schema.imputer is None or name not in schema.columns_in_terms
-    ]
-    if schema.imputer is not None:
-        complete = table.dropna(subset=required)
+    complete = table.dropna(subset=(required := inputs.required_columns(model, table)))
     if len(complete) < len(table) and options.missing == "raise":
         raise frames.missing_values_error(table[required], "Fill them in, or pass --missing blank.")
     if schema.groups:
@@ -115,7 +120,7 @@ def _estimator(options: Namespace) -> Any:
     return estimator
 
 
-def _fitted(estimator: Any, options: Namespace) -> Any:
+def _fitted(estimator: Any, options: Namespace) -> tuple[Any, pd.DataFrame]:
     with noting():
         parts = options.survey_weights, options.strata, options.clusters, options.subgroup
         survey = None if parts == (None,) * 4 else Survey(*parts)
@@ -123,7 +128,7 @@ def _fitted(estimator: Any, options: Namespace) -> Any:
         study.check(options.weights)
         text, table, roles, labels = inputs.rows_to_fit(options, estimator._needs().discrete)
         given = options.weights, options.missing, study, roles
-        return fit_formula(text, table, estimator, *given, {}, labels)
+        return fit_formula(text, table, estimator, *given, {}, labels), table
 
 
 def _require_outputs(sources: list[str], outputs: list[str | None]) -> None:

@@ -1,7 +1,7 @@
 """DATA as the table that a command needs."""
 
 from argparse import Namespace
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from pandas.api.types import infer_dtype
@@ -17,6 +17,8 @@ from bayes_linclass.data.groups.encoder import GroupedEncoder, absent_grouping
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.tables import frames
 
+# Which of a model's grouping columns are read.
+Groups = Literal["all", "none", "if present"]
 ROLES = ("event", "reference", "order")
 
 
@@ -93,31 +95,48 @@ def rows_to_fit(options: Namespace, discrete: bool) -> tuple[str, pd.DataFrame, 
 
 def rows_to_predict(options: Namespace, schema: Schema) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The model's columns, and the cells of those to keep."""
-    encoder, remembered = schema.encoder, schema.value_labels or {}
-    if not encoder.named:
+    if not schema.encoder.named:
         raise ValueError(
             "This model was fitted to columns without names. Refit it to a data frame."
         )
-    groups = {}
-    # No row's own prediction for a new group depends on its label, so none is read.
-    if isinstance(encoder, GroupedEncoder) and not options.new_groups:
-        groups = {name: encoder.labels_of(name) for name in encoder.formula.grouping_only_columns}
     with open_data(options) as file:
-        for name in groups:
-            if cell_text(name) not in file.columns:
+        # No row's own prediction for a new group depends on its label, so none is read.
+        groups: Groups = "none" if options.new_groups else "all"
+        return as_fitted(file, schema, options.numeric, groups, {}), file.shown(options.keep)
+
+
+def as_fitted(
+    file: DataFile, schema: Schema, as_numbers: list[str], which: Groups, others: dict[str, Any]
+) -> pd.DataFrame:
+    """The model's columns, and some `others`, each of which is given with its levels."""
+    encoder, remembered, groups = schema.encoder, schema.value_labels or {}, {}
+    if isinstance(encoder, GroupedEncoder) and which != "none":
+        for name in encoder.formula.grouping_only_columns:
+            if cell_text(name) in file.columns:
+                groups[name] = encoder.labels_of(name)
+            elif which == "all":
                 raise absent_grouping(name, file.columns)
-        numeric, known, columns = _listed(file, options.numeric), encoder.levels | groups, {}
-        for name, cells in file.named([*schema.columns_in_terms, *groups]).items():
-            levels, at_fit = known.get(name, ()), remembered.get(name)
-            if at_fit is not None or cell_text(name) in file.labels:
-                cells = labelled.as_fitted(file, cells, levels, at_fit, name in numeric)
-            if name in groups:
-                columns[name] = labels_to_predict(file, cells, levels)
-            elif str in map(type, levels):
-                columns[name] = file.as_text(cells, levels)
-            else:
-                columns[name] = file.as_values(cells, "numbers")
-        return pd.DataFrame(columns, file.cells.index), file.shown(options.keep)
+    numeric, known, columns = _listed(file, as_numbers), others | encoder.levels | groups, {}
+    for name, cells in file.named(
+        list(dict.fromkeys([*schema.columns_in_terms, *groups, *others]))
+    ).items():
+        levels, at_fit = known.get(name, ()), remembered.get(name)
+        if at_fit is not None or cell_text(name) in file.labels:
+            cells = labelled.as_fitted(file, cells, levels, at_fit, name in numeric)
+        if name in groups:
+            columns[name] = labels_to_predict(file, cells, levels)
+        elif str in map(type, levels):
+            columns[name] = file.as_text(cells, levels)
+        else:
+            columns[name] = file.as_values(cells, "numbers")
+    return pd.DataFrame(columns, file.cells.index)
+
+
+def required_columns(model: Any, table: pd.DataFrame) -> list[str]:
+    """Those in which the model can do nothing with a gap."""
+    schema = model._schema
+    may_lack = model._needs().discrete or schema.imputer is not None
+    return [name for name in table if not (may_lack and name in schema.columns_in_terms)]
 
 
 def _listed(file: DataFile, names: list[str]) -> set[str]:

@@ -33,6 +33,7 @@ from bayes_linclass.data.tables.matrices import MatrixEncoder, positional_names,
 from bayes_linclass.data.tables.other_columns import OtherColumns, other_columns
 from bayes_linclass.data.tables.states import learn_states
 from bayes_linclass.data.training import Table
+from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import Rows, RowSource
 from bayes_linclass.numerics.standardise import Standardiser, column_statistics, standardiser_for
 from bayes_linclass.numerics.two_valued import TwoValued, two_valued
@@ -107,6 +108,19 @@ class Design:
             return 0.0
         total = self.rows.sum(lambda block: (np.dot(block.frequencies, block.offset),))[0]  # type: ignore[arg-type]
         return float(total / self.schema.total_weight)
+
+    def class_weights(self) -> np.ndarray:
+        size = len(self.schema.classes)
+        return self.rows.sum(lambda block: (np.bincount(block.target, block.frequencies, size),))[0]
+
+    def trials(self) -> np.ndarray:
+        """What each row counts for in a tally: its repeats or trials, and no survey weight."""
+        rows = self.rows.in_memory("A tally")
+        if self.schema.survey is None:
+            return rows.frequencies
+        return (
+            np.ones(rows.n_rows) if rows.counts is None else own_class(rows.counts.T, rows.target)
+        )
 
     @property
     def index(self) -> pd.Index:
@@ -185,7 +199,8 @@ def design_under(schema: Schema, table: Table, needs: Needs) -> Design:
     schema = replace(
         schema, n_rows=rows.n_rows, total_weight=total, dropped=table.dropped, missing=table.missing
     )
-    schema = schema.with_count_rows(table.count_rows)
+    counts = np.bincount(rows.target, rows.frequencies, len(schema.classes)).tolist()
+    schema = replace(schema.with_count_rows(table.count_rows), class_counts=counts)
     source = table.features if isinstance(table.features, pd.DataFrame) else None
     if source is not None and isinstance(schema.encoder, BY_FORMULA):
         # Effects are worked out from it, so it must stay as it was encoded.

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_linclass._checks import counted, listing
+from bayes_linclass._checks import as_written, counted, listing
 from bayes_linclass.data.formulas.empty_cells import EmptyCells
 from bayes_linclass.data.formulas.encoder import FormulaEncoder
 from bayes_linclass.data.formulas.expressions import ALIAS
@@ -39,6 +40,7 @@ class Schema:
     from a Stata or SPSS file. A row of counts is up to two of `n_rows`. Under a formula of counts,
     `count_rows` is their number: 0 with plain labels, and None if a file does not say.
     `gaps` are those of the training rows, and the `imputer` fills those of new ones.
+    `class_counts` are by repeats, and not by a survey's weights. They are None if not recorded.
     """
 
     encoder: Encoder
@@ -63,6 +65,7 @@ class Schema:
     survey: SurveyCounts | None = None
     gaps: GapCounts | None = None
     imputer: Imputer | None = None
+    class_counts: list[float] | None = None
 
     @property
     def is_of_counts(self) -> bool:
@@ -116,7 +119,11 @@ class Schema:
 
     @property
     def class_names(self) -> list[str]:
-        return [str(label) for label in self.classes.tolist()]
+        return list(map(str, self.class_labels))
+
+    @property
+    def class_labels(self) -> list[Any]:
+        return list(map(as_written, self.classes.tolist()))
 
     @property
     def contrast_order(self) -> list[int]:
@@ -181,13 +188,13 @@ class Schema:
             return f"{self.label} from {names[0]} to {names[-1]}"
         return "" if self.event is None else f"{self.label} = {names[1]}"
 
-    def captioned(self, table: pd.DataFrame, *more: str | None) -> pd.DataFrame:
+    def captioned(self, table: pd.DataFrame, *more: str | None, outcome: str = "") -> pd.DataFrame:
         """A table that names its outcome wherever it is shown or drawn."""
-        table.attrs["outcome"] = self.outcome
-        return table.rename_axis(columns="; ".join(filter(None, [self.outcome, *more])) or None)
+        table.attrs["outcome"] = outcome = outcome or self.outcome
+        return table.rename_axis(columns="; ".join(filter(None, [outcome, *more])) or None)
 
     def describe_classes(self) -> str:
-        baseline, *others = self.classes[self.contrast_order].tolist()
+        baseline, *others = (self.class_labels[k] for k in self.contrast_order)
         if self.order:
             return f"The classes of {self.label}, in order, are {listing([baseline, *others], 12)}."
         if self.event is not None:
@@ -214,12 +221,14 @@ class Schema:
     def after(self, earlier: "Schema") -> "Schema":
         """With the counts of an earlier batch of rows added."""
         known = self.count_rows and earlier.count_rows
+        counts: Any = self.class_counts, earlier.class_counts
         return replace(
             self,
             n_rows=self.n_rows + earlier.n_rows,
             count_rows=known and self.rows_used + earlier.rows_used,
             total_weight=self.total_weight + earlier.total_weight,
             dropped=self.dropped + earlier.dropped,
+            class_counts=np.add(*counts).tolist() if None not in counts else None,
             missing=dict(Counter(self.missing) + Counter(earlier.missing)),
         )
 

@@ -46,7 +46,7 @@ def describe_thin_levels(design: Design) -> str | None:
     found |= {n: c for n, c in _of_two_valued(design) if c.round(6).tobytes() not in said}
     if not found:
         return None
-    classes, parts = design.schema.classes, []
+    classes, parts = np.array(design.schema.class_labels, dtype=object), []
     for name, counts in list(found.items())[:MOST_NAMED]:
         rows = counted(counts.sum(), "row") if counts.sum() >= 1 else "less than a row"
         word, which = ("all", counts > 0) if design.schema.order else ("none", counts == 0)

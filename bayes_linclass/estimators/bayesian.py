@@ -2,8 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
@@ -12,35 +11,37 @@ import pandas as pd
 
 from bayes_linclass import _checks, _limits
 from bayes_linclass._checks import Seed
-from bayes_linclass._warnings import ApproximationWarning, SeparationWarning, noting, warn
+from bayes_linclass._warnings import ApproximationWarning, noting, warn
 from bayes_linclass.checks.tolerances import Tolerances, tolerances_of
 from bayes_linclass.data.design import Design, build_design, design_under
-from bayes_linclass.data.formulas.extrapolation import each_spline_once
 from bayes_linclass.data.formulas.factor_checks import require_steady_label
 from bayes_linclass.data.formulas.turns import turn_with
 from bayes_linclass.data.new_rows import index_of
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.training import table_of
+from bayes_linclass.estimators.effects import WithEffects
+from bayes_linclass.estimators.judging import WithJudging
 from bayes_linclass.estimators.probabilistic import ProbabilisticClassifier
 from bayes_linclass.fits import sampling
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.methods import ladder
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.workflow.assumptions.replication import predictive_check
-from bayes_linclass.workflow.effects import averaging, changes, hypotheses, subgroups
-from bayes_linclass.workflow.effects.wide_averaging import given_matrix, is_wide_matrix
-from bayes_linclass.workflow.prediction.calibration import STRATEGIES, Calibration, calibration_of
+from bayes_linclass.workflow.prediction.judged import Judged
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out
-from bayes_linclass.workflow.prediction.performance import NO_SLOPE, performance_of
 from bayes_linclass.workflow.validation import checking, containers, record
 from bayes_linclass.workflow.validation.findings import Findings
 from bayes_linclass.workflow.validation.given_reference import against_given
 from bayes_linclass.workflow.validation.verdict import MOST_ROWS, Validation, sampled_rows, severity
 
 B = TypeVar("B", bound=BayesianFit)
+LABELS_IGNORED = (
+    "Any labels in X were ignored: this verdict is of the computation alone. To see how well the "
+    "model predicts those rows, use performance(data=...)."
+)
 
 
-class BayesianClassifier(ProbabilisticClassifier[B]):
+class BayesianClassifier(WithEffects, WithJudging, ProbabilisticClassifier[B]):
     keep_data: bool
     random_state: Seed
 
@@ -192,8 +193,8 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         against : "nuts" on the twin; for logistic models, "chains" or "importance", which compile
             nothing; or your own draws, which are checked first. "auto" takes the cheapest that
             gives a verdict. The fit's own method cannot clear it, so chains must then agree too.
-        X : the rows whose probabilities are compared; by default the training rows. Of more than
-            20,000, an even sample is taken.
+        X : the rows whose probabilities are compared, 20,000 at most; by default the training
+            rows. Their labels are ignored: to judge predictions, use `performance(data=)`.
         tolerances : the bands, if not the default `Tolerances()`.
         draws : a fixed number (for NUTS, in each chain). By default, enough for a verdict.
         level : of the intervals that are compared.
@@ -202,6 +203,11 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         _checks.tails(level)
         if isinstance(against, str):
             _checks.choice("against", against, checking.REFERENCES)
+        elif isinstance(against, pd.DataFrame) and self._schema.label in against:
+            raise TypeError(
+                "validate() checks the computation against a reference, and uses no labels. To see "
+                "how well the model predicts this table, use performance(data=...)."
+            )
         self_contained = X is not None and not isinstance(against, str) and self._design is None
         design = None if self_contained else self._training("validate()")
         size = None if draws is None else _checks.count("draws", draws, least=8)
@@ -223,7 +229,9 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
                 (against_given(replace(each, seed=fit.seed), own, against, rows, tolerances), own)
             ]
         worst, own = max(checks, key=lambda check: severity(check[0]))
-        return Validation(worst, design, index, level, lambda found: ladder.cure(found, own), fit)
+        found = Validation(worst, design, index, level, lambda each: ladder.cure(each, own), fit)
+        found.reasons += [LABELS_IGNORED] * (X is not None)
+        return found
 
     def to_html(
         self,
@@ -231,55 +239,32 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         *,
         title: str | None = None,
         against: Any = "auto",
+        data: Any = None,
+        weights: Any = None,
         level: float = 0.95,
         random_state: Seed = None,
     ) -> str | None:
         """Check the posterior and write a report as one file, or return it if there is no path.
 
         `against` is as in `validate`. If no check can run, or with "auto" none but a long NUTS,
-        the report's verdict is "not shown". An `ApproximationWarning` then says so, unless the fit
-        is by chains that pass their own diagnostics.
+        the report's verdict is "not shown". `data` and `weights`, as in `performance`, add a
+        section on another table.
         """
         record.require_page_options(path, title)
         design = self._training("to_html()")
         seed = self._seed(random_state)
+        other = None if data is None and weights is None else self._judged(data, weights)
         try:
             check = self.validate(against, level=level, random_state=seed)
         except checking.Uncheckable as obstacle:
-            fit = replace(self._settled(), seed=seed).for_a_check()
-            if not record.vouches_for_itself(fit):
-                warn(f"The report's posterior is not checked. {obstacle}", ApproximationWarning)
-            page = record.unchecked_page(Findings(fit, design, level), str(obstacle), title)
-            return record.delivered(page, path)
-        return check.to_html(path, title=title)
+            return record.delivered(
+                self._unchecked_page(obstacle, design, other, title, level, seed), path
+            )
+        return check._beside(other).to_html(path, title=title)
 
     def loo(self) -> LeaveOneOut:
         """How well each label is predicted with its row left out. Only a few rows are refitted."""
         return leave_one_out(self._fit, self._training("loo()"))
-
-    def calibration(
-        self, bins: int = 10, *, level: float = 0.95, strategy: str = "uniform"
-    ) -> Calibration:
-        """The reliability curve, log loss and Brier score of the leave-one-out probabilities.
-
-        They are of the true posterior, so a fit that is not good gives an `ApproximationWarning`.
-        The bins are of equal width, or with `strategy="quantile"` of equal count.
-        """
-        _checks.choice("strategy", strategy, STRATEGIES)
-        _limits.require(_checks.count("bins", bins), _limits.BINS, "bins", "Ask for fewer.")
-        _checks.tails(level)
-        loo = self.loo()
-        if loo._caution is not None:
-            warn(loo._caution, ApproximationWarning)
-        return calibration_of(loo, bins, level, strategy)
-
-    def performance(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Leave-one-out AUC, log loss, Brier score, and calibration slope and intercept.
-
-        Each row has an `estimate` and the `lower` and `upper` ends of its confidence interval. With
-        more than two classes, "auc" is the mean over each class against the rest.
-        """
-        return self._performance(self.loo(), level)
 
     def posterior_predictive_check(
         self,
@@ -314,79 +299,6 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
         table["sensitive"] = table[list(shifts)].abs().max(axis=1) > Tolerances().mean[1]
         return self._labelled(table)
 
-    def hypothesis(
-        self, text: str | Sequence[str], *, level: float = 0.95, as_draws: bool = False
-    ) -> pd.DataFrame:
-        """The probability of an inequality between sums of parameters, or of each in a list.
-
-        Names are those of `summary()`, as in ``"`rx[T.drug]` + 2 * age < 0"``. A row has the
-        `mean`, `sd`, `lower` and `upper` of the left side less the right, and the `probability`.
-        `as_draws` gives that difference's draws instead, as in `marginal_effects`.
-        """
-        self._fit.require_posterior()
-        if as_draws:
-            return hypotheses.hypothesis_draws(self._fit, text)
-        return hypotheses.hypothesis_table(self._fit, text, level)
-
-    @each_spline_once
-    def marginal_effects(
-        self,
-        X: Any = None,
-        *,
-        by: str | Sequence[str] | None = None,
-        weights: Any = None,
-        level: float = 0.95,
-        as_draws: bool = False,
-    ) -> pd.DataFrame:
-        """The average change in probability per unit of each raw column, or from level to level.
-
-        The average is over the training rows with their weights, or over X with `weights`: a
-        column's name or an array. A column that held 0 and 1 in training is changed from 0 to 1.
-        One with no slope, as in I(age > 40), is changed from its lower to its upper quartile.
-        Of a matrix with more than 5,000 columns, only the strongest 100 are given.
-
-        `by` names columns, and the average is then taken within each of their levels, or each
-        quarter of a measurement. `as_draws` gives the draws instead, a column for each row of the
-        table. Row i is the same draw of the posterior in every call, so columns can be compared.
-        """
-        _checks.tails(level)
-        averaged, sets = self._averaged_over(X, weights, by)
-        if isinstance(averaged, Rows):
-            found = changes.wide_marginal_effects(self._fit, averaged, sets)
-        else:
-            training = averaged
-            if X is not None:
-                # A loaded model, or one of Dask data, has no training rows at hand.
-                with suppress(ValueError):
-                    training = averaging.training_rows(self._fit, self._training("An effect"))
-            found = changes.marginal_effects(self._fit, averaged, training, sets)
-        return found.draws() if as_draws else found.table(level)
-
-    @each_spline_once
-    def contrast(
-        self,
-        first: Mapping[str, Any],
-        second: Mapping[str, Any],
-        X: Any = None,
-        *,
-        scale: str = "difference",
-        by: str | Sequence[str] | None = None,
-        weights: Any = None,
-        level: float = 0.95,
-        as_draws: bool = False,
-    ) -> pd.DataFrame:
-        """The average probability with columns set as in `first`, against that with `second`.
-
-        `scale` is "difference", "ratio" (the risk ratio) or "odds_ratio". A ratio is of the two
-        averages, draw by draw, and its table has a `median` too. The other arguments are those of
-        `marginal_effects`.
-        """
-        _checks.tails(level)
-        _checks.choice("scale", scale, list(changes.SCALES))
-        averaged, sets = self._averaged_over(X, weights, by)
-        found = changes.contrast(self._fit, first, second, averaged, scale, sets)
-        return found.draws() if as_draws else found.table(level)
-
     @abstractmethod
     def _update(self, last: B | None, design: Design) -> B:
         """The fit after a batch of rows. `last` is None for the first."""
@@ -399,11 +311,19 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
             *((own.rows, own.index) if own else (self._rows_and_gaps(X)[0], index_of(X)))
         )
 
-    def _performance(self, loo: LeaveOneOut, level: float) -> pd.DataFrame:
-        table = performance_of(loo, level)
-        for doubt in table.attrs["doubts"]:
-            warn(doubt, SeparationWarning if doubt == NO_SLOPE else ApproximationWarning)
-        return table
+    def _unchecked_page(
+        self,
+        obstacle: Exception,
+        design: Design,
+        other: Judged | None,
+        title: str | None,
+        level: float,
+        seed: int,
+    ) -> str:
+        fit = replace(self._settled(), seed=seed).for_a_check()
+        if not record.vouches_for_itself(fit):
+            warn(f"The report's posterior is not checked. {obstacle}", ApproximationWarning)
+        return record.unchecked_page(Findings(fit, design, level, other), str(obstacle), title)
 
     def _widened(self, factor: float) -> BayesianFit:
         return self._fit.widened(factor)
@@ -422,15 +342,3 @@ class BayesianClassifier(ProbabilisticClassifier[B]):
             self._fit.require_posterior()
             random_state = vars(self)["_fit"].stream
         return _checks.seed_from(random_state)
-
-    def _averaged_over(self, X: Any, weights: Any, by: Any) -> tuple[Any, Any]:
-        """The rows, and their sets. A wide matrix stays as it is, and others become a table."""
-        wide = is_wide_matrix(self._fit)
-        if X is not None:
-            given = (given_matrix if wide else averaging.given_rows)(self._fit, X, weights)
-            return given, None if by is None else subgroups.of_given_rows(self._schema, by, given)
-        if weights is not None:
-            raise ValueError("weights go with X. The training rows keep the weights of the fit.")
-        design = self._training("An effect without X")
-        rows = design.rows if wide else averaging.training_rows(self._fit, design)
-        return rows, None if by is None else subgroups.of_training_rows(design, by)

@@ -233,17 +233,12 @@ class BayesianLogisticRegression(WithCurves, BayesianClassifier[RegressionFit]):
         """
         if groups is None:
             return super().loo()
+        if self._schema.survey is not None:
+            raise ValueError(
+                "loo() already leaves out a survey's clusters whole. Leave out groups."
+            )
         fit = grouped(self._fit, "loo(groups=...)")
         return leave_one_group_out(fit, self._training("loo()"), factor_named(fit.schema, groups))
-
-    def performance(self, groups: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
-        """Leave-one-out AUC, log loss, Brier score, and calibration slope and intercept.
-
-        Each row has an `estimate` and the `lower` and `upper` ends of its confidence interval. With
-        more than two classes, "auc" is the mean over each class against the rest. With `groups`,
-        as in `loo`, whole groups are left out, and the intervals allow for the clustering.
-        """
-        return self._performance(self.loo(groups), level)
 
     def proportional_odds(self) -> ProportionalOdds:
         """For ordered classes, whether each slope is the same at every cutpoint, as is assumed."""

@@ -11,6 +11,7 @@ from bayes_linclass import _checks
 from bayes_linclass._dialect import option
 from bayes_linclass._warnings import ApproximationWarning, DataWarning, warn
 from bayes_linclass.data.columns.term_labels import (
+    are_averages,
     as_contrasts,
     effect_labels,
     effect_scale,
@@ -28,7 +29,13 @@ from bayes_linclass.workflow.prediction.performance import measure_title
 from bayes_linclass.workflow.validation.estimates import for_readers
 
 SCALES = {"difference": "Risk difference", "ratio": "Risk ratio", "odds_ratio": "Odds ratio"}
-CHANCES = {"probability": "Probability", "p_direction": "Probability of direction", "p_value": "p"}
+CHANCES = {
+    "probability": "Probability",
+    "p_direction": "Probability of direction",
+    "p_differs": "Probability that it differs",
+    "p_value": "p",
+}
+MARGINAL, COUNTS = "Marginal odds ratio", {"rows": "Rows", "events": "Events"}
 
 
 def manuscript_table(
@@ -42,25 +49,22 @@ def manuscript_table(
 ) -> pd.DataFrame:
     """A frame of text such as "1.84 (1.12 to 3.05)", with the reference levels shown.
 
-    A model's curved term is shown as a few contrasts with its column's median.
-
-    Its `to_markdown`, `to_latex`, `to_excel` and `to_csv` escape what their formats would misread.
-    A fit that knows itself to be less than good gives an `ApproximationWarning`, and models
-    that were fitted to different rows a `DataWarning`.
+    A model's column ends with its rows and events, and a curved term is shown as a few contrasts.
+    `to_markdown`, `to_latex`, `to_excel` and `to_csv` escape what their formats would misread.
 
     Parameters
     ----------
-    results : a model; a table of `curve`, `contrast`, `marginal_effects`, `hypothesis`,
-        `performance`, `group_summary` or `smooth_summary`; or `{name: either}`, for a column each.
+    results : a model; a table with intervals, such as that of `contrast`; or
+        `{name: either}`, for a column each.
     odds_ratios : whether a model's coefficients are given as odds ratios; by default, if they are
-        log odds.
+        log odds. True does the same for a table of `hypothesis`.
     intercept : whether a model's intercept or cutpoints are included.
     direction : whether a Bayesian model gets a column for the probability of direction.
     level : of a model's intervals; by default 0.95. A table has its own.
     digits : the decimals of every estimate. By default each row gets what its interval needs.
     """
     digits = None if digits is None else _checks.count("digits", digits, least=0)
-    named, columns = results if isinstance(results, Mapping) else {None: results}, []
+    named, columns, sizes = results if isinstance(results, Mapping) else {None: results}, [], {}
     named = {n: as_contrasts(each) if is_a_curve(each) else each for n, each in named.items()}
     if not named:
         raise ValueError("There is nothing to tabulate: the mapping is empty.")
@@ -83,9 +87,18 @@ def manuscript_table(
                 f"mapping of those by name, not a {type(source).__name__}."
             )
         columns.append(own if name is None else own.add_prefix(f"{name}: "))
+        if isinstance(source, Classifier):
+            sizes[columns[-1].columns[0]] = _sizes(source)
     _point_out_different_rows(named)
     table = pd.concat(columns, axis=1, sort=False).fillna("")
     table = table.loc[_by_term(columns, list(map(_terms_in, named.values())))]
+    if sizes:
+        table = pd.concat([table, pd.DataFrame(sizes, dtype=object)]).fillna("")
+        table.index = pd.Index(unique_names(list(table.index)))
+    if any(MARGINAL in title for title in table.columns):
+        table = table.rename(
+            columns=lambda title: title.replace("Odds ratio (", "Conditional odds ratio (")
+        )
     # As the name of the index, it is in the corner of every format that the table is written in.
     return TextTable(table.rename_axis(index=_outcomes(named), columns=None))
 
@@ -200,15 +213,21 @@ def _of_table(
             "This table has no estimates with intervals. It needs the columns lower and upper, "
             "and one of median, mean and estimate."
         )
+    if ratios and "odds_ratios" in table.attrs:
+        table = _as_odds_ratios(table)
     figures, scale = [centre, "lower", "upper"], effect_scale(table)
     if "odds_ratio" in table and ratios is not False:
         figures, scale = ["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"], "odds_ratio"
     elif ratios and scale != "odds_ratio":
         raise ValueError(
-            "These figures are not odds ratios. Those come from a logistic model, or from "
-            "contrast(scale='odds_ratio')."
+            "These figures are not odds ratios. Those come from a logistic model, a hypothesis "
+            "about its coefficients, or contrast(scale='odds_ratio')."
         )
-    title = title or centre.capitalize()
+    title = SCALES.get(str(scale), title or centre.capitalize())
+    if "change" in table and scale == "odds_ratio":
+        title = MARGINAL
+    elif are_averages(table):
+        title = "Mean probability"
     kind = "CI" if centre == "estimate" else "CrI"
     span = f"{100 * table.attrs['level']:g}% {kind}" if "level" in table.attrs else "interval"
     ratio = scale in ("ratio", "odds_ratio")
@@ -217,15 +236,44 @@ def _of_table(
     if "contrasts" in table.attrs:
         pairs, nothing = zip(rows, cells, strict=True), [float(ratio)] * 3
         cells = [f"{ratio:d} (reference)" if row == nothing else cell for row, cell in pairs]
-    texts = {f"{SCALES.get(str(scale), title)} ({span})": cells}
+    texts = {own: list(map(_count_text, table[n])) for n, own in COUNTS.items() if n in table}
+    texts[f"{title} ({span})"] = cells
     texts |= {
         own: list(map(probability_text, table[n])) for n, own in CHANCES.items() if n in table
     }
     return pd.DataFrame(texts, _labels(table), dtype=object)
 
 
+def _as_odds_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of hypotheses, with the odds ratio of the sum that each is about."""
+    known = table.attrs["odds_ratios"]
+    if not table.index.isin(list(known)).all():
+        return table
+    found = np.array([known[text] for text in table.index]).T
+    return table.assign(odds_ratio=found[0], odds_ratio_lower=found[1], odds_ratio_upper=found[2])
+
+
+def _count_text(count: float) -> str:
+    return "" if np.isnan(count) else f"{count:,.10g}"
+
+
+def _sizes(model: Any) -> dict[str, str]:
+    """Its rows, and their events or classes."""
+    schema, counts = model._schema, model._schema.class_counts
+    if counts is None and model._design is not None:
+        counts = model._design.class_weights()
+    sizes = {"Rows": schema.rows_used}
+    if counts is not None and sum(counts) != schema.rows_used:
+        sizes["Trials" if schema.is_of_counts else "Rows with their repeats"] = sum(counts)
+    if counts is not None and schema.event is not None:
+        sizes["Events"] = counts[schema.event]
+    elif counts is not None:
+        sizes |= {f"Rows of {schema.class_labels[k]}": counts[k] for k in schema.shown_order}
+    return {name: _count_text(count) for name, count in sizes.items()}
+
+
 def _labels(table: pd.DataFrame) -> list[str]:
-    if "change" in table and "class" in table:
+    if ("change" in table and "class" in table) or are_averages(table):
         return effect_labels(table)
     if "doubts" in table.attrs:
         return list(map(measure_title, table.index))

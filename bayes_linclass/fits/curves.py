@@ -117,7 +117,7 @@ def curve_table(fit: Any, curve: Curve, level: float) -> pd.DataFrame:
     caption += [f"{name} = {value_text(value)}" for name, value in curve.held.items()]
     splits = list(keys.columns)
     if schema.n_sets > 1:
-        baseline, *others = schema.classes[schema.contrast_order].tolist()
+        baseline, *others = (schema.class_labels[k] for k in schema.contrast_order)
         keys["class"] = [label for label in others for _ in range(len(curve.points))]
         caption.append(f"each class against {schema.label} = {baseline}")
     table = keys.assign(**{name: figures[name].to_numpy() for name in FIGURES})

@@ -8,6 +8,7 @@ with the same `ax`.
 from bayes_linclass.plot._checks import comparison, error_against_time, probabilities
 from bayes_linclass.plot._convergence import convergence
 from bayes_linclass.plot._curves import probability_curve
+from bayes_linclass.plot._decisions import decision_curve
 from bayes_linclass.plot._densities import class_densities, fisher_projection, laplace
 from bayes_linclass.plot._forest import coefficients
 from bayes_linclass.plot._groups import group_effects
@@ -23,6 +24,7 @@ __all__ = [
     "comparison",
     "convergence",
     "curves",
+    "decision_curve",
     "decision_regions",
     "discriminant_geometry",
     "error_against_time",

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import sparse
 
-from bayes_linclass._checks import listing
+from bayes_linclass._checks import as_written, listing
 from bayes_linclass.data.tables import frames
 from bayes_linclass.numerics.rows import Array, spread_positions
 from bayes_linclass.plot._style import literal, marked
@@ -41,7 +41,7 @@ class Inputs:
         options: dict[str, Any] = {"s": 24, "edgecolor": "white", "linewidth": 0.4, "zorder": 3}
         for k, label in enumerate(classes):
             own = [] if self.labels is None else shown[self.labels[shown] == label]
-            ax.scatter(*points[own].T, label=literal(label), **marked(k), **options)
+            ax.scatter(*points[own].T, label=literal(as_written(label)), **marked(k), **options)
         if self.labels is None:
             ax.scatter(*points[shown].T, color="grey", **options)
         ax.set(xlabel=literal(self.frame.columns[0]), ylabel=literal(self.frame.columns[1]))
@@ -86,4 +86,4 @@ def last_step(model: Any, data: Any) -> tuple[Any, Any]:
 
 def class_text(schema: Any, label: Any) -> str:
     """A class such as 1 or True says nothing without the name of its column."""
-    return literal(label if isinstance(label, str) else f"{schema.label} = {label}", 32)
+    return literal(label if isinstance(label, str) else f"{schema.label} = {as_written(label)}", 32)

@@ -13,6 +13,7 @@ from bayes_linclass._checks import listing, suggestion
 from bayes_linclass.data.columns.curved_terms import slopes_for_readers
 from bayes_linclass.data.columns.term_labels import (
     Line,
+    are_averages,
     as_contrasts,
     effect_labels,
     effect_scale,
@@ -158,6 +159,13 @@ def _of_table(table: pd.DataFrame, odds_ratios: bool) -> Intervals:
         labels, ratios = effect_labels(table), scale in ("ratio", "odds_ratio")
         ends = ["median", "lower", "upper"] if ratios else _ends_of(table)
         what = _SCALES[scale or "difference"]
+    elif are_averages(table):
+        labels, ratios, ends, what = (
+            effect_labels(table),
+            False,
+            _ends_of(table),
+            "mean probability",
+        )
     else:
         ends, ratios = _ends_of(table), False
         what = "left side less right" if "probability" in table else ESTIMATE

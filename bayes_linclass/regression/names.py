@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from bayes_linclass._checks import all_as_written
 from bayes_linclass.data.schema import Schema, unique_names
 from bayes_linclass.numerics.draws import Draws
 from bayes_linclass.numerics.rows import Array
@@ -117,4 +118,4 @@ def effect_names(schema: Schema) -> list[str]:
 
 
 def level_text(level: object) -> str:
-    return ":".join(map(str, level)) if isinstance(level, tuple) else str(level)
+    return ":".join(map(str, all_as_written(level))) if isinstance(level, tuple) else str(level)

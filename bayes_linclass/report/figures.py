@@ -1,6 +1,7 @@
 """A report's figures. Each panel is an image of its own, so that a narrow screen can stack them."""
 
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ Figures = dict[str, list[Figure]]
 
 
 def of_the_model(
-    record: dict[str, Any], loo: Any, terms: list[tuple[pd.DataFrame, str]]
+    record: dict[str, Any], findings: Any, terms: list[tuple[pd.DataFrame, str]]
 ) -> Figures:
     figures: Figures = {}
     if record["estimates"] and record["estimates"]["table"]:
@@ -36,12 +37,30 @@ def of_the_model(
         figures["forest"] = [_forest(own, ratios, compares) for compares, own in parts]
     if terms:
         figures["levels"] = [_levels(table, term) for table, term in terms[:LEVEL_PANELS]]
-    if loo is not None and len(record["model"]["classes"]) <= MOST_CLASSES:
-        curve = pd.DataFrame(record["calibration"]["curve"])
-        curve.attrs["outcome"] = loo._schema.outcome
-        if not loo._ranks_are_noise:
-            figures["roc"] = [plot.roc(loo, ax=_axes(WIDTH - 0.2)).figure]
-        figures["calibration"] = [plot.calibration(curve, ax=_axes(WIDTH - 0.2)).figure]
+    if len(record["model"]["classes"]) > MOST_CLASSES:
+        return figures
+    if findings.loo is not None:
+        figures |= _of_predictions(findings.loo._judged, record["calibration"])
+    if (other := findings.other) is not None:
+        own = record["other_table"]
+        drawn = _of_predictions(other, own["calibration"])
+        table = pd.DataFrame(own["decision_curve"]).set_index("threshold")
+        table.attrs["outcome"] = other.schema.outcome
+        drawn["decisions"] = [plot.decision_curve(table, ax=_axes(WIDTH - 0.8)).figure]
+        figures |= {f"other_{name}": each for name, each in drawn.items()}
+    return figures
+
+
+def _of_predictions(judged: Any, calibration: dict[str, Any]) -> Figures:
+    curve, smooth = (
+        pd.DataFrame(calibration["curve"]),
+        pd.DataFrame(calibration["smooth"], columns=["class", "predicted", "observed"]),
+    )
+    curve.attrs |= {"outcome": judged.schema.outcome, "left_out": judged.scores.are_left_out}
+    curves = SimpleNamespace(curve=curve, smooth=smooth)
+    figures = {"calibration": [plot.calibration(curves, ax=_axes(WIDTH - 0.2)).figure]}
+    if not judged.ranks_are_noise:
+        figures["roc"] = [plot.roc(judged, ax=_axes(WIDTH - 0.2)).figure]
     return figures
 
 

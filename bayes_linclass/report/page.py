@@ -33,7 +33,7 @@ def render(record: dict[str, Any], findings: Any, check: Any, title: str | None)
     terms = [(table, term) for table in findings.level_effects() for term in table.index.unique(1)]
     with _drawing():
         curves = figures.curve_panels(findings.fit, findings.design, findings.level)
-        drawn = figures.of_the_model(record, findings.loo, terms) | figures.of_curves(curves)
+        drawn = figures.of_the_model(record, findings, terms) | figures.of_curves(curves)
         images = _images(drawn | ({} if check is None else figures.of_the_check(check)))
     heading = title or record["model"]["heading"]
     return _page("report.html", record, heading, images, terms=len(terms), curves=len(curves))

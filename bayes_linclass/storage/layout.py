@@ -83,6 +83,7 @@ SCHEMA = Part(
     | {"warnings": Field(tuple[str, ...]).or_absent(), "count_rows": Field(int).or_absent()}
     | {"percentiles": Field(dict[str, list[float]], finite=True).or_absent()}
     | {"survey": study_layout.SURVEY.or_absent(), "gaps": study_layout.GAPS.or_absent()}
+    | {"class_counts": Field(list[float], finite=True).or_absent()}
     | {"imputer": study_layout.IMPUTER.or_absent()},
 )
 ROWS = Part(

@@ -59,6 +59,7 @@ def _read(estimator: str, params: dict[str, Any], schema: Any, model: Any, data:
     classes, columns = len(schema.classes), len(schema.encoder.names)
     usable = schema.classes.ndim == 1 and 1 < classes <= _limits.CLASSES
     usable &= all(len(each) == 5 for each in (schema.percentiles or {}).values())
+    usable &= len(schema.class_counts or schema.classes) == classes
     if not (usable and _has_possible_roles(schema, "order" in params) and _is_brief(schema)):
         raise ValueError("its Schema does not match any model")
     schema.require_saveable()

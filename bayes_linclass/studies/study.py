@@ -91,7 +91,9 @@ def design_of(
         return started(study, formula, table, needs)
     table, clusters, counts = _of_a_survey(study.survey, formula, frame, missing)
     design, table = started(study, formula, table, needs)
-    return replace(design, schema=replace(design.schema, survey=counts), clusters=clusters), table
+    design = replace(design, schema=replace(design.schema, survey=counts), clusters=clusters)
+    tally = np.bincount(design.rows.in_memory("A survey").target, design.trials()).tolist()
+    return replace(design, schema=replace(design.schema, class_counts=tally)), table
 
 
 def _of_a_survey(

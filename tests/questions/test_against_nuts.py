@@ -33,6 +33,17 @@ def test_every_question(kind):
         table = model.contrast(*sides, scale=scale, by=by)
         cases.assert_summarises(table, cases.compared(first, second, scale), WITHIN)
 
+    cases.assert_summarises(model.average(by=by), averages(lambda own: own), WITHIN)
+    if kind == "ordered":
+        upper = [each.reshape(-1, 2, 3)[..., 1:].sum(axis=2) for each in (first, second)]
+        table = model.contrast(*sides, scale="odds_ratio", by=by, at_least="mid")
+        cases.assert_summarises(table, cases.compared(*upper, "odds_ratio"), WITHIN)
+    if kind == "ep":
+        share = np.mean(first[:, 0] - second[:, 0] > first[:, 1] - second[:, 1])
+        assert_allclose(
+            model.contrast(*sides, by=by)["p_differs"], max(share, 1 - share), atol=0.04
+        )
+
     nudged = averages(lambda own: own.assign(**{column: own[column] + 1e-5}))
     slopes = (nudged - averages(lambda own: own)) / 1e-5
     cases.assert_summarises(model.marginal_effects(by=by).loc[column], slopes, WITHIN)

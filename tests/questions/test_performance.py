@@ -116,7 +116,7 @@ def test_rows_that_the_model_cannot_tell_apart_are_tied():
     area = metrics.roc_auc_score(y, ~drug)
     assert metrics.roc_auc_score(y, model.loo().probabilities[:, 1]) < 0.5 < area
     assert_allclose(model.performance().loc["auc", "estimate"], area, atol=0.002)
-    _, false, true, _ = model.loo()._roc()[0]
+    _, false, true, _ = model.loo()._judged.roc()[0]
     assert_allclose(np.trapezoid(true, false), area, atol=0.002)
     curve = model.calibration(strategy="quantile").curve
     assert_allclose(curve["observed"], [y[drug].mean(), y[~drug].mean()])
@@ -132,7 +132,10 @@ def test_the_auc_of_a_weak_model_is_that_of_five_fold_cross_validation(terms):
         blc.LogisticRegression(), X, y, cv=folds, scoring="roc_auc"
     )
     plain = metrics.roc_auc_score(y, model.loo().probabilities[:, 1])
-    area, (_, false, true, _) = model.performance().loc["auc", "estimate"], model.loo()._roc()[0]
+    area, (_, false, true, _) = (
+        model.performance().loc["auc", "estimate"],
+        model.loo()._judged.roc()[0],
+    )
     assert abs(area - scores.mean()) < 0.02 < area - plain
     assert_allclose(np.trapezoid(true, false), area, atol=0.002)
 

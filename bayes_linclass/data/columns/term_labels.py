@@ -12,6 +12,7 @@ from bayes_linclass.data.columns.curves import contrast_labels
 from bayes_linclass.data.schema import Schema, unique_names
 
 EFFECT_COLUMNS = ["column", "change", "class", "scale", "mean", "median", "sd", "lower", "upper"]
+EFFECT_COLUMNS += ["rows", "events", "p_differs"]
 BASELINE = " (baseline)"
 _QUOTED = re.compile(r"(?:^|(?<=, )|(?<= vs ))(')(.*?)\1(?=, | vs |$)")
 _DECLARED = re.compile(r"C\(([^,()]+)(,.*)?\)", re.DOTALL)
@@ -91,6 +92,8 @@ def _parts(name: str, pieces: dict[str, str]) -> list[str]:
 
 def effect_labels(table: pd.DataFrame) -> list[str]:
     """One for each row of a table of effects, such as "rx: drug vs placebo, sex = m"."""
+    if are_averages(table):
+        return _average_labels(table)
     by = [name for name in table.columns if name not in EFFECT_COLUMNS]
     several, labels = table["class"].nunique() > 1, []
     for column, change, label, *levels in table[["change", "class", *by]].itertuples():
@@ -99,6 +102,21 @@ def effect_labels(table: pd.DataFrame) -> list[str]:
         within = (f", {name} = {level}" for name, level in pairs if not pd.isna(level))
         change = _QUOTED.sub(r"\2", change)
         labels.append(f"{column}: {change}{''.join(within)}" + f" → {label}" * several)
+    return unique_names(labels)
+
+
+def are_averages(table: pd.DataFrame) -> bool:
+    return "averages" in table.attrs and "class" in table
+
+
+def _average_labels(table: pd.DataFrame) -> list[str]:
+    several, labels = table["class"].nunique() > 1, []
+    for levels, label in zip(
+        table.index.to_frame().itertuples(index=False), table["class"], strict=True
+    ):
+        pairs = zip(table.index.names, levels, strict=True)
+        within = ", ".join(f"{name} = {level}" if name else str(level) for name, level in pairs)
+        labels.append(within + f" → {label}" * several)
     return unique_names(labels)
 
 

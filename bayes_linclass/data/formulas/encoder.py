@@ -92,7 +92,7 @@ class FormulaEncoder:
             return Rows(np.empty((0, len(self.names))))
         columns, state = self.read(frame, note), deepcopy(self.state)
         values = self.values(columns, state, len(frame))
-        features, offset = self._plan(values).matrix(values, len(frame))
+        features, offset = self.plan_for(values).matrix(values, len(frame))
         if offset is not None and not np.isfinite(offset).all():
             row = numbered(frame.index[~np.isfinite(offset)][:1])
             raise ValueError(f"The offset is NaN or infinite in row {row}. Correct that row.")
@@ -137,7 +137,7 @@ class FormulaEncoder:
             basis.fill(matrix[:, end : (end := end + basis.width)], self.formula, values)
         return sparse.hstack([plain, sparse.csr_array(matrix)], "csr") if is_sparse else matrix
 
-    def _plan(self, values: Mapping[str, Any]) -> MatrixPlan:
+    def plan_for(self, values: Mapping[str, Any]) -> MatrixPlan:
         """A file does not hold it, so it is made from the first rows that come."""
         if "plan" not in vars(self):
             # Earlier releases gave some levels no column. Their models must keep their columns.

@@ -14,7 +14,7 @@ from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor, Term
 
 from bayes_linclass import _limits
-from bayes_linclass._checks import plain
+from bayes_linclass._checks import all_as_written
 from bayes_linclass.data.formulas.factors import (
     Columns,
     cannot_compute,
@@ -42,7 +42,7 @@ def learn_factors(
         each = values[factor] = factor_values(formula, factor, columns, state, n_given, True)
         if is_categorical(each):
             found = pd.Series(unwrapped(each)).astype("category").cat.categories
-            categories[factor] = [plain(level) for level in found]
+            categories[factor] = all_as_written(found)
         else:
             widths[factor] = len(columns_of(each))
             held += widths[factor]

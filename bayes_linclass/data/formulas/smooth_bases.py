@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_linclass._checks import counted, listing, plain
+from bayes_linclass._checks import all_as_written, counted, listing
 from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.formulas.factors import cannot_compute, is_categorical, require_room
 from bayes_linclass.data.formulas.formula import Formula
@@ -210,7 +210,7 @@ def _levels_of(formula: Formula, term: SmoothTerm, values: Values) -> list[Any]:
     if len(columns_of(by)) == 1:
         levels = pd.Series(unwrapped(by)).astype("category").cat.categories
         if is_categorical(by) or len(levels) <= 2:
-            return [plain(level) for level in levels]
+            return all_as_written(levels)
     raise ValueError(
         f"In {formula.spelled_out(term.label)}, by= needs a category, and {name} holds numbers. If "
         f"they are codes, write by=C({name}). Otherwise make it the second column of a surface."

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_linclass._checks import plain
+from bayes_linclass._checks import all_as_written, plain
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.lookalikes import as_seen
 from bayes_linclass.numerics.rows import Array
@@ -69,7 +69,7 @@ def sorted_levels(frame: pd.DataFrame, columns: Sequence[str]) -> list[Any]:
     """The labels that occur, in a categorical's own order, or else sorted."""
     orders = [_in_order(frame[name]) for name in columns]
     if len(orders) == 1:
-        return orders[0]
+        return all_as_written(orders[0])
     ranks = [{label: j for j, label in enumerate(order)} for order in orders]
     levels = list(dict.fromkeys(labels_in(frame, columns)[1]))
     keys = [[rank[level[j]] for level in levels] for j, rank in enumerate(ranks)]

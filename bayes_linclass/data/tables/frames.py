@@ -11,7 +11,7 @@ from pandas.api import types
 from scipy import sparse
 
 from bayes_linclass import _limits
-from bayes_linclass._checks import counted, listing, plain, suggestion
+from bayes_linclass._checks import all_as_written, counted, listing, plain, suggestion
 from bayes_linclass._dialect import numbered, spelled
 from bayes_linclass._exclusive import exclusive
 from bayes_linclass._warnings import DataWarning, warn
@@ -180,7 +180,7 @@ def levels_of(column: pd.Series, keep_unused: bool = False, declared: bool = Fal
     if len(levels) > _limits.LEVELS and dates.are_dates(levels):
         cure = f"It holds dates or times. {dates.CURE}"
     _limits.require(len(levels), _limits.LEVELS, f"levels in column {column.name!r}", cure)
-    return levels
+    return all_as_written(levels)
 
 
 def as_printed(numbers: np.ndarray) -> np.ndarray:

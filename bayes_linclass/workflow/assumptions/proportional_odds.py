@@ -111,7 +111,7 @@ def _cautions(fit: BayesianFit, counts: Array) -> list[str]:
         notes.append("It is of one completed table, and so is less likely to show a difference.")
     if fit.schema.smooths:
         notes.append("Of a smooth, only the slope of its straight line is tested.")
-    if few := [fit.schema.classes[k] for k in fit.schema.order if counts[k] < FEW_ROWS]:
+    if few := [fit.schema.class_labels[k] for k in fit.schema.order if counts[k] < FEW_ROWS]:
         which = "the class" if len(few) == 1 else "each of the classes"
         notes.append(f"The test is rough: under {FEW_ROWS} rows are of {which} {listing(few)}.")
     return notes

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from bayes_linclass import _checks, _limits
-from bayes_linclass._checks import plain
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.tables.other_columns import CHECKED_ROWS
 from bayes_linclass.fits.bayesian import BayesianFit
@@ -66,7 +65,7 @@ def predictive_check(
             record = {
                 "column": names[j][0],
                 "group": names[j][1],
-                "class": plain(schema.classes[k]),
+                "class": schema.class_labels[k],
             }
             record |= {name: each[j] for name, each in sizes.items()}
             record |= {"observed": seen, "expected": simulated.mean()}

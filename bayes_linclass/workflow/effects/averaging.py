@@ -44,7 +44,8 @@ def as_they_are(probabilities: Array) -> Array:
 class Population:
     """Weighted `rows`, which may be a sample that stands for `n_rows` others.
 
-    Those come from `chunks`, as rows, weights and the part of `n_parts` that each belongs to.
+    Those come from `chunks`, as rows, weights and the part of `n_parts` that each belongs to. If
+    incomplete rows were completed in several ways, `origins` has the row that each comes from.
     """
 
     rows: pd.DataFrame
@@ -53,6 +54,7 @@ class Population:
     chunks: Callable[[], Iterator[tuple[pd.DataFrame, Array, int]]] | None = None
     n_parts: int = 1
     resampled: Callable[[Array], "Population"] | None = None
+    origins: Array | None = None
 
     def among(self, positions: Array) -> "Population":
         """Some of all the rows that it stands for."""
@@ -103,7 +105,9 @@ def given_rows(fit: BayesianFit, data: Any, weights: Any) -> Population:
     if (gaps := gaps_in(fit.schema, data)) is not None:
         filled, origins = repeated_and_filled(fit.schema, *gaps)
         shares = weights_of(data, weights, len(gaps[0])) / np.bincount(origins)
-        return replace(given_rows(fit, filled, shares[origins]), n_rows=len(shares))
+        return replace(
+            given_rows(fit, filled, shares[origins]), n_rows=len(shares), origins=origins
+        )
     new_rows(encoder, data, "model").in_memory("An effect")
     frame = frames.as_frame(data)
     if frame is None or not encoder.named:

@@ -15,11 +15,12 @@ from bayes_linclass.data.formulas.empty_cells import point_out_reached
 from bayes_linclass.data.tables import frames
 from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
-from bayes_linclass.workflow.effects.averaging import Averager, Population, Scale, as_they_are
+from bayes_linclass.workflow.effects.averaging import Averager, Population, Scale
 from bayes_linclass.workflow.effects.effect_tables import Effects
 from bayes_linclass.workflow.effects.plain_columns import Nudge
 from bayes_linclass.workflow.effects.subgroups import Subgroups, point_out_shared_effects
 from bayes_linclass.workflow.effects.wide_averaging import ShiftingAverager
+from bayes_linclass.workflow.outcomes import Outcome, outcomes_of
 
 STEP = 1e-6
 # Of a matrix with more columns than a covariance is allowed, so many get a marginal effect.
@@ -35,13 +36,22 @@ class Change(NamedTuple):
     unit: Any = 1.0
 
 
-def log_odds(probabilities: Array) -> Array:
-    """The other classes are summed, since one less a probability near 1 is mostly rounding."""
-    others = np.tensordot(1 - np.eye(len(probabilities)), probabilities, 1)
-    return np.log(probabilities) - np.log(others)
+# From the probabilities of an outcome and of the rest. One less the first can be mostly rounding.
+SCALES: dict[str, Callable[[Array, Array], Array]] = {
+    "difference": lambda own, rest: own,
+    "ratio": lambda own, rest: np.log(own),
+    "odds_ratio": lambda own, rest: np.log(own) - np.log(rest),
+}
 
 
-SCALES: dict[str, Scale] = {"difference": as_they_are, "ratio": np.log, "odds_ratio": log_odds}
+def average(
+    fit: BayesianFit, averaged: Population | Rows, by: Subgroups | None, outcomes: list[Outcome]
+) -> Effects:
+    def within(part: Averager) -> Iterator[Array]:
+        # The correction of a sample of rows could pass either end.
+        yield part({}, _scale_of(outcomes, "difference")).clip(0, 1)
+
+    return _in_each_set(_averager(fit, averaged, [], []), by, [()], within, outcomes)
 
 
 def marginal_effects(
@@ -58,7 +68,10 @@ def marginal_effects(
     """
     columns = [name for name in fit.schema.columns_in_terms if name not in but_for]
     if not columns:
-        return Effects(fit.schema, averaged.n_rows, [], [] if by is None else by.columns)
+        outcomes, n_sets = outcomes_of(fit.schema), 1 if by is None else len(by.labels)
+        return Effects(
+            fit.schema, averaged.n_rows, [], np.empty((0, n_sets, len(outcomes), 1)), outcomes, by
+        )
     return _of_each(Averager(fit, averaged), training, columns, by, references or {})
 
 
@@ -92,14 +105,18 @@ def _of_each(
         for name, own in changes.items()
     }
 
+    reported = average.fit.schema.reported_classes
+
     def within(part: Averager) -> Iterator[Array]:
         observed, found = cache(lambda: part({})), part.each(settings)
         for own in changes.values():
             before = observed() if own[0].before is None else next(found)
-            yield from ((next(found) - before) / each.unit for each in own)
+            yield from ((next(found) - before)[reported] / each.unit for each in own)
 
-    names = [(name, each.name) for name, own in changes.items() for each in own]
-    return _in_each_set(average, by, names, within)
+    names: list[tuple[str, ...]] = [
+        (name, each.name) for name, own in changes.items() for each in own
+    ]
+    return _in_each_set(average, by, names, within, outcomes_of(average.fit.schema))
 
 
 def contrast(
@@ -107,10 +124,11 @@ def contrast(
     first: Mapping[str, Any],
     second: Mapping[str, Any],
     averaged: Population | Rows,
+    outcomes: list[Outcome],
     scale: str = "difference",
     by: Subgroups | None = None,
 ) -> Effects:
-    columns, compared_on = fit.schema.encoder.columns, SCALES[scale]
+    columns, compared_on = fit.schema.encoder.columns, _scale_of(outcomes, scale)
     for settings in (first, second):
         if not isinstance(settings, Mapping):
             raise TypeError("Each side of a contrast maps columns to values, such as {'age': 30}.")
@@ -124,16 +142,12 @@ def contrast(
     first, second = (with_known_levels(fit.schema, each, varied) for each in (first, second))
     if by is not None:
         point_out_shared_effects(fit, varied, [name for name in by.columns if name not in changed])
-    if isinstance(averaged, Population):
-        average = Averager(fit, averaged, held)
-    else:
-        average = ShiftingAverager(fit, averaged, changed)
 
     def within(part: Averager) -> Iterator[Array]:
         with np.errstate(all="ignore"):
             gap = part(first, compared_on) - part(second, compared_on)
             found = gap if scale == "difference" else np.exp(gap)
-            exists = np.isfinite((gap + found**2)[fit.schema.reported_classes]).all()
+            exists = np.isfinite(gap + found**2).all()
         if not exists:
             raise ValueError(
                 "In some draws a probability is too near 0 or 1 for a ratio to be computed. Use "
@@ -142,36 +156,69 @@ def contrast(
         yield found
 
     after, before = (_described(settings, changed) for settings in (first, second))
-    found = _in_each_set(average, by, [(", ".join(changed), f"{after} vs {before}")], within)
+    title = ", ".join(changed), f"{after} vs {before}"
+    found = _in_each_set(_averager(fit, averaged, changed, held), by, [title], within, outcomes)
     return replace(found, scale=scale)
 
 
+def _averager(
+    fit: BayesianFit, rows: Population | Rows, changed: list[str], held: list[str]
+) -> Averager:
+    if isinstance(rows, Population):
+        return Averager(fit, rows, held)
+    return ShiftingAverager(fit, rows, changed)
+
+
+def _scale_of(outcomes: list[Outcome], scale: str) -> Scale:
+    def by_outcome(by_class: Array) -> Array:
+        return np.stack(
+            [SCALES[scale](each.of(by_class), each.of_the_rest(by_class)) for each in outcomes]
+        )
+
+    return by_outcome
+
+
 def _described(settings: Mapping[str, Any], changed: list[str]) -> str:
-    each = [repr(_checks.plain(settings[n])) if n in settings else "as observed" for n in changed]
+    each = [_setting_text(settings[n]) if n in settings else "as observed" for n in changed]
     return ", ".join(each) if settings else "as observed"
+
+
+def _setting_text(value: Any) -> str:
+    if callable(value):
+        return "as changed"
+    return "as given" if np.ndim(value) else repr(_checks.as_written(value))
 
 
 def _in_each_set(
     average: Averager,
     by: Subgroups | None,
-    names: list[tuple[str, str]],
+    names: list[tuple[str, ...]],
     within: Callable[[Averager], Iterator[Array]],
+    outcomes: list[Outcome],
 ) -> Effects:
-    """`within` gives the draws of each named effect."""
-    labels = [()] if by is None else by.labels
+    """`within` gives the draws of each named effect, by outcome."""
     parts = [average] if by is None else map(average.among, by.positions)
-    found, n_rows = [list[Any]() for _ in names], 0
-    with progress_bar("Averaging", "effects", len(names) * len(labels)) as progress:
-        for label, part in zip(labels, parts, strict=True):
+    found, n_rows, n_sets = [list[Array]() for _ in names], 0, 1 if by is None else len(by.labels)
+    with progress_bar("Averaging", "effects", len(names) * n_sets) as progress:
+        for part in parts:
             n_rows += part.population.n_rows
-            for own, name, draws in zip(found, names, within(part), strict=True):
-                own.append(((*name, *label), draws))
+            for own, draws in zip(found, within(part), strict=True):
+                own.append(draws)
                 progress.update()
-    every, schema = [each for own in found for each in own], average.fit.schema
+    schema = average.fit.schema
     point_out_reached(
         schema.encoder, schema.empty_cells, average.reached, "An effect averages over"
     )
-    return Effects(schema, n_rows, every, [] if by is None else by.columns)
+    every = np.array(found) if names else np.empty((0, n_sets, len(outcomes), 1))
+    # Completions of an incomplete row are one row, though they may fall in several sets.
+    return Effects(
+        schema,
+        n_rows if average.population.origins is None else average.population.n_rows,
+        names,
+        every,
+        outcomes,
+        by,
+    )
 
 
 def _changes(

@@ -16,16 +16,22 @@ from bayes_linclass.workflow.effects.wide_averaging import DRAWS, is_wide_matrix
 def hypothesis_table(fit: BayesianFit, given: str | Sequence[str], level: float) -> pd.DataFrame:
     texts, tails = _texts(given), _checks.tails(level)
     (sums, above), rows = inequalities(texts, fit.names), []
-    for factors, constant, is_above in zip(sums.factors, sums.constants, above, strict=True):
+    ratios, has_ratios = {}, not fit.generative and fit.gives_odds_ratios
+    for text, factors, constant, is_above in zip(
+        texts, sums.factors, sums.constants, above, strict=True
+    ):
         # One at a time, so that a sum which needs draws does not make the others inexact.
         used = np.flatnonzero(factors)
         law = fit.law(Combinations(sums.places[used], factors[None, used], constant))
         figures = with_quantiles(law.marginals, tails, fit.by_quantiles)[:, 0]
         chance = law.above_zero()[0]
         rows.append((*figures, chance if is_above else 1 - chance))
+        if has_ratios and (sums.places[used] < fit.n_coefficients).all():
+            with np.errstate(over="ignore"):
+                ratios[text] = np.exp(law.marginals((0.5, *tails))[2:, 0] - constant).tolist()
     columns = ["mean", "sd", "lower", "upper", "probability"]
     table = pd.DataFrame(rows, pd.Index(texts, name="hypothesis"), columns)
-    table.attrs["level"] = level
+    table.attrs |= {"level": level, "odds_ratios": ratios}
     return fit.schema.captioned(table)
 
 

@@ -1,13 +1,14 @@
 """The sets of rows that `by=` names, for an effect within each."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayes_linclass import _limits
-from bayes_linclass._checks import listing
+from bayes_linclass._checks import all_as_written, listing
 from bayes_linclass._warnings import DataWarning, warn
 from bayes_linclass.data.design import Design
 from bayes_linclass.data.groups import group_labels
@@ -19,16 +20,29 @@ from bayes_linclass.fits.bayesian import BayesianFit
 from bayes_linclass.numerics.rows import Array, Rows
 from bayes_linclass.workflow.effects.averaging import Population
 from bayes_linclass.workflow.effects.strata import AS_LEVELS, QUANTILE_GROUPS, is_measurement
+from bayes_linclass.workflow.prediction.other_table import outcomes_in
 
 MISSING = "(missing)"
 
 
 class Subgroups(NamedTuple):
-    """Each set has a label for each of `columns`, and its rows' positions."""
+    """Each set has a label for each of `columns`, and its rows' positions.
+
+    It has a total of `weights`, and a size in rows or their repeats, which `tallies` splits by
+    class if the labels are known.
+    """
 
     columns: list[str]
     labels: list[tuple[Any, ...]]
     positions: list[Array]
+    weights: Array
+    sizes: Array
+    tallies: Array | None = None
+
+    def counting(self, by_class: Array) -> "Subgroups":
+        """From the (K, n) counts of the rows."""
+        tallies = np.column_stack([by_class[:, own].sum(axis=1) for own in self.positions])
+        return self._replace(sizes=tallies.sum(axis=0), tallies=tallies)
 
 
 def of_training_rows(design: Design, by: Any) -> Subgroups:
@@ -48,7 +62,8 @@ def of_training_rows(design: Design, by: Any) -> Subgroups:
         was_boolean = design.source is not None and design.source[name].dtype.kind == "b"
         return values.astype(bool) if was_boolean else values
 
-    return _split(design.schema, by, known, column, rows.frequencies)
+    found = _split(design.schema, by, known, column, rows.frequencies)
+    return found.counting(_by_class(design.schema, rows.target) * design.trials())
 
 
 def of_given_rows(schema: Schema, by: Any, given: Population | Rows) -> Subgroups:
@@ -56,7 +71,24 @@ def of_given_rows(schema: Schema, by: Any, given: Population | Rows) -> Subgroup
         rows, known = given, schema.encoder.columns
         return _split(schema, by, known, lambda n: some_columns(rows, known, [n])[n], rows.weights)
     frame = given.rows
-    return _split(schema, by, list(frame), lambda n: frames.select(frame, [n])[n], given.weights)
+    found = _split(schema, by, list(frame), lambda n: frames.select(frame, [n])[n], given.weights)
+    if given.origins is not None:
+        shares = 1 / np.bincount(given.origins)[given.origins]
+        found = found._replace(
+            sizes=np.array([shares[own].sum() for own in found.positions]).round()
+        )
+    elif (given.weights == 1).all():
+        # Rows to average over need no labels, so any that cannot be read are left uncounted.
+        with suppress(ValueError):
+            target, kept = outcomes_in(schema, frame)
+            counts = np.zeros((len(schema.classes), len(frame)))
+            counts[:, kept] = _by_class(schema, target)
+            found = found.counting(counts)
+    return found
+
+
+def _by_class(schema: Schema, target: Array) -> Array:
+    return target.T if target.ndim == 2 else np.arange(len(schema.classes))[:, None] == target
 
 
 def point_out_shared_effects(fit: BayesianFit, changed: Sequence[str], by: Sequence[str]) -> None:
@@ -108,7 +140,10 @@ def _split(
     labels = [tuple(own[code] for own, code in zip(levels, each, strict=True)) for each in cells]
     ordered = kept[np.argsort(cell.ravel(), kind="stable")]
     ends = np.bincount(cell.ravel()).cumsum()
-    return Subgroups(list(splits), labels, np.split(ordered, ends[:-1]))
+    totals = np.bincount(cell.ravel(), weights[kept])
+    return Subgroups(
+        list(splits), labels, np.split(ordered, ends[:-1]), totals, np.diff(ends, prepend=0)
+    )
 
 
 def _is_measured(schema: Schema, values: pd.Series) -> bool:
@@ -127,7 +162,7 @@ def _by_level(values: pd.Series) -> tuple[Array, list[Any]]:
     rows, labels = group_labels.labels_in(frame, name)
     levels = merged(group_labels.sorted_levels(frame, name))
     places = frames.places_among(list(map(as_seen, labels)), map(as_seen, levels))[0]
-    return np.append(places, len(levels))[rows], [*levels, MISSING]
+    return np.append(places, len(levels))[rows], [*all_as_written(levels), MISSING]
 
 
 def _by_quartile(values: pd.Series, weights: Array) -> tuple[Array, list[Any]]:

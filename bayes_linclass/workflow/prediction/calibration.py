@@ -1,6 +1,7 @@
-"""Whether left-out probabilities come true as often as they say."""
+"""Whether probabilities come true as often as they say."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,13 @@ from scipy.special import logit
 from bayes_linclass import _checks
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.report.cards import Card, Displayed
-from bayes_linclass.workflow.prediction.loo import LeaveOneOut
+from bayes_linclass.workflow.prediction.judged import Judged
+from bayes_linclass.workflow.prediction.performance import Sampling
 from bayes_linclass.workflow.prediction.scores import Scores
+from bayes_linclass.workflow.prediction.smooth_calibration import smooth_curve
 
 STRATEGIES = ("uniform", "quantile")
-FEW_TIES, FEWEST_POOLED, ROUNDING, COARSEST = 0.002, 5, 8.0, 0.1
+FEW_TIES, ROUNDING, COARSEST = 0.002, 8.0, 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,58 +28,77 @@ class Calibration(Displayed):
     curve : a row per bin: the mean `predicted` probability, the `observed` share, and the band
         (`lower`, `upper`) in which a calibrated model would put that share. For counts,
         those are of a bin's `trials`, and the band allows for their sharing `rows`.
-    log_loss : minus the mean left-out log probability of the label, or for counts of a trial.
-    brier : the mean squared error of the event's probability; with more classes, summed over them.
+    smooth : the same without bins, from a spline. Its `lower` and `upper` are its own interval.
+    observed_to_expected : the ratio of those counts, for the event or by class.
+    log_loss, brier : as in `performance()`.
+    by_groups : with `data` and group terms, the same for known and for new groups.
     """
 
     curve: pd.DataFrame
     log_loss: float
     brier: float
+    smooth: pd.DataFrame
+    observed_to_expected: float | dict[Any, float]
+    by_groups: dict[str, "Calibration"]
+    _scheme: str
     _notes: list[str]
 
     def _card(self) -> Card:
         inside = self.curve["observed"].between(self.curve["lower"], self.curve["upper"]).sum()
-        lines = [
-            f"Log loss {self.log_loss:.4f} and Brier score {self.brier:.4f}, by leave-one-out.",
-            f"{inside} of {len(self.curve)} bins lie inside the band of a calibrated model.",
-        ]
+        lines = [self._figures(self._scheme)]
+        lines += [each._figures(f"for {name}") for name, each in self.by_groups.items()]
+        lines += [f"{inside} of {len(self.curve)} bins lie inside the band of a calibrated model."]
         return Card("Calibration", lines, self.curve, self._notes)
 
+    def _figures(self, scheme: str) -> str:
+        text = f"Log loss {self.log_loss:.4f} and Brier score {self.brier:.4f}, {scheme}."
+        if self.curve.attrs["left_out"] or isinstance(self.observed_to_expected, dict):
+            return text
+        return f"{text} There are {self.observed_to_expected:.2f} times as many events as expected."
 
-def calibration_of(loo: LeaveOneOut, bins: int, level: float, strategy: str) -> Calibration:
-    tails, schema, scores = _checks.tails(level), loo._schema, loo._scores
-    curves = []
+
+def calibration_of(judged: Judged, bins: int, level: float, strategy: str) -> Calibration:
+    tails, schema, scores = _checks.tails(level), judged.schema, judged.scores
+    curves, smooths, ratios = [], [], {}
     for k in schema.reported_classes:
-        keys = _unswayed(scores, k, bins)
+        keys, label = (
+            scores.pooled_where_alike(np.exp(scores.aligned_logs[k]), bins),
+            schema.class_labels[k],
+        )
         if strategy == "uniform":
             place = np.minimum((keys * bins).astype(np.intp), bins - 1)
         else:
             place = _of_equal_count(keys, scores, k, bins)
-        curves.append(pd.DataFrame({"class": schema.classes[k]} | _curve(scores, k, place, tails)))
-    notes = [*loo._notes, *filter(None, [loo._unreliable])]
-    table, total = schema.captioned(pd.concat(curves, ignore_index=True)), scores.trials.sum()
-    log_loss, brier = scores.log_losses.sum() / total, scores.squared_errors.sum() / total
-    return Calibration(table, float(log_loss), float(brier), notes)
-
-
-def _unswayed(scores: Scores, k: int, bins: int) -> Array:
-    """The probabilities by which rows are binned.
-
-    Leaving a row out moves its probability away from its own label, so an edge among rows of one
-    risk would sort them by their outcome. A large set of rows with the same columns is therefore
-    pooled. Pooling small sets would hide overfitting.
-    """
-    chances, patterns, trials = np.exp(scores.aligned_logs[k]), scores.patterns, scores.trials
-    sizes, rows = np.bincount(patterns, trials), np.bincount(patterns, scores.weights)
-    large = (sizes >= trials.sum() / bins / 4) & (rows >= FEWEST_POOLED)
-    pooled = np.bincount(patterns, trials * chances) / sizes
-    return np.where(large[patterns], pooled[patterns], chances).clip(0, 1)
+        curves.append(pd.DataFrame({"class": label} | _curve(scores, k, place, tails)))
+        smooths.append(
+            pd.DataFrame({"class": label} | smooth_curve(Sampling(scores, tails[0]), k, keys))
+        )
+        ratios[label] = float(
+            scores.tallies[k].sum() / max(scores.trials @ scores.probabilities[k], 1e-300)
+        )
+    curve, smooth = (
+        schema.captioned(pd.concat(each, ignore_index=True)) for each in (curves, smooths)
+    )
+    curve.attrs["left_out"], total = scores.are_left_out, scores.trials.sum()
+    notes = [*filter(None, [judged.caution]), *judged.notes, schema.describe_classes()]
+    notes += [*[schema.describe_rows()] * scores.are_left_out, *filter(None, [judged.unreliable])]
+    return Calibration(
+        curve,
+        float(scores.log_losses.sum() / total),
+        float(scores.squared_errors.sum() / total),
+        smooth,
+        ratios if schema.event is None else ratios[schema.class_labels[schema.event]],
+        {name: calibration_of(each, bins, level, strategy) for name, each in judged.parts},
+        f"by {judged.short_scheme}" if scores.are_left_out else judged.scheme,
+        notes,
+    )
 
 
 def _of_equal_count(keys: Array, scores: Scores, k: int, bins: int) -> Array:
     """Each row's bin. Among small sets of like rows, the same sorting is avoided by rounding."""
     events, others = (np.bincount(scores.patterns, side) for side in scores.sides(k))
-    if scores.are_of_single_rows and events @ others > FEW_TIES * events.sum() * others.sum():
+    has_ties = events @ others > FEW_TIES * events.sum() * others.sum()
+    if scores.are_left_out and scores.are_of_single_rows and has_ties:
         # One row moves every log odds by about the inverse of this.
         information = max(scores.trials @ (keys * (1 - keys)), 1.0)
         keys = np.round(logit(keys) / min(ROUNDING / information, COARSEST))
@@ -99,7 +121,7 @@ def _curve(scores: Scores, k: int, place: Array, tails: tuple[float, float]) -> 
         independent = size**2 / np.bincount(place, trials * _design_effects(scores, k))
     if scores.groups is not None:
         columns["rows"], independent = (
-            np.bincount(place),
+            np.bincount(place, scores.weights / scores.trial_weights),
             _effective_sizes(scores, k, place, chance),
         )
     independent = np.maximum(independent.round(), 1)
@@ -113,10 +135,10 @@ def _curve(scores: Scores, k: int, place: Array, tails: tuple[float, float]) -> 
 
 
 def _effective_sizes(scores: Scores, k: int, place: Array, chance: Array) -> Array:
-    """Of a survey's bins: the independent trials whose share would vary as much, but no more than
-    the weights alone would leave."""
+    """Where rows share clusters: the independent trials whose share would vary as much in each bin,
+    but no more than any survey weights would leave."""
     trials, residuals = scores.trials, scores.residuals[k]
-    size, squares = np.bincount(place, trials), np.bincount(place, trials * scores.weights)
+    size, squares = np.bincount(place, trials), np.bincount(place, trials * scores.trial_weights)
     residuals = residuals - trials * (np.bincount(place, residuals) / size)[place]
     variances = [scores.variance(residuals * (place == each)) for each in range(len(size))]
     return size**2 / np.maximum(variances / np.maximum(chance * (1 - chance), 1e-300), squares)

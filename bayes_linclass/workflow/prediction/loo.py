@@ -1,7 +1,6 @@
 """Leave-one-out prediction of each row's label from its features."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,15 +15,10 @@ from bayes_linclass.numerics.logs import own_class
 from bayes_linclass.numerics.rows import Array, HeldOut, Rows, RowSource
 from bayes_linclass.numerics.threads import borrowed_threads
 from bayes_linclass.report.cards import Card, Displayed
+from bayes_linclass.workflow.prediction.judged import Judged
 from bayes_linclass.workflow.prediction.moves import LEAST_LOG, Source
 from bayes_linclass.workflow.prediction.scores import Scores
 from bayes_linclass.workflow.prediction.vocabulary import vocabulary_leak
-
-NOISE = (
-    "Leave-one-out is unreliable in most rows, and the model is not shown to predict better than "
-    "the classes' overall shares, so its ranking of the rows could be all error. Use "
-    "cross_val_score."
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,12 +89,11 @@ class LeaveOneOut(Displayed):
         gain, error = self._scores.total_and_error(self._scores.gains / self._scores.weights)
         return gain < error
 
-    def _roc(self) -> list[tuple[Any, Array, Array, float]]:
-        """Each class, with its false and true positive rates and the area."""
-        if self._ranks_are_noise:
-            raise ValueError(f"There is no ROC curve. {NOISE}")
-        classes, rankings = self._schema.classes.tolist(), self._scores.rankings
-        return [(classes[k], *each.curve(), each.area) for k, each in rankings.items()]
+    @property
+    def _judged(self) -> Judged:
+        scheme, notes = f"each {self._grouping or 'row'} left out", [*filter(None, [self._leak])]
+        doubts = self._caution, self._unreliable, self._ranks_are_noise
+        return Judged(self._schema, self._scores, scheme, notes, *doubts)
 
 
 def leave_one_out(fit: BayesianFit, design: Design) -> LeaveOneOut:
@@ -148,7 +141,13 @@ def _scored(source: Source, index: pd.Index, held_out: HeldOut) -> LeaveOneOut:
         groups = design.clusters.of_rows[design.rows.in_memory("A survey").opens_a_row]
         grouping = "cluster" if schema.survey.n_clusters else None
     scores = Scores(
-        np.maximum(logs, LEAST_LOG), target, weights, groups, schema.reported_classes, source
+        np.maximum(logs, LEAST_LOG),
+        target,
+        weights,
+        groups,
+        schema.reported_classes,
+        source,
+        schema.survey is not None,
     )
     elpd, se = scores.total_and_error(pointwise)
     if leak := vocabulary_leak(design):

@@ -1,4 +1,4 @@
-"""How well left-out rows are predicted, with confidence intervals."""
+"""How well rows are predicted, with confidence intervals."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from scipy.special import expit, logit, ndtri, stdtrit
 from bayes_linclass import _checks
 from bayes_linclass.numerics.rows import Array
 from bayes_linclass.workflow.prediction.discrimination import Ranking
-from bayes_linclass.workflow.prediction.loo import NOISE, LeaveOneOut
+from bayes_linclass.workflow.prediction.judged import NOISE, Judged
 from bayes_linclass.workflow.prediction.recalibration import (
     Coefficient,
     calibration_intercept,
@@ -19,7 +19,7 @@ from bayes_linclass.workflow.prediction.scores import Scores, log_odds
 
 Interval = tuple[float, float, float]
 NO_SLOPE = (
-    "There is no calibration slope, and it is given as NaN: the left-out probabilities separate "
+    "There is no calibration slope, and it is given as NaN: the probabilities separate "
     "the classes perfectly, or the model gives every row the same probability."
 )
 TITLES = {
@@ -28,6 +28,7 @@ TITLES = {
     "brier": "Brier score",
     "calibration_slope": "Calibration slope",
     "calibration_intercept": "Calibration intercept",
+    "observed_to_expected": "Observed / expected",
 }
 ALIGNED = (
     "Probabilities from different refits are not on one scale, which would make the AUC too low. "
@@ -54,6 +55,44 @@ class Sampling:
         variance = scores.variance(losses - mean * scores.trials) + scores.covariance(gradient)
         factor = np.exp(min(self.margin(variance) / total, 700)) if total > 0 else 1.0
         return mean, mean / factor, mean * factor
+
+    def of_mean(self, values: Array) -> Interval:
+        """For a trial, of values that are summed over each row's."""
+        scores, total = self.scores, self.scores.trials.sum()
+        mean = values.sum() / total
+        margin = self.margin(scores.variance(values - mean * scores.trials)) / total
+        return mean, mean - margin, mean + margin
+
+    def of_share(self, part: Array, whole: Array) -> Interval:
+        """Wilson's, for as many independent trials as would leave the share this uncertain."""
+        if not (size := whole.sum()):
+            return np.nan, np.nan, np.nan
+        share = float(np.clip(part.sum() / size, 0, 1))
+        if not self.scores.are_of_single_rows:
+            # Unequal weights cost precision even where every row agrees.
+            least = whole @ self.scores.trial_weights
+            variance = self.scores.variance(part - share * whole) / max(share * (1 - share), 1e-300)
+            size = size**2 / max(variance, least)
+        spread = self.margin(1 / size) ** 2
+        margin = np.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
+        centre = (share + spread / 2) / (1 + spread)
+        return (
+            share,
+            float(np.clip(centre - margin, 0, share)),
+            float(np.clip(centre + margin, share, 1)),
+        )
+
+    def of_ratio(self, k: int) -> Interval:
+        """Of a class's observed count to its expected one, worked out on the log scale."""
+        observed, expected = (
+            self.scores.tallies[k],
+            self.scores.trials * self.scores.probabilities[k],
+        )
+        ratio = observed.sum() / expected.sum()
+        factor = np.exp(
+            self.margin(self.scores.variance(observed - ratio * expected)) / observed.sum()
+        )
+        return ratio, ratio / factor, ratio * factor
 
     def of_areas(self, classes: list[int], inflation: float) -> Interval:
         """Of their mean, worked out on the log odds scale."""
@@ -102,13 +141,32 @@ class Sampling:
 
 
 def measure_title(name: str) -> str:
-    measure, bracket, label = name.partition("[")
-    return TITLES.get(measure, measure) + (f": {label[:-1]}" if bracket else "")
+    measure, bracket, labels = name.partition("[")
+    return TITLES.get(measure, measure) + (
+        f": {labels[:-1].replace('][', ', ')}" if bracket else ""
+    )
 
 
-def performance_of(loo: LeaveOneOut, level: float) -> pd.DataFrame:
+def performance_of(judged: Judged, level: float) -> pd.DataFrame:
     """`attrs["doubts"]` has what a user must be told, and `attrs["notes"]` what may be."""
-    schema, scores = loo._schema, loo._scores
+    rows = _measures(judged, level)
+    for part, own in judged.parts:
+        rows |= {f"{name}[{part}]": found for name, found in _measures(own, level).items()}
+    table = pd.DataFrame(rows.values(), list(rows), ["estimate", "lower", "upper"])
+    doubts = judged.doubts + [NO_SLOPE] * bool(table["estimate"].isna().any())
+    if judged.ranks_are_noise:
+        table[table.index.str.startswith(("auc", "calibration_slope"))] = np.nan
+        doubts = [
+            *filter(None, [judged.caution]),
+            f"The AUC and the calibration slope are not given. {NOISE}",
+        ]
+    notes = [*judged.notes, *[ALIGNED] * judged.scores.are_aligned]
+    table.attrs |= {"level": level, "doubts": doubts, "notes": notes}
+    return judged.schema.captioned(table, judged.scheme)
+
+
+def _measures(judged: Judged, level: float) -> dict[str, Interval]:
+    schema, scores = judged.schema, judged.scores
     sampling, rankings = Sampling(scores, _checks.tails(level)[0]), scores.rankings
     # The AUC and the slope measure the same agreement of scores and labels, so they share this.
     slope, inflation = sampling.slope()
@@ -122,20 +180,12 @@ def performance_of(loo: LeaveOneOut, level: float) -> pd.DataFrame:
     for k in rankings:
         intercept = calibration_intercept(log_odds(scores.logs, k), *scores.sides(k))
         rows[f"calibration_intercept{suffixes[k]}"] = sampling.of_coefficient(intercept)
+    if not scores.are_left_out:
+        # On its own rows a model's is always near 1.
+        rows |= {f"observed_to_expected{suffixes[k]}": sampling.of_ratio(k) for k in rankings}
     if schema.event is None:
         rows |= {f"auc{suffixes[k]}": sampling.of_areas([k], inflation) for k in rankings}
-    table = pd.DataFrame(rows.values(), list(rows), ["estimate", "lower", "upper"])
-    doubts = [loo._caution, loo._unreliable, NO_SLOPE if slope is None else None]
-    if loo._ranks_are_noise:
-        table[table.index.str.startswith(("auc", "calibration_slope"))] = np.nan
-        doubts[1:] = [f"The AUC and the calibration slope are not given. {NOISE}"]
-    notes = [loo._leak, ALIGNED if scores.are_aligned else None]
-    table.attrs |= {
-        "level": level,
-        "doubts": [*filter(None, doubts)],
-        "notes": [*filter(None, notes)],
-    }
-    return schema.captioned(table, f"each {loo._grouping or 'row'} left out")
+    return rows
 
 
 def _brier_gradient(scores: Scores) -> Array:

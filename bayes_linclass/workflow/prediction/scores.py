@@ -1,8 +1,8 @@
 """Left-out probabilities beside what happened, in the forms in which they are judged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from bayes_linclass.workflow.prediction.moves import Moves, Source, moves_of
 SLIGHT_BIAS, LEAST_BIAS, SLIGHT_OPTIMISM = 0.5, 0.02, 0.1
 # With a smaller residual a row moves nothing, and a change in its log odds is numerical error.
 FORESEEN = 0.01
+FEWEST_POOLED = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +39,17 @@ class Scores:
     groups: Array | None
     reported: list[int]
     source: Source
+    is_a_survey: bool = False
+    are_left_out: ClassVar[bool] = True
 
     @property
     def are_of_single_rows(self) -> bool:
         return self.groups is None and self.target.ndim == 1
+
+    @property
+    def trial_weights(self) -> Array:
+        """What each single trial counts for. Repeats are trials of their own."""
+        return self.weights if self.is_a_survey else np.ones(len(self.weights))
 
     @cached_property
     def units(self) -> Array:
@@ -99,6 +107,19 @@ class Scores:
     def patterns(self) -> Array:
         """Equal for rows that the model cannot tell apart."""
         return pd.factorize(self.source.signatures())[0]
+
+    def pooled_where_alike(self, chances: Array, bins: int) -> Array:
+        """The probabilities by which rows are sorted into bins, or to either side of a threshold.
+
+        Leaving a row out moves its probability away from its own label, so an edge among rows of
+        one risk would sort them by their outcome. A large set of rows with the same columns is
+        therefore pooled. Pooling small sets would hide overfitting.
+        """
+        patterns, trials = self.patterns, self.trials
+        sizes, rows = np.bincount(patterns, trials), np.bincount(patterns, self.weights)
+        large = (sizes >= trials.sum() / bins / 4) & (rows >= FEWEST_POOLED)
+        pooled = np.bincount(patterns, trials * chances) / sizes
+        return np.where(large[patterns], pooled[patterns], chances).clip(0, 1)
 
     def variance(self, influence: Array) -> float:
         """Of a sum with these parts from the rows, if the units were independent."""
@@ -188,8 +209,40 @@ class Scores:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle has what a figure needs, and nothing of the rows' columns."""
-        kept = "logs", "target", "weights", "groups", "reported", "_ranked"
+        kept = "logs", "target", "weights", "groups", "reported", "is_a_survey", "_ranked"
         return {name: getattr(self, name) for name in kept}
+
+
+@dataclass(frozen=True, eq=False)
+class OfOtherRows(Scores):
+    """One fit, which has seen none of them, predicts them all. So they are judged as they are."""
+
+    source: Any = None
+    are_left_out = False
+
+    def among(self, places: Array) -> Self:
+        groups = (
+            None if self.groups is None else np.unique(self.groups[places], return_inverse=True)[1]
+        )
+        parts: dict[str, Any] = {"target": self.target[places], "weights": self.weights[places]}
+        return replace(self, logs=self.logs[:, places], groups=groups, **parts)
+
+    @cached_property
+    def patterns(self) -> Array:
+        return np.unique(self.logs.T, axis=0, return_inverse=True)[1].ravel()
+
+    def pooled_where_alike(self, chances: Array, bins: int) -> Array:
+        return chances.clip(0, 1)
+
+    def covariance(self, gradient: Array, centred: bool = False) -> float:
+        return 0.0
+
+    @cached_property
+    def _ranked(self) -> tuple[dict[int, Ranking], bool]:
+        classes = (k for k in self.reported if self.shares[k] > 0)
+        return {
+            k: ranked_as_they_are(log_odds(self.logs, k), *self.sides(k)) for k in classes
+        }, False
 
 
 def log_odds(logs: Array, k: int) -> Array:

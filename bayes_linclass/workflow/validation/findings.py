@@ -23,18 +23,15 @@ from bayes_linclass.workflow.effects.changes import marginal_effects, wide_margi
 from bayes_linclass.workflow.effects.groups import effects_table
 from bayes_linclass.workflow.effects.missing_information import BESIDE, beside_the_estimates
 from bayes_linclass.workflow.effects.smooths import sd_places, smooth_table
-from bayes_linclass.workflow.prediction.calibration import calibration_of
+from bayes_linclass.workflow.prediction.judged import Judged
 from bayes_linclass.workflow.prediction.loo import LeaveOneOut, leave_one_out
-from bayes_linclass.workflow.prediction.performance import measure_title, performance_of
-from bayes_linclass.workflow.validation import words
+from bayes_linclass.workflow.validation import words, worth
 from bayes_linclass.workflow.validation.estimates import for_readers
 
 # Rows times slopes squared times classes: some seconds of work.
 ODDS_EFFORT = 2e10
 MOST_EFFECTS, WIDE_EFFECTS, MOST_LEVELS = 300, 20, 80
 MOST_ESTIMATES, STRONGEST = 80, 20
-# Fewer than this in a bin would make a calibration curve mostly noise.
-BINS, TRIALS_PER_BIN, ROWS_PER_BIN = 10, 20, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +39,7 @@ class Findings:
     fit: BayesianFit
     design: Design | None
     level: float
+    other: Judged | None = None
 
     def record(self) -> dict[str, Any]:
         return {
@@ -57,7 +55,8 @@ class Findings:
                 "refits": len(self._refits.others),
                 "problem": self._refits.problem,
             },
-            **self._predictions(),
+            **worth.of_rows_left_out(self.loo, self.level),
+            **worth.of_another_table(self.other, self.level),
             **self._proportional_odds(),
         }
 
@@ -83,12 +82,8 @@ class Findings:
         return None if self.design is None or self.design.partitioned else self.design
 
     def _model(self) -> dict[str, Any]:
-        fit, schema, counts = self.fit, self.fit.schema, None
-        if self.design is not None:
-            size, rows = len(schema.classes), self.design.rows
-            (counts,) = rows.sum(
-                lambda block: (np.bincount(block.target, block.frequencies, size),)
-            )
+        fit, schema = self.fit, self.fit.schema
+        counts = None if self.design is None else self.design.class_weights()
         return {
             "title": fit.title,
             "heading": f"{schema.label}: {fit.model_name}",
@@ -99,7 +94,7 @@ class Findings:
             "formula": None if schema.formula is None else schema.formula.text,
             "label": schema.label,
             "classes": schema.classes,
-            "event": None if schema.event is None else schema.classes[schema.event],
+            "event": None if schema.event is None else schema.class_labels[schema.event],
             **({"order": schema.classes[schema.shown_order]} if schema.order else {}),
             "classes_text": schema.describe_classes(),
             "class_counts": counts,
@@ -242,37 +237,6 @@ class Findings:
             found["note" if len(table) else "problem"] = f"{note} marginal_effects()."
         return found
 
-    def _predictions(self) -> dict[str, Any]:
-        if (loo := self.loo) is None:
-            return {"loo": None, "calibration": None, "performance": None}
-        trials, rows = loo._scores.trials.sum(), loo._scores.weights.sum()
-        bins = int(np.clip(min(trials // TRIALS_PER_BIN, rows // ROWS_PER_BIN), 2, BINS))
-        calibration = calibration_of(loo, bins, self.level, "quantile")
-        measures = performance_of(loo, self.level)
-        table = measures.assign(title=list(map(measure_title, measures.index)))
-        return {
-            "loo": {
-                "elpd": loo.elpd,
-                "se": loo.se,
-                "flagged": loo.flagged.sum(),
-                "method": loo.method,
-            },
-            "calibration": {
-                "log_loss": calibration.log_loss,
-                "brier": calibration.brier,
-                "curve": calibration.curve,
-                "caution": loo._caution,
-            },
-            "performance": {
-                "table": table.rename_axis("name").reset_index(),
-                "baseline": _without_columns(loo),
-                "doubts": [*filter(None, [loo._leak]), *measures.attrs["doubts"]],
-                "notes": [note for note in measures.attrs["notes"] if note != loo._leak],
-                "outcome": self.fit.schema.outcome,
-                "of_counts": self.fit.schema.is_of_counts,
-            },
-        }
-
     def _proportional_odds(self) -> dict[str, Any]:
         if obstacle(fit := self.fit):
             return {}
@@ -287,10 +251,3 @@ class Findings:
         ]
         found = {"columns": list(check.sd), "table": table, "differing": check.differing}
         return {"proportional_odds": found | {"text": check._lines, "notes": check._notes[:-2]}}
-
-
-def _without_columns(loo: LeaveOneOut) -> dict[str, float]:
-    """The scores of giving every row the classes' overall shares."""
-    shares = loo._scores.shares
-    reported, present = shares[loo._schema.reported_classes], shares[shares > 0]
-    return {"log_loss": -present @ np.log(present), "brier": reported @ (1 - reported)}

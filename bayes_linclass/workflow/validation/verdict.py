@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from copy import deepcopy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -19,6 +19,7 @@ from bayes_linclass.numerics.rows import Rows, RowSource, spread_positions
 from bayes_linclass.report.cards import MOST_ROWS as MOST_SHOWN
 from bayes_linclass.report.cards import Card, Displayed
 from bayes_linclass.report.templating import figure_text
+from bayes_linclass.workflow.prediction.judged import Judged
 from bayes_linclass.workflow.validation.containers import reference_container
 from bayes_linclass.workflow.validation.findings import Findings
 from bayes_linclass.workflow.validation.record import delivered, record_of, require_page_options
@@ -53,6 +54,7 @@ class Validation(Displayed):
         reported: BayesianFit | None = None,
     ) -> None:
         self._agreement, self._design, self._level = agreement, design, level
+        self._other: Judged | None = None
         self._reported = reported or agreement.parameters.fit
         limit, scope = (GOOD, []) if reported is None else reported.scope
         self.verdict = _at_best(agreement.verdict, limit)
@@ -104,6 +106,11 @@ class Validation(Displayed):
         """Every figure of the report, as plain values that `json.dumps` accepts."""
         return deepcopy(self._record)
 
+    def _beside(self, other: Judged | None) -> Self:
+        """With a section on another table, in a report that is yet to be made."""
+        self._other = other
+        return self
+
     @cached_property
     def _findings(self) -> Findings | None:
         """What the model says, which others' draws cannot be asked."""
@@ -111,7 +118,7 @@ class Validation(Displayed):
         return (
             None
             if fit is None or self._agreement.is_of_draws
-            else Findings(fit, self._design, self._level)
+            else Findings(fit, self._design, self._level, self._other)
         )
 
     @cached_property
