@@ -95,7 +95,8 @@ def table_with_labels(
     else:
         name, given, named = formula.spelled_out(formula.response[0]), frame, True
         grouping = formula.grouping_columns
-        features = blanks_as_missing(frames.select(frame, formula.feature_columns), grouping)
+        blankless = formula.feature_columns if missing == "impute" else grouping
+        features = blanks_as_missing(frames.select(frame, formula.feature_columns), blankless)
         required = features[grouping] if missing == "impute" else features
         if not discrete and required.isna().to_numpy().any():
             raise missing_labels_error(required, grouping, "Fill in or remove those rows.")
@@ -149,7 +150,7 @@ def table_from_formula(
         needed, weights = [*needed, weights], frames.select(frame, [weights])[weights]
     used = frames.select(frame, list(dict.fromkeys([*needed, *formula.feature_columns])))
     grouping = [] if discrete else formula.grouping_columns
-    used = blanks_as_missing(used, grouping)
+    used = blanks_as_missing(used, formula.feature_columns if missing == "impute" else grouping)
     keeps_gaps = discrete or missing == "impute"
     required = used[list(dict.fromkeys([*needed, *grouping]))] if keeps_gaps else used
     incomplete = required.isna().to_numpy().any(axis=1)

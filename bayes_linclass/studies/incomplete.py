@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayes_linclass._progress import progress_over
 from bayes_linclass.data.gaps.coding import coded, encoded, filled_in, predictors_of
+from bayes_linclass.data.groups.group_labels import blanks_as_missing, is_blank
 from bayes_linclass.data.schema import Schema
 from bayes_linclass.data.tables import frames
 from bayes_linclass.numerics.draws import AtDraws, Draws, number_of, sides, taken
@@ -31,10 +32,9 @@ def gaps_in(schema: Schema, data: Any) -> tuple[pd.DataFrame, Array] | None:
         return None
     encoder: Any = schema.encoder
     columns = predictors_of(encoder)
-    if not frames.select(frame, columns).isna().to_numpy().any():
-        return None
-    values = coded(frame, columns, encoder.levels)
-    return frame, values
+    known = [level for own in encoder.levels.values() for level in own if is_blank(level)]
+    own = blanks_as_missing(frames.select(frame, columns), columns, known)
+    return (frame, coded(own, columns, encoder.levels)) if own.isna().to_numpy().any() else None
 
 
 def repeated_and_filled(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+from scipy.special import chdtri
 
 from bayes_linclass._checks import counted
 from bayes_linclass._dialect import spelled
@@ -85,9 +86,12 @@ class Pool:
         self.locations.append(fit.posterior.location)
         self.leading.append(fit.leading(())[1])
 
-    @property
-    def noise(self) -> float:
-        """The largest Monte Carlo error of a mean, in sd, or of an sd, as a share of it."""
+    def noise(self, at_most: bool = False) -> float:
+        """The largest Monte Carlo error of a mean, in sd, or of an sd, as a share of it.
+
+        Tables that agree by chance give too small an sd and too small an error. So the decision to
+        stop takes their spread `at_most` as large as it could well be.
+        """
         means, sds = np.array(self.leading).swapaxes(0, 1)
         apart = means - means.mean(axis=0)
         squares = sds**2 + apart**2
@@ -101,8 +105,11 @@ class Pool:
         )
         variance = np.maximum(pairs.var(axis=0, ddof=1), 1e-300)
         memory = np.clip((pairs[lag:] * pairs[:-lag]).mean(axis=0) / variance, 0.0, 0.8)
-        # Mirroring does nothing for an sd. With this least variance, a lucky few cannot pass.
-        least = ((apart**2).mean(axis=0) / total).max() ** 2 / 2
+        share = ((apart**2).mean(axis=0) / total).max()
+        if at_most:
+            share /= share + (1 - share) * chdtri(len(pairs), 0.95) / len(pairs)
+        # Mirroring does nothing for an sd, whose error follows from the share between the tables.
+        least = share**2 / 2
         return float(
             np.sqrt(max(((1 + memory) / (1 - memory) * variance).max(), least) / len(pairs))
         )

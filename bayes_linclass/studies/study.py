@@ -80,7 +80,9 @@ def design_of(
         raise ValueError(
             f"{listing(repeated)} is in the formula, so it helps already. Name other columns."
         )
+    frames.select(frame, list(dict.fromkeys(study.auxiliary)))
     if study.tables:
+        given.require_completed(study.tables, formula.feature_columns)
         fixed = [*formula.columns_in(formula.response), *formula.grouping_columns, *study.columns]
         given.require_same_rows(
             study.tables, list(dict.fromkeys(fixed + [weights] * isinstance(weights, str)))
@@ -135,6 +137,19 @@ def started(study: Study, formula: Formula, table: Table, needs: Needs) -> tuple
         )
     features, firsts = table.features.copy(deep=False), table.opens_a_row
     first_table.require_enough_values(features[firsts])
-    for name in frames.missing_by_column(features):
+    first_table.refuse_tests_for_gaps(formula, gappy := list(frames.missing_by_column(features)))
+    for name in gappy:
         features[name] = first_table.spread_over_gaps(features[name], firsts)
-    return build_design(replace(table, features=features), needs, formula), table
+    try:
+        return build_design(replace(table, features=features), needs, formula), table
+    except ValueError as error:
+        complete = np.flatnonzero(table.features.notna().all(axis=1))
+        if not gappy or len(complete) < first_table.FEWEST_VALUES:
+            raise
+        cause = error
+    # A fault of the user's own rows is reported for those rows, and not for the filled ones.
+    build_design(table.take(complete), needs, formula)
+    raise ValueError(
+        f"The formula is not defined for some values that a gap in {listing(gappy)} could have, as "
+        "in np.log(a - b). Make that transform a column of its own, which is then imputed."
+    ) from cause

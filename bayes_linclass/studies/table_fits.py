@@ -55,18 +55,18 @@ def pooled(
             for each in completer.designs_with(fills[len(pool) :]):
                 pool.add(tables.fitted(each, len(pool)), len(fills))
                 progress.update()
-            growth = min((pool.noise / _noise_wanted(tables.dearest)) ** 2, MOST_GROWTH)
+            growth = min((pool.noise(at_most=True) / _noise_wanted(tables.dearest)) ** 2, MOST_GROWTH)
             wanted = min(ceil(len(pool) * growth), _limits.COMPLETED_TABLES)
             if chains is None or not may_add or wanted <= len(pool):
                 break
             fills = np.vstack([fills, chains.fills(wanted - len(pool))])
         pooling = Pooling(
-            len(pool), pool.noise, pool.between(), _of_complete_rows(tables, completer)
+            len(pool), pool.noise(), pool.between(), _of_complete_rows(tables, completer)
         )
     if pooling.band != GOOD:
         warn(pooling.describe(chains is None), ApproximationWarning)
     figures = tables.dearest.diagnostics | tables.doubts()
-    figures |= {"imputations": len(pool), "imputation_mcse": pool.noise}
+    figures |= {"imputations": len(pool), "imputation_mcse": pooling.noise}
     like = replace(
         first, method=tables.dearest.method, trail=tables.dearest.trail, diagnostics=figures
     )

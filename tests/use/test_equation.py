@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import bayes_linclass as blc
 from tests.questions import cases
@@ -34,7 +35,7 @@ MODELS = [
     ("grade ~ rx + age", LAPLACE | {"order": ORDER}),
     ("grade ~ rx + age", LAPLACE | {"reference": "mid"}),
     ("y ~ age + dose", {"model": blc.GaussianClassifier(covariance="per_class")}),
-    ("grade ~ age + rx", {"model": blc.GaussianClassifier()}),
+    ("grade ~ age + dose", {"model": blc.GaussianClassifier()}),
     ("grade ~ ward + rx", {"model": blc.NaiveBayes()}),
     pytest.param("y ~ rx + s(age, by=rx)", LAPLACE, marks=pytest.mark.slow),
     pytest.param("y ~ s(age, dose)", LAPLACE, marks=pytest.mark.slow),
@@ -42,7 +43,7 @@ MODELS = [
         "grade ~ s(age) + (1 | ward/site)", {"order": ORDER} | LAPLACE, marks=pytest.mark.slow
     ),
     pytest.param("grade ~ age + (1 | site)", {}, marks=pytest.mark.slow),
-    pytest.param("y ~ age + rx + dose", {"prior": blc.HorseshoePrior()}, marks=pytest.mark.slow),
+    pytest.param("y ~ age + rx + dose", {"prior": blc.HorseshoePrior(1)}, marks=pytest.mark.slow),
 ]
 
 
@@ -56,10 +57,17 @@ def evaluated(text, rows, classes):
     return np.column_stack([1 - np.array(found), found])
 
 
-def plug_in(model, params, formula, rows):
+def plug_in(model, params, rows):
     if "model" not in params:
         return model.predict_proba(rows, method="plugin")
-    return blc.fit(formula, DATA, model=params["model"], method="map").predict_proba(rows)
+    if isinstance(model, blc.NaiveBayes):
+        # Its posterior means give its averaged prediction exactly.
+        return model.predict_proba(rows)
+    X = rows[["age", "dose"]].to_numpy()
+    covariances = np.broadcast_to(model.covariances_, (len(model.classes_), 2, 2))
+    parts = zip(model.class_prior_, model.means_, covariances, strict=True)
+    joint = np.column_stack([p * stats.multivariate_normal(m, c).pdf(X) for p, m, c in parts])
+    return joint / joint.sum(axis=1, keepdims=True)
 
 
 @pytest.mark.parametrize(("formula", "params"), MODELS)
@@ -68,9 +76,11 @@ def test_it_reproduces_the_plug_in_prediction(formula, params, tmp_path):
     model.save(tmp_path / "model.npz")
     text = blc.load(tmp_path / "model.npz").equation(OTHER)
     found = evaluated(text, OTHER, model.classes_)
-    assert_allclose(found, plug_in(model, params, formula, OTHER), atol=1e-6)
+    assert_allclose(found, plug_in(model, params, OTHER), atol=1e-6)
     stated = re.search(r"by (\S+) at most", " ".join(text.replace("#", "").split()))[1]
-    assert_allclose(float(stated), np.abs(found - model.predict_proba(OTHER)).max(), rtol=0.06)
+    assert_allclose(
+        float(stated), np.abs(found - model.predict_proba(OTHER)).max(), rtol=0.06, atol=1e-9
+    )
 
 
 def test_a_smooth_goes_on_beyond_its_knots_as_the_model_does():

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWar
 def test_poststratification_is_the_weighted_mean_of_the_cells_draws():
     model, census = cases.model("grouped"), cases.trial(60, seed=3).drop(columns="y")
     census = census.assign(site=census["site"] + 3, people=np.arange(60) ** 2 + 0.5)
-    draws = model.probability_draws(census, 4_000, random_state=0)[..., 1]
+    draws = model.probability_draws(census, 40_000, random_state=0)[..., 1]
     shares = pd.get_dummies(census["ward"]).mul(census["people"], axis=0)
     table = model.average(census, weights="people", by="ward")
     cases.assert_summarises(table, draws @ (shares / shares.sum()).to_numpy(), 0.06)
@@ -71,7 +71,9 @@ def test_a_hypothesis_as_an_odds_ratio_is_that_of_the_refitted_reference():
         cases.model("laplace").hypothesis(f"{IN_MEN} < 0.2"), odds_ratios=True
     )
     men_first = DATA.assign(sex=pd.Categorical(DATA["sex"], ["m", "f"]))
-    peer = blc.fit(cases.FORMULA, men_first, method="ml").summary(odds_ratios=True)
+    peer = blc.fit(cases.FORMULA, men_first, model=blc.LogisticRegression()).summary(
+        odds_ratios=True
+    )
     figures = [
         float(each)
         for each in table.iloc[0, 0].replace("(", "").replace(")", "").replace("to", "").split()

@@ -321,6 +321,8 @@ def _outside_names(
         elif id(node) in called:
             ours = f" Write np.{node.id}()." if isinstance(vars(np).get(node.id), np.ufunc) else ""
             raise ValueError(f"The formula calls {node.id}(), which is not defined.{ours}")
+        elif node.id in columns:
+            raise ValueError(f"Cannot compute {expression}. Add it to the data as a column.")
         elif not isinstance(getattr(builtins, node.id, None), type):
             raise unknown_column(node.id, columns)
     return found

@@ -15,6 +15,8 @@ SPACING, TAIL, ENDLESS = 0.35, 1.0, 1e3
 TIED_ROWS, TIED_SHARE = 5, 0.005
 # Below this correlation with its normal scores, other columns may depend on either.
 NEARLY_NORMAL = 0.98
+# The normal score at which the bulk of a column ends, and how many of its widths beyond is wild.
+BULK, WILD = 1.645, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ class Ranked:
 
     def regressors(self, values: Array) -> Array:
         """What other columns are regressed on, along a new last axis."""
-        own = [(values - self.centre) / self.scale]
+        own = [(_tamed(values, self.knots, self.normal_scores) - self.centre) / self.scale]
         own += [np.interp(values, self.knots, self.normal_scores)] if self.is_skewed else []
         return np.stack(own, axis=-1)
 
@@ -133,7 +135,8 @@ def margin_of_levels(codes: Array, n_levels: int, is_ordered: bool) -> Margin:
 
 def margin_of_numbers(values: Array, pooled: int) -> Margin:
     """No knot is the value of fewer than `pooled` rows, so above 1 none gives a row away."""
-    if len(distinct := np.unique(values)) == 2:
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) == 2 and (counts.min() >= pooled or distinct.tolist() == [0, 1]):
         return Nominal(distinct)
     return _ranked(values, max(TIED_ROWS, TIED_SHARE * len(values)), min(pooled, len(values)))
 
@@ -155,6 +158,7 @@ def _ranked(values: Array, tied: float, pooled: int) -> Ranked:
     )
     low, high = _limits(knots, distinct[0] >= 0, distinct[-1] <= 1)
     ends = knots[0] if is_tied[0] else low, knots[-1] if is_tied[-1] else high
+    values, distinct = (_tamed(each, knots, middles) for each in (values, distinct))
     centre, scale = float(values.mean()), float(values.std()) or 1.0
     agreement = (
         counts
@@ -164,6 +168,13 @@ def _ranked(values: Array, tied: float, pooled: int) -> Ranked:
     )
     every = np.concatenate([ends[:1], knots.repeat(2), ends[1:]])
     return Ranked(every, middles, centre, scale, bool(len(knots) > 2 and agreement < NEARLY_NORMAL))
+
+
+def _tamed(values: Array, knots: Array, scores: Array) -> Array:
+    """One wild value, such as a code of 9999, would otherwise decide a regression by itself."""
+    low, high = np.interp((-BULK, BULK), scores, knots)
+    room = WILD * (high - low) or np.inf
+    return np.clip(values, low - room, high + room)
 
 
 def _limits(knots: Array, is_positive: bool, is_below_one: bool) -> tuple[float, float]:

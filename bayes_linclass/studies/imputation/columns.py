@@ -12,6 +12,7 @@ from bayes_linclass.data.columns.curved_terms import BASES
 from bayes_linclass.data.gaps.coding import Levels, coded, encoded, predictors_of
 from bayes_linclass.data.gaps.imputer import Imputer
 from bayes_linclass.data.gaps.margins import Margin, Ranked, margin_of_levels, margin_of_numbers
+from bayes_linclass.data.groups.group_labels import blanks_as_missing
 from bayes_linclass.data.tables import frames
 from bayes_linclass.data.tables.lookalikes import merged_levels
 from bayes_linclass.numerics.rows import Array, spread_positions
@@ -25,6 +26,8 @@ from bayes_linclass.studies.imputation.first_table import FEWEST_VALUES, require
 POOLED_ROWS = 5
 # What the imputer of new rows is learned from: at most these rows, and this work for many columns.
 IMPUTER_ROWS, IMPUTER_EFFORT = 10_000, 2e9
+# Up to so many strata each get a coefficient in an imputation. More are taken as groups.
+FEW_STRATA = 20
 
 
 def imputation_of(
@@ -33,7 +36,7 @@ def imputation_of(
     """`auxiliary` has the table's rows."""
     design, rng = completer.design, np.random.default_rng([seed, 11])
     assert design.source is not None
-    require_enough_values(auxiliary)
+    require_enough_values(auxiliary := blanks_as_missing(auxiliary, list(auxiliary)))
     levels = {
         name: merged_levels(frames.levels_of(column), name)
         for name, column in auxiliary.items()
@@ -48,6 +51,9 @@ def imputation_of(
         # What made a row likely to be sampled may also have made it incomplete.
         helpers = np.column_stack([helpers, completer.table_rows.frequencies])
         margins.append(margin_of_numbers(helpers[:, -1], 1))
+    if survey is not None and 1 < survey.n_strata <= FEW_STRATA:
+        helpers = np.column_stack([helpers, _strata(completer)])
+        margins.append(margin_of_levels(helpers[:, -1], survey.n_strata, False))
     require_few_regressors(margins)
     groupings, start = _groupings(completer), np.hstack([completer.observed, helpers])
     for j, name in enumerate(names):
@@ -153,7 +159,15 @@ def _groupings(completer: Completer) -> dict[str, Array]:
         }
     if design.clusters is not None and design.schema.survey and design.schema.survey.n_clusters:
         found["the clusters"] = design.clusters.of_rows[completer.rows.opens_a_row]
+    if design.schema.survey and design.schema.survey.n_strata > FEW_STRATA:
+        found["the strata"] = _strata(completer)
     return found
+
+
+def _strata(completer: Completer) -> Array:
+    clusters: Any = completer.design.clusters
+    own = clusters.strata[clusters.of_rows[completer.rows.opens_a_row]]
+    return np.unique(own, return_inverse=True)[1]
 
 
 def _shared_within_groups(column: Array, name: str, groupings: dict[str, Array]) -> Array:

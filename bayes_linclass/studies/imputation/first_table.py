@@ -1,5 +1,6 @@
 """A training table with gaps, made ready for a formula to learn its knots and levels from."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,11 +8,13 @@ import pandas as pd
 
 from bayes_linclass import _limits
 from bayes_linclass._checks import counted
+from bayes_linclass.data.formulas.formula import Formula
 from bayes_linclass.data.training import Table
 from bayes_linclass.numerics.rows import Array, Rows
 
 # Of a column that is imputed: the share and the number of its values that must be known.
 LEAST_SHARE, FEWEST_VALUES = 0.1, 10
+ASKS_FOR_GAPS = re.compile(r"\b(isnan?|isnull|notna|notnull|fillna|nan_to_num|isfinite)\(")
 
 
 def require_enough_values(frame: pd.DataFrame) -> None:
@@ -21,6 +24,15 @@ def require_enough_values(frame: pd.DataFrame) -> None:
                 f"Column {name!r} is nearly all missing: it has {counted(known, 'value')} in "
                 f"{len(frame):,} rows. Imputing needs at least {LEAST_SHARE:.0%} of them, and "
                 f"{FEWEST_VALUES} or more. Leave the column out."
+            )
+
+
+def refuse_tests_for_gaps(formula: Formula, incomplete: list[str]) -> None:
+    for factor in filter(ASKS_FOR_GAPS.search, formula.every_factor):
+        if set(formula.columns_in([factor])) & set(incomplete):
+            raise ValueError(
+                f"{formula.spelled_out(factor)} looks for missing values, and a completed table "
+                "has none. Remove it, or add its result to the data as a column."
             )
 
 

@@ -16,12 +16,24 @@ from bayes_linclass.numerics.rows import Array
 
 def tables_among(data: Any) -> list[pd.DataFrame] | None:
     """None unless it is a list of tables. A list of mappings of single values is one table."""
+    if isinstance(data, dict) and any(isinstance(each, pd.DataFrame) for each in data.values()):
+        raise TypeError("Give completed tables as a list, such as list(tables.values()).")
     if not (isinstance(data, list | tuple) and data):
         return None
     if isinstance(data[0], dict) and not all(map(np.ndim, data[0].values())):
         return None
     tables = [frames.as_table(each) for each in data]
     return tables if all(isinstance(each, pd.DataFrame) for each in tables) else None
+
+
+def require_completed(tables: Sequence[pd.DataFrame], columns: list[str]) -> None:
+    """Dropping the first table's incomplete rows would drop all that was imputed."""
+    first, last = (frames.select(tables[k], columns).count().sum() for k in (0, -1))
+    if first < last and len(tables[0]) == len(tables[-1]):
+        raise ValueError(
+            "The first table has missing values that the others do not, like the original that "
+            "mice puts first. Give only the completed tables."
+        )
 
 
 def require_same_rows(tables: Sequence[pd.DataFrame], fixed: list[str]) -> None:
