@@ -63,7 +63,7 @@ def reference() -> str:
         made_by_users = (
             inspect.isfunction(thing)
             or hasattr(thing, "fit")
-            or name in ("GaussianPrior", "GroupPrior", "Tolerances")
+            or name in ("GaussianPrior", "GroupPrior", "Survey", "Tolerances")
         )
         call = f"`blc.{name}{signature(thing)}`\n\n" if made_by_users else ""
         parts.append(f"## {name}\n\n{call}{prose(thing)}\n")

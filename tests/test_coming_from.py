@@ -266,7 +266,7 @@ def check_subgroup(survey):
 def check_imputation(imputed, pooled):
     assert means(imputed) == approx([0.086, 0.765, -0.256], abs=0.03)
     # Three times the Monte Carlo error of 0.05 sd that an imputation is allowed.
-    assert imputed.summary()["sd"].tolist() == approx([0.087, 0.100, 0.105], rel=0.15)
+    assert imputed.summary()["sd"].tolist() == approx([0.087, 0.100, 0.105], rel=0.08)
     assert means(imputed)[2] < means(pooled)[2] < -0.1
     assert pooled.summary().loc["gappy", "missing_information"] > 0.1
 

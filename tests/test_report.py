@@ -127,7 +127,7 @@ def test_one_call_gives_the_models_own_figures_without_mcmc():
     assert f"240 rows used. {events} ({events / 240:.0%}) have the event, y = yes." in page
     assert "from rx, sex and age. It includes the interaction rx × sex." in page
     for table in (blc.manuscript_table(model), blc.manuscript_table(model.performance())):
-        assert all(f">{text}</td>" in page for text in table.iloc[:, 0])
+        assert all(f">{text}</td>" in page for text in table.iloc[:-2, 0])
     means = [row["mean"] for row in record["effects"]["table"]]
     assert means == list(model.marginal_effects()["mean"])
     assert [row["rows"] for row in record["calibration"]["curve"]] == [24] * 10

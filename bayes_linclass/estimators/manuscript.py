@@ -236,8 +236,8 @@ def _of_table(
     if "contrasts" in table.attrs:
         pairs, nothing = zip(rows, cells, strict=True), [float(ratio)] * 3
         cells = [f"{ratio:d} (reference)" if row == nothing else cell for row, cell in pairs]
-    texts = {own: list(map(_count_text, table[n])) for n, own in COUNTS.items() if n in table}
-    texts[f"{title} ({span})"] = cells
+    texts = {f"{title} ({span})": cells}
+    texts |= {own: list(map(_count_text, table[n])) for n, own in COUNTS.items() if n in table}
     texts |= {
         own: list(map(probability_text, table[n])) for n, own in CHANCES.items() if n in table
     }

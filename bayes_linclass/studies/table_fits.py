@@ -55,7 +55,9 @@ def pooled(
             for each in completer.designs_with(fills[len(pool) :]):
                 pool.add(tables.fitted(each, len(pool)), len(fills))
                 progress.update()
-            growth = min((pool.noise(at_most=True) / _noise_wanted(tables.dearest)) ** 2, MOST_GROWTH)
+            growth = min(
+                (pool.noise(at_most=True) / _noise_wanted(tables.dearest)) ** 2, MOST_GROWTH
+            )
             wanted = min(ceil(len(pool) * growth), _limits.COMPLETED_TABLES)
             if chains is None or not may_add or wanted <= len(pool):
                 break

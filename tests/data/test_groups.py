@@ -37,6 +37,7 @@ from bayes_linclass.storage.values import Section
 from bayes_linclass.workflow.assumptions.replication import predictive_check
 from bayes_linclass.workflow.effects import averaging
 from bayes_linclass.workflow.effects import changes as effects
+from bayes_linclass.workflow.outcomes import outcomes_of
 
 pytestmark = pytest.mark.filterwarnings("error::bayes_linclass.DataWarning")
 
@@ -440,7 +441,7 @@ def test_a_contrast_may_set_the_group():
     design = design_of("y ~ (1 | a)")
     fit = known_fit(design)
     found = effects.contrast(
-        fit, {"a": "r"}, {"a": "p"}, averaging.training_rows(fit, design)
+        fit, {"a": "r"}, {"a": "p"}, averaging.training_rows(fit, design), outcomes_of(fit.schema)
     ).table(0.9)
     assert_allclose(found["mean"], expit(0.2) - 0.5)
 

@@ -53,7 +53,7 @@ def test_successive_calls_draw_what_one_call_does(figure, results, ax):
     assert entries(ax) == ["mine", *entries(together)] and len(ax.lines) == len(together.lines) + 1
     for ours, theirs in zip(series(ax), series(together), strict=True):
         assert_allclose(ours.get_xydata(), theirs.get_xydata())
-    one, other = map(look, series(ax))
+    one, other = look(series(ax)[0]), look(series(ax)[-1])
     assert one[0] != other[0] and one[1] != other[1]
 
 

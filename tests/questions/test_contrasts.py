@@ -59,7 +59,16 @@ def test_marginal_effects_within_subgroups():
     model = cases.model("ep")
     w, table = coefficients(model), model.marginal_effects(by=["sex", "ward"])
     draws = model.marginal_effects(by=["sex", "ward"], as_draws=True)
-    assert list(table) == ["change", "sex", "ward", "class", *FIGURES]
+    assert list(table) == [
+        "change",
+        "sex",
+        "ward",
+        "class",
+        *FIGURES,
+        "rows",
+        "events",
+        "p_differs",
+    ]
     assert_allclose(draws.mean(), table["mean"])
     p = cases.chances("ep", {"w": w}, DATA.query("sex == 'm' and ward == 'north'"))[..., 0]
     slopes = (p * (1 - p)).mean(axis=1) * w[:, 3]

@@ -18,6 +18,7 @@ from tests import tables
 from tests.questions import cases
 from tests.questions.cases import DATA, DRUG, FORMULA, PLACEBO
 
+OF_SUBGROUPS = ["Rows", "Events", "Probability that it differs"]
 RATIO = "Odds ratio (95% CrI)"
 ENDS = ["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"]
 
@@ -61,7 +62,10 @@ def test_odds_ratios_with_their_reference_levels(kind):
     model = cases.model(kind)
     table = blc.manuscript_table(model, direction=True, digits=4)
     terms = ["rx: control", "rx: drug", "sex: f", "sex: m", "age", "rx: drug × sex: m"]
-    assert list(table.index) == terms and list(table) == [RATIO, "Probability of direction"]
+    assert list(table.index[:7]) == [*terms, "Rows"] and list(table) == [
+        RATIO,
+        "Probability of direction",
+    ]
     assert list(table.loc["sex: f"]) == ["1 (reference)", ""]
     row = model.summary(odds_ratios=True, direction=True).loc["sex[T.m]"]
     assert_allclose(numbers(table.loc["sex: m", RATIO]), row[ENDS], atol=5e-5)
@@ -96,7 +100,9 @@ def test_each_class_gets_a_column_and_each_model_its_own():
 )
 def test_a_reference_is_shown_only_where_there_is_one(term, labels, reference):
     table = blc.manuscript_table(blc.fit(f"y ~ {term}", DATA, link="probit", method="ep"))
-    assert list(table.index) == labels and list(table) == ["Coefficient (95% CrI)"]
+    assert list(table.index) == [*labels, "Rows", "Events"] and list(table) == [
+        "Coefficient (95% CrI)"
+    ]
     assert list(table.iloc[:, 0]).count("0 (reference)") == reference
 
 
@@ -104,7 +110,7 @@ def test_the_answers_to_questions():
     model = cases.model("grouped")
     ratios = model.contrast(DRUG, PLACEBO, scale="ratio", by="sex", level=0.8)
     table = blc.manuscript_table(ratios)
-    assert list(table) == ["Risk ratio (80% CrI)"]
+    assert list(table) == ["Risk ratio (80% CrI)", *OF_SUBGROUPS]
     assert list(table.index) == [f"rx: drug vs control, sex = {sex}" for sex in "fm"]
     assert_allclose(
         numbers(table.iloc[1, 0]), ratios[["median", "lower", "upper"]].iloc[1], atol=0.005
@@ -121,7 +127,7 @@ def test_joined_tables_keep_their_scale():
 
     joined = pd.concat([contrast(scale="ratio"), contrast(scale="ratio", by="sex")])
     table = blc.manuscript_table(joined)
-    assert list(table) == ["Risk ratio (95% CrI)"]
+    assert list(table) == ["Risk ratio (95% CrI)", *OF_SUBGROUPS]
     assert list(table.index[:2]) == ["rx: drug vs control", "rx: drug vs control, sex = f"]
     joined.attrs = {}
     assert blc.plot.coefficients(joined, ax=Figure().subplots()).get_xscale() == "log"
@@ -184,7 +190,7 @@ def test_a_factors_rows_stay_together_when_one_model_has_more_levels():
     two = DATA.replace("north", "east")
     models = {"a": laplace("y ~ ward + age", two), "b": laplace("y ~ sex + age + C(ward)")}
     wards = [f"ward: {ward}" for ward in ("east", "west", "north")]
-    assert list(blc.manuscript_table(models).index) == [*wards, "age", "sex: f", "sex: m"]
+    assert list(blc.manuscript_table(models).index)[:-2] == [*wards, "age", "sex: f", "sex: m"]
     effects = blc.manuscript_table({name: each.marginal_effects() for name, each in models.items()})
     assert [label.split(":")[0] for label in effects.index] == ["ward", "ward", "age", "sex"]
 

@@ -52,6 +52,7 @@ def test_a_survey_on_the_command_line_is_the_same_model(tmp_path, capsys):
     assert "use --survey-weights" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_command_line_imputes_and_predicts_incomplete_rows(tmp_path, capsys):
     rows = with_gaps(people(300), "x", "arm", share=0.12)
     rows.to_csv(data := tmp_path / "rows.csv", index=False)

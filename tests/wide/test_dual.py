@@ -13,6 +13,7 @@ import bayes_linclass as blc
 from bayes_linclass import _limits
 from bayes_linclass.workflow.effects import averaging
 from bayes_linclass.workflow.effects import changes as effects
+from bayes_linclass.workflow.outcomes import outcomes_of
 from tests.wide.cases import both, fit, simulated
 
 pytestmark = pytest.mark.filterwarnings(
@@ -113,7 +114,7 @@ def test_an_effect_by_shifting_is_the_effect_by_encoding_the_rows_again(classes,
         ),
         (
             model.contrast(*changes, new, weights=weights),
-            effects.contrast(model._fit, *changes, rows).table(0.95),
+            effects.contrast(model._fit, *changes, rows, outcomes_of(model._schema)).table(0.95),
         ),
     ]
     for found, expected in pairs:
