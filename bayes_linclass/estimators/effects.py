@@ -124,7 +124,7 @@ class WithEffects:
         """
         self._fit.require_posterior()
         if X is not None:
-            return equation_of(self._fit, self._rows(X), "given rows")
+            return equation_of(self._fit, self._rows_and_gaps(X)[0], "given rows")
         kept = self._design and self._training("equation() without X").rows
         return equation_of(self._fit, kept, "training rows")
 

@@ -1,5 +1,6 @@
 """How well a Bayesian model predicts: rows left out, or another table."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,8 @@ from bayes_linclass._warnings import (
     ApproximationWarning,
     DataWarning,
     SeparationWarning,
+    noted,
+    noting,
     quietly,
     warn,
 )
@@ -107,7 +110,10 @@ class WithJudging:
             raise ValueError("groups leaves out training rows. With data, leave it out.")
         if data is not None:
             self._fit.require_posterior()
-            return on_other_rows(self._schema, self._with_groups, data, weights)
+            with noting():
+                found = on_other_rows(self._schema, self._with_groups, data, weights)
+                # So that a report says what was warned of, such as a spline used beyond its data.
+                return replace(found, notes=list(dict.fromkeys([*found.notes, *noted()])))
         if groups is not None and not self._regression:
             raise ValueError("This model has no groups to leave out.")
         return (self.loo() if groups is None else self.loo(groups))._judged

@@ -220,8 +220,9 @@ def _of_table(
         figures, scale = ["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"], "odds_ratio"
     elif ratios and scale != "odds_ratio":
         raise ValueError(
-            "These figures are not odds ratios. Those come from a logistic model, a hypothesis "
-            "about its coefficients, or contrast(scale='odds_ratio')."
+            "These figures are not odds ratios. Those come from a logistic model, from "
+            "contrast(scale='odds_ratio'), or from hypotheses about its coefficients, in a table "
+            "that was not joined or renamed."
         )
     title = SCALES.get(str(scale), title or centre.capitalize())
     if "change" in table and scale == "odds_ratio":
@@ -241,6 +242,11 @@ def _of_table(
     texts |= {
         own: list(map(probability_text, table[n])) for n, own in CHANCES.items() if n in table
     }
+    if "p_differs" in table:
+        # Where an overall effect was joined to the subgroups.
+        texts[CHANCES["p_differs"]] = [
+            "" if np.isnan(p) else probability_text(p) for p in table["p_differs"]
+        ]
     return pd.DataFrame(texts, _labels(table), dtype=object)
 
 

@@ -58,10 +58,8 @@ def decision_curve(
 def _table(result: Any, data: Any, weights: Any, at_least: Any) -> pd.DataFrame:
     if not isinstance(result, pd.DataFrame):
         return _net_benefits(result, data, weights, at_least)
-    if "net_benefit" not in result or data is not None:
-        raise TypeError(
-            "This figure draws a model, or with no data= the result of its thresholds()."
-        )
+    if "net_benefit" not in result or any(each is not None for each in (data, weights, at_least)):
+        raise TypeError("This figure draws a model, or by itself the result of its thresholds().")
     return result
 
 

@@ -152,8 +152,8 @@ def _judged(result: Any, data: Any, weights: Any) -> Any:
     if not hasattr(result, "pointwise"):
         model, data = bayesian_model(result, data, "The ROC curve")
         return model._judged(data, weights)
-    if data is not None:
-        raise TypeError("With data, give the model and not its loo().")
+    if data is not None or weights is not None:
+        raise TypeError("With data or weights, give the model and not its loo().")
     if result._leak:
         warn(result._leak, DataWarning)
     return result._judged

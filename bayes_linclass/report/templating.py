@@ -22,6 +22,12 @@ def fixed_text(value: float | None, digits: int) -> str:
     return "–" if value is None else f"{round(value, digits) + 0.0:,.{digits}f}"
 
 
+def with_sd(mean: float | None, sd: float | None) -> str:
+    """Both to the sd's second digit."""
+    digits = max(1 - math.floor(math.log10(sd)), 0) if sd else 2
+    return f"{fixed_text(mean, digits)} ±\u00a0{fixed_text(sd, digits)}"
+
+
 @cache
 def template(name: str) -> Any:
     import jinja2
@@ -34,5 +40,5 @@ def template(name: str) -> Any:
         lstrip_blocks=True,
     )
     environment.filters.update(figure=figure_text, fixed=fixed_text, chance=probability_text)
-    environment.globals.update(interval=interval_text)
+    environment.globals.update(interval=interval_text, with_sd=with_sd)
     return environment.get_template(name)

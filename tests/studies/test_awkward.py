@@ -56,6 +56,7 @@ def test_an_incomplete_row_is_counted_once_in_subgroups():
     found = blc.fit("y ~ x + g", gappy, **FEW).average(gappy, by="g")
     assert "over 60 rows" in found.columns.name
     assert found["rows"].to_dict() == gappy["g"].value_counts().to_dict()
+    assert found["events"].to_dict() == gappy.groupby("g")["y"].sum().to_dict()
 
 
 def test_rows_given_to_a_weighted_survey_model_need_weights():

@@ -18,7 +18,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def table(n, seed):
     dose = np.random.default_rng(seed).uniform(1, 9, n)
     return cases.trial(n, seed).assign(
-        dose=dose, year=2000 + dose.round(), old=lambda t: t["age"] > 55
+        dose=dose,
+        year=2000 + dose.round(),
+        day=lambda t: 20240100 + t["age"] // 3,
+        old=lambda t: t["age"] > 55,
     )
 
 
@@ -30,6 +33,8 @@ MODELS = [
     ("y ~ C(ward, contr.sum) + np.log(dose) + I(age > 50) + scale(age) - 1", LAPLACE),
     ("y ~ bs(age, df=5) + rx:cr(dose, df=3)", LAPLACE),
     ("y ~ poly(year, 3) + offset(dose / 10)", LAPLACE | {"link": "cloglog"}),
+    ("y ~ day + (day | ward)", LAPLACE),
+    ("grade ~ day", LAPLACE | {"order": ORDER}),
     ("y ~ s(age) + rx", LAPLACE | {"link": "probit"}),
     ("y ~ age + (1 + age | site)", LAPLACE),
     ("grade ~ rx + age", LAPLACE | {"order": ORDER}),

@@ -145,6 +145,7 @@ def test_counts_are_judged_as_their_trials():
         ({"data": OTHER.assign(y="yes")}, "only one class"),
         ({"data": OTHER.assign(y=OTHER["y"].shift())}, "without its label"),
         ({"data": OTHER, "weights": np.full(400, 0.5)}, "Survey"),
+        ({"data": OTHER, "weights": blc.Survey(clusters="rx")}, "only 2 clusters"),
         ({"weights": "age"}, "go with data"),
         ({"at": [10, 20]}, "probabilities"),
         ({"at_least": "yes"}, "ordered"),
@@ -180,3 +181,10 @@ def test_the_report_gains_a_section(kind):
     page = cases.model(kind).to_html(data=OTHER.assign(site=OTHER["site"] + 6))
     assert "On another table" in page and page.count('<figure class="other_') == 3
     assert ("AUC: new groups" in page) == (kind == "grouped")
+
+
+def test_a_class_that_the_table_lacks_is_pointed_out():
+    with pytest.warns(blc.DataWarning, match="no row of 'high'"):
+        cases.model("ordered").thresholds([0.3], data=OTHER.query("grade != 'high'"))
+    with pytest.raises(TypeError, match="not a str"):
+        cases.model("ordered").performance(data="other.csv")

@@ -96,3 +96,31 @@ def test_labels_read_as_they_were_written():
     assert "p_1" in shown
     found = model.contrast({"age": rows["age"] + 1}, {"age": lambda age: age})
     assert list(found["change"]) == ["as given vs as changed"]
+
+
+def test_a_subgroup_with_few_events_does_not_hide_a_difference():
+    cells = pd.DataFrame(
+        {"g": list("aabbcc"), "rx": [0, 1] * 3, "k": [400, 170, 1200, 1080, 40, 8]}
+    )
+    model = blc.fit("cbind(k, 2000 - k) ~ rx * g", cells)
+    table = model.contrast({"rx": 1}, {"rx": 0}, by="g", scale="ratio")
+    assert table["p_differs"].min() > 0.99 and "over 6 rows" in table.columns.name
+    assert table[["rows", "events"]].to_numpy().tolist() == [[4000, 570], [4000, 2280], [4000, 48]]
+
+
+def test_a_hypothesis_has_one_odds_ratio_whichever_way_it_is_written():
+    found = cases.model("laplace").hypothesis(["age > log(1.1)", "0 < age"])
+    assert blc.manuscript_table(found, odds_ratios=True).iloc[:, 0].nunique() == 1
+
+
+def test_joined_tables_keep_their_labels():
+    model = cases.model("ordered")
+    table = blc.manuscript_table(
+        pd.concat([model.average(at_least=each) for each in ("mid", "high")])
+    )
+    assert list(table.index) == ["all rows → at least mid", "all rows → at least high"]
+    model = blc.fit("y ~ rx * k", DATA.assign(k=DATA["site"] % 2))
+    table = blc.manuscript_table(
+        pd.concat([model.contrast(DRUG, PLACEBO, by=by) for by in (None, "k")])
+    )
+    assert table.index[-1].endswith("k = 1") and list(table.iloc[0, 1:]) == [""] * 3

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayes_linclass._checks import as_written
 from bayes_linclass.data.columns.curved_terms import slopes_for_readers
 from bayes_linclass.data.columns.curves import contrast_labels
 from bayes_linclass.data.schema import Schema, unique_names
@@ -92,21 +93,21 @@ def _parts(name: str, pieces: dict[str, str]) -> list[str]:
 
 def effect_labels(table: pd.DataFrame) -> list[str]:
     """One for each row of a table of effects, such as "rx: drug vs placebo, sex = m"."""
-    if are_averages(table):
+    if "change" not in table:
         return _average_labels(table)
     by = [name for name in table.columns if name not in EFFECT_COLUMNS]
     several, labels = table["class"].nunique() > 1, []
     for column, change, label, *levels in table[["change", "class", *by]].itertuples():
         # Where tables were joined, a row that was not split by a column has no level of it.
         pairs = zip(by, levels, strict=True)
-        within = (f", {name} = {level}" for name, level in pairs if not pd.isna(level))
+        within = (f", {name} = {as_written(level)}" for name, level in pairs if not pd.isna(level))
         change = _QUOTED.sub(r"\2", change)
         labels.append(f"{column}: {change}{''.join(within)}" + f" → {label}" * several)
     return unique_names(labels)
 
 
 def are_averages(table: pd.DataFrame) -> bool:
-    return "averages" in table.attrs and "class" in table
+    return {"class", "mean"} <= set(table) and "change" not in table and not is_a_curve(table)
 
 
 def _average_labels(table: pd.DataFrame) -> list[str]:

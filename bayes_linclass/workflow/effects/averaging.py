@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayes_linclass.data import survey
 from bayes_linclass.data.classes.labels import as_weights
 from bayes_linclass.data.columns.group_scenarios import named_groupings
 from bayes_linclass.data.design import Design
@@ -69,7 +70,7 @@ def training_rows(fit: BayesianFit, design: Design, among: Array | None = None) 
     weights, columns = rows.frequencies, max(rows.features.shape[1], 1)
     size = int(np.clip(EFFORT / (AVERAGING_DRAWS * fit.width * columns), 200, MOST_ROWS))
     if rows.n_rows <= size:
-        return Population(design.raw_rows(places), weights, rows.n_rows)
+        return Population(design.raw_rows(places), weights, int(rows.opens_a_row.sum()))
     # Every change of a column is a pass over these, so wide tables get fewer.
     most = max(int(EFFORT / 2 / columns / max(len(design.schema.encoder.columns), 1)), size)
     if rows.n_rows <= most:
@@ -93,7 +94,7 @@ def training_rows(fit: BayesianFit, design: Design, among: Array | None = None) 
     return Population(
         design.raw_rows(places[sample]),
         1 / oddity[sample],
-        sum(len(p) for p, _ in parts),
+        int(rows.opens_a_row.sum()) if len(parts) == 1 else sum(len(p) for p, _ in parts),
         chunks,
         len(parts),
         partial(training_rows, fit, design),
@@ -117,6 +118,11 @@ def given_rows(fit: BayesianFit, data: Any, weights: Any) -> Population:
 
 
 def weights_of(data: Any, weights: Any, n_rows: int) -> Array:
+    if isinstance(weights, survey.Survey):
+        frame = frames.as_frame(data)
+        return survey.weights_of(
+            weights, pd.DataFrame(index=range(n_rows)) if frame is None else frame
+        )
     if isinstance(weights, str):
         if (frame := frames.as_frame(data)) is None:
             raise TypeError("weights can name a column only if X is a table. Give an array.")

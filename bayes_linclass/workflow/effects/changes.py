@@ -210,15 +210,9 @@ def _in_each_set(
         schema.encoder, schema.empty_cells, average.reached, "An effect averages over"
     )
     every = np.array(found) if names else np.empty((0, n_sets, len(outcomes), 1))
-    # Completions of an incomplete row are one row, though they may fall in several sets.
-    return Effects(
-        schema,
-        n_rows if average.population.origins is None else average.population.n_rows,
-        names,
-        every,
-        outcomes,
-        by,
-    )
+    # Where rows are sampled, each set has a sample of its own.
+    n_rows = n_rows if average.population.chunks else average.population.n_rows
+    return Effects(schema, n_rows, names, every, outcomes, by)
 
 
 def _changes(

@@ -68,7 +68,6 @@ class Effects:
         if self.names == [()]:
             keys = pd.DataFrame(records, columns=[*by, "class"])
             keys = keys.set_index(by) if by else keys.set_axis(["all rows"] * len(keys))
-            keys.attrs["averages"] = True
         else:
             keys = pd.DataFrame(records, columns=["column", "change", *by, "class"])
             keys = keys.set_index("column")
@@ -93,7 +92,12 @@ class Effects:
 
     def _chance_of_differing(self, weights: Array) -> Array:
         """A subgroup lies on the same side of the others' weighted mean as of everyone's."""
-        own = self.found if self.scale == "difference" else np.log(np.maximum(self.found, 1e-300))
-        gaps = own - np.average(own, axis=1, weights=weights, keepdims=True)
+        own, shares = self.found, weights[:, None, None]
+        if self.scale != "difference":
+            # By precision, or a subgroup with hardly any events would count in full.
+            own = np.log(np.maximum(own, 1e-300))
+            shares = 1 / np.maximum(own.var(axis=-1, keepdims=True), 1e-100)
+        shares = np.broadcast_to(shares, own.shape)
+        gaps = own - np.average(own, axis=1, weights=shares, keepdims=True)
         signs = np.sign(gaps) * (np.abs(gaps) > ROUNDING * np.abs(own))
         return (1 + np.abs(signs.mean(axis=-1))) / 2

@@ -27,8 +27,11 @@ def hypothesis_table(fit: BayesianFit, given: str | Sequence[str], level: float)
         chance = law.above_zero()[0]
         rows.append((*figures, chance if is_above else 1 - chance))
         if has_ratios and (sums.places[used] < fit.n_coefficients).all():
+            logs = law.marginals((0.5, *tails))[2:, 0] - constant
+            # "0 < x" is about the odds ratio of x too.
+            logs = -logs[[0, 2, 1]] if (factors[used] < 0).all() else logs
             with np.errstate(over="ignore"):
-                ratios[text] = np.exp(law.marginals((0.5, *tails))[2:, 0] - constant).tolist()
+                ratios[text] = np.exp(logs).tolist()
     columns = ["mean", "sd", "lower", "upper", "probability"]
     table = pd.DataFrame(rows, pd.Index(texts, name="hypothesis"), columns)
     table.attrs |= {"level": level, "odds_ratios": ratios}

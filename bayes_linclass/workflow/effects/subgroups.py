@@ -42,7 +42,7 @@ class Subgroups(NamedTuple):
     def counting(self, by_class: Array) -> "Subgroups":
         """From the (K, n) counts of the rows."""
         tallies = np.column_stack([by_class[:, own].sum(axis=1) for own in self.positions])
-        return self._replace(sizes=tallies.sum(axis=0), tallies=tallies)
+        return self._replace(sizes=tallies.sum(axis=0).round(6), tallies=tallies.round(6))
 
 
 def of_training_rows(design: Design, by: Any) -> Subgroups:
@@ -72,18 +72,16 @@ def of_given_rows(schema: Schema, by: Any, given: Population | Rows) -> Subgroup
         return _split(schema, by, known, lambda n: some_columns(rows, known, [n])[n], rows.weights)
     frame = given.rows
     found = _split(schema, by, list(frame), lambda n: frames.select(frame, [n])[n], given.weights)
-    if given.origins is not None:
-        shares = 1 / np.bincount(given.origins)[given.origins]
-        found = found._replace(
-            sizes=np.array([shares[own].sum() for own in found.positions]).round()
-        )
-    elif (given.weights == 1).all():
+    origins = np.arange(len(frame)) if given.origins is None else given.origins
+    shares = 1 / np.bincount(origins)[origins]
+    found = found._replace(sizes=np.array([shares[own].sum() for own in found.positions]).round())
+    if np.array_equal(given.weights, shares):
         # Rows to average over need no labels, so any that cannot be read are left uncounted.
         with suppress(ValueError):
             target, kept = outcomes_in(schema, frame)
             counts = np.zeros((len(schema.classes), len(frame)))
             counts[:, kept] = _by_class(schema, target)
-            found = found.counting(counts)
+            found = found.counting(counts * shares)
     return found
 
 

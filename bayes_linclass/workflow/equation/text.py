@@ -83,15 +83,15 @@ def _distance(fit: BayesianFit, rows: RowSource | None, which: str) -> str:
         for each in (np.average(gaps, weights=some.weights), gaps.max())
     )
     gap = f"they differ by {mean} on average, and by {most} at most"
-    return f"{opening} On {some.n_rows:,} {which} {gap}."
+    return f"{opening} On {some.opens_a_row.sum():,} {which} {gap}."
 
 
 def _of_scores(fit: BayesianFit, scores: list[Score], names: dict[str, str]) -> Iterator[str]:
     labels = [fit.schema.class_labels[k] for k in fit.schema.contrast_order]
-    is_curved = fit.generative or any(
+    is_curved = any(
         "**" in f or "max(" in f or "radial(" in f for s in scores for term in s.fixed for f in term
     )
-    digits = CURVE_DIGITS if is_curved else DIGITS
+    digits = _digits(fit, CURVE_DIGITS if is_curved else DIGITS)
     if len(scores) > 1:
         yield f"score = {{{labels[0]!r}: 0}}"
     for label, (fixed, by_level) in zip(labels[1:], scores, strict=False):
@@ -101,10 +101,20 @@ def _of_scores(fit: BayesianFit, scores: list[Score], names: dict[str, str]) -> 
             if factors:
                 yield f"{score} {'+-'[value < 0]}= {abs(value):.{digits}g} * {' * '.join(factors)}"
         for each in by_level:
-            yield from _of_levels(score, each, names)
+            yield from _of_levels(score, each, names, _digits(fit, DIGITS))
 
 
-def _of_levels(score: str, found: LevelEffects, names: dict[str, str]) -> Iterator[str]:
+def _digits(fit: BayesianFit, usual: int) -> int:
+    """A column far from zero, such as a date, makes large terms that nearly cancel."""
+    largest = (
+        np.inf if fit.generative else np.abs(fit.leading(())[1][0, : fit.n_coefficients]).max()
+    )
+    return int(min(usual + np.log10(max(largest, 1)), 16))
+
+
+def _of_levels(
+    score: str, found: LevelEffects, names: dict[str, str], digits: int
+) -> Iterator[str]:
     levels = [level if isinstance(level, tuple) else (level,) for level in found.effects]
     is_plain = all(isinstance(plain(part), str | int | float) for level in levels for part in level)
 
@@ -114,7 +124,7 @@ def _of_levels(score: str, found: LevelEffects, names: dict[str, str]) -> Iterat
     yield f"{score} += {{"
     for level, value in zip(levels, found.effects.values(), strict=True):
         parts = [repr(plain(part) if is_plain else str(part)) for part in level]
-        yield f"    {key(parts)}: {value:.{DIGITS}g},"
+        yield f"    {key(parts)}: {value:.{digits}g},"
     given = key([names[c] if is_plain else f"str({names[c]})" for c in found.columns])
     yield f"}}.get({given}, 0){_times(found.column)}"
 
@@ -131,7 +141,8 @@ def _of_probabilities(fit: BayesianFit, cdf: str) -> list[str]:
     if schema.order:
         labels, count = [schema.class_labels[k] for k in schema.order], len(schema.order) - 1
         ends = [
-            cdf.format(f"({cut:.{CURVE_DIGITS}g} - score)") for cut in fit.leading(())[1][0, :count]
+            cdf.format(f"({cut:.{_digits(fit, DIGITS)}g} - score)")
+            for cut in fit.leading(())[1][0, :count]
         ]
         steps = ", ".join(
             f"{label!r}: at_most[{k + 1}] - at_most[{k}]" for k, label in enumerate(labels)

@@ -32,10 +32,14 @@ FEWEST_GROUPS = 10
 
 def on_other_rows(schema: Schema, predict: Predict, data: Any, weights: Any) -> Judged:
     """`data` is a table with its labels, or a pair (X, y). `weights` may be a `Survey`."""
-    X, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
+    X, y = data if isinstance(data, tuple | list) and len(data) == 2 else (data, None)
     if frames.is_dask(X):
         raise TypeError("data must be in memory. Call compute() on it, or on a sample of it.")
     frame = frames.as_table(X)
+    if frame is None and len(np.shape(X)) != 2:
+        raise TypeError(
+            f"data must be a table with its labels or a pair (X, y), not a {type(data).__name__}."
+        )
     n_rows = np.shape(X)[0] if frame is None else len(frame)
     counts, clusters = _weights_of(
         schema, pd.DataFrame(index=range(n_rows)) if frame is None else frame, weights
@@ -53,6 +57,11 @@ def on_other_rows(schema: Schema, predict: Predict, data: Any, weights: Any) -> 
     logs, levels = predict(X, bool(absent))
     used, levels = used[kept], None if levels is None else levels[kept]
     units = None if clusters is None else np.unique(clusters[used], return_inverse=True)[1]
+    if units is not None and units.max() < surveys.FEWEST_DEGREES:
+        raise ValueError(
+            f"data has only {counted(int(units.max()) + 1, 'cluster')}, which cannot show how clusters "
+            "differ. Leave clusters out of its Survey, for intervals that hold for these alone."
+        )
     weighed = counts[used] / counts[used].mean() if isinstance(weights, Survey) else counts[used]
     scores = OfOtherRows(
         np.maximum(logs[:, kept], LEAST_LOG),
@@ -65,6 +74,11 @@ def on_other_rows(schema: Schema, predict: Predict, data: Any, weights: Any) -> 
     if (scores.shares > 0).sum() < 2:
         raise ValueError(
             f"data has only one class of {schema.label!r}. It needs rows of at least two."
+        )
+    if lacking := [schema.class_labels[k] for k in np.flatnonzero(scores.shares == 0)]:
+        warn(
+            f"data has no row of {listing(lacking)}, so that has no AUC or sensitivity.",
+            DataWarning,
         )
     whole = Judged(schema, scores, f"on {counted(len(used), 'other row')}")
     if levels is None:
