@@ -230,7 +230,7 @@ class BayesianClassifier(WithEffects, WithJudging, ProbabilisticClassifier[B]):
             ]
         worst, own = max(checks, key=lambda check: severity(check[0]))
         found = Validation(worst, design, index, level, lambda each: ladder.cure(each, own), fit)
-        found.reasons[1:1] = [LABELS_IGNORED] * (X is not None)
+        found.reasons[0] += f" {LABELS_IGNORED}" * (X is not None)
         return found
 
     def to_html(

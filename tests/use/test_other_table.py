@@ -1,13 +1,12 @@
-"""Predictions judged on another table, against scikit-learn, statsmodels and plain counts."""
+"""Predictions judged on another table, against scikit-learn and sums by hand."""
 
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 from sklearn import metrics
 
 import bayes_linclass as blc
@@ -22,16 +21,23 @@ SCORES = metrics.roc_auc_score, metrics.log_loss, metrics.brier_score_loss
 
 
 @pytest.mark.parametrize("kind", ["laplace", "gaussian", "grouped", slow("student"), slow("ridge")])
-def test_performance_is_that_of_scikit_learn_and_statsmodels(kind):
+def test_performance_is_that_of_scikit_learn(kind):
     model = cases.model(kind)
     table, p = model.performance(data=OTHER), model.predict_proba(OTHER)[:, 1]
     assert_allclose(table["estimate"][:3], [score(EVENTS, p) for score in SCORES], rtol=1e-9)
     assert_allclose(table.loc["observed_to_expected", "estimate"], EVENTS.sum() / p.sum())
-    odds, family = special.logit(p), sm.families.Binomial()
-    slope = sm.GLM(EVENTS, sm.add_constant(odds), family).fit()
-    shift = sm.GLM(EVENTS, np.ones(len(p)), family, offset=odds).fit()
-    for name, peer in [("calibration_slope", slope), ("calibration_intercept", shift)]:
-        assert_allclose(table.loc[name], [peer.params[-1], *peer.conf_int()[-1]], atol=1e-4)
+    odds, ones = special.logit(p), np.ones((len(p), 1))
+    assert_allclose(table.loc["calibration_slope"], wald(np.c_[ones, odds], 0), atol=1e-4)
+    assert_allclose(table.loc["calibration_intercept"], wald(ones, odds), atol=1e-4)
+
+
+def wald(X, offset):
+    """The last coefficient of a logistic regression, with its interval."""
+    start = np.zeros(X.shape[1])
+    found = optimize.fsolve(lambda b: (EVENTS - special.expit(X @ b + offset)) @ X, start)
+    p = special.expit(X @ found + offset)
+    sd = np.sqrt(np.linalg.inv(X.T * p * (1 - p) @ X)[-1, -1])
+    return found[-1] + sd * stats.norm.ppf([0.5, 0.025, 0.975])
 
 
 @pytest.mark.parametrize("kind", ["softmax", "ordered"])
