@@ -63,6 +63,7 @@ def test_the_evidence_of_many_dimensions_is_annealed():
     assert error < 0.1 and np.abs(found - other.log_evidence_) < 3 * error + 0.02
 
 
+@pytest.mark.slow
 def test_no_pytensor_is_loaded():
     code = (
         "import sys, bayes_linclass as blc; from tests.tables import mixed;"

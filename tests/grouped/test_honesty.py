@@ -21,6 +21,7 @@ def assert_honest(numbers, methods=honesty.METHODS[:2]):
     assert counts["problems"] == len(numbers) and [counts[fault] for fault in faults] == [0] * 4
 
 
+@pytest.mark.slow
 def test_no_wrong_fit_is_vouched_for():
     assert_honest([0, 1, 26])
     assert_honest([0], honesty.METHODS)

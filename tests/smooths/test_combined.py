@@ -67,6 +67,7 @@ STATED = blc.GaussianPrior(mean={"z": 0.3}, cov={"z": 0.01, "Intercept": 4.0})
         slow("y ~ 0 + s(hour, period=24)", {}),
     ],
 )
+@pytest.mark.slow
 def test_importance_sampling_and_chains_agree(formula, options):
     model = blc.fit(formula, simulated(), method="importance", random_state=0, **options)
     check = model.validate("chains")

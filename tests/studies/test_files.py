@@ -16,6 +16,7 @@ FLAGS = ["--survey-weights", "w", "--strata", "stratum", "--clusters", "psu"]
 
 
 @pytest.mark.parametrize("fitted", [survey_model, imputed_model])
+@pytest.mark.slow
 def test_a_loaded_model_answers_alike(fitted, tmp_path):
     model, rows = fitted(), people(12, 1)
     rows = with_gaps(rows, "x", "z", "arm") if fitted is imputed_model else rows

@@ -111,6 +111,7 @@ def spline(rng, n):
     "case", [curved, on_a_skewed_column, skewed, categories, ordered, slow(grouped), slow(spline)]
 )
 @pytest.mark.filterwarnings("ignore::bayes_linclass.ApproximationWarning")
+@pytest.mark.slow
 def test_it_recovers_the_fit_to_the_whole_table(case):
     rng = np.random.default_rng(3)
     formula, columns, score = case(rng, 2_000)
@@ -297,6 +298,7 @@ def test_a_weight_counts_as_rows_that_each_have_their_own_gap():
         slow("y ~ x + z + arm", {"prior": blc.HorseshoePrior(1), "method": "chains"}),
     ],
 )
+@pytest.mark.slow
 def test_it_combines_with_other_models(formula, options):
     rows, options = people(400), {"method": "laplace"} | options
     model, whole = (

@@ -47,6 +47,7 @@ def require_honesty(found):
     assert found["loo_flagged"].sum() < 0.02 * found["loo_rows"].sum()
 
 
+@pytest.mark.slow
 def test_the_first_problems_of_the_study():
     require_honesty(honesty.outcomes(range(24), methods=honesty.METHODS[:2]))
 
@@ -205,6 +206,7 @@ def test_a_poor_fit_in_a_pipeline_warns(wide):
     assert wide[1].count(blc.ApproximationWarning) == 1
 
 
+@pytest.mark.slow
 def test_calibration_says_when_it_is_not_of_the_fitted_predictor(wide):
     for model, band in ((wide[0], "poor"), (fitted("pima"), "fair")):
         with pytest.warns(blc.ApproximationWarning, match=f"looks {band}, so predict_proba"):

@@ -59,7 +59,7 @@ def on_other_rows(schema: Schema, predict: Predict, data: Any, weights: Any) -> 
     units = None if clusters is None else np.unique(clusters[used], return_inverse=True)[1]
     if units is not None and units.max() < surveys.FEWEST_DEGREES:
         raise ValueError(
-            f"data has only {counted(int(units.max()) + 1, 'cluster')}, which cannot show how clusters "
+            f"data has only {counted(int(units.max()) + 1, 'cluster')}, too few to show how they "
             "differ. Leave clusters out of its Survey, for intervals that hold for these alone."
         )
     weighed = counts[used] / counts[used].mean() if isinstance(weights, Survey) else counts[used]
