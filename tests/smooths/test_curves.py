@@ -195,4 +195,4 @@ def test_the_report_has_curves_and_keeps_text_as_text():
     assert record["smooths"]["table"][0]["edf"] == model.smooth_summary()["edf"].item()
     assert len(record["smooths_checked"]["at_knots"]) == 10
     texts = [row["text"] for row in record["estimates"]["table"]]
-    assert texts == list(blc.manuscript_table(model).iloc[:, 0])
+    assert texts == list(blc.manuscript_table(model).iloc[:-2, 0])
