@@ -34,9 +34,7 @@ MODELS = {
 
 
 def report(options: Namespace) -> None:
-    _require_outputs(
-        [options.data, options.test_data or options.data], [options.output, options.json]
-    )
+    _require_outputs([options.data, options.test_data], [options.output, options.json])
     estimator = _estimator(options)
     if not hasattr(estimator, "validate") or options.method == "ml":
         raise ValueError(
@@ -131,8 +129,8 @@ def _fitted(estimator: Any, options: Namespace) -> tuple[Any, pd.DataFrame]:
         return fit_formula(text, table, estimator, *given, {}, labels), table
 
 
-def _require_outputs(sources: list[str], outputs: list[str | None]) -> None:
-    taken = [Path(path).resolve() for path in sources]
+def _require_outputs(sources: list[str | None], outputs: list[str | None]) -> None:
+    taken = [Path(path).resolve() for path in sources if path is not None]
     for path in outputs:
         if path is not None:
             require_writable(path)

@@ -32,7 +32,6 @@ SCALES = {"difference": "Risk difference", "ratio": "Risk ratio", "odds_ratio": 
 CHANCES = {
     "probability": "Probability",
     "p_direction": "Probability of direction",
-    "p_differs": "Probability that it differs",
     "p_value": "p",
 }
 MARGINAL, COUNTS = "Marginal odds ratio", {"rows": "Rows", "events": "Events"}
@@ -244,7 +243,7 @@ def _of_table(
     }
     if "p_differs" in table:
         # Where an overall effect was joined to the subgroups.
-        texts[CHANCES["p_differs"]] = [
+        texts["Probability that it differs"] = [
             "" if np.isnan(p) else probability_text(p) for p in table["p_differs"]
         ]
     return pd.DataFrame(texts, _labels(table), dtype=object)
